@@ -7,8 +7,8 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ru import RobotsTxt, page_rules, strip_noindex
-from scrapy_robots_ru.links import NofollowAnchors, anchors_if_any_is_nofollow
-from scrapy_robots_ru.pages import restrictions
+from scrapy_robots_ru.pages.links import NofollowAnchors, anchors_if_any_is_nofollow
+from scrapy_robots_ru.pages.response import restrictions
 from scrapy_robots_ru.rules.lint import lint
 from tests.support.site import Reply, rules
 

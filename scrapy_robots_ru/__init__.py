@@ -1,13 +1,13 @@
 """robots.txt and meta robots for Scrapy. The names in `__all__` are public; nothing else is."""
 
-from .addon import Addon
-from .downloadermiddleware import RobotsTxtMiddleware
+from .components.addon import Addon
+from .components.downloadermiddleware import RobotsTxtMiddleware
+from .components.spidermiddleware import MetaRobotsMiddleware
 from .exceptions import RobotsForbidden, RobotsUnreachable
-from .pages import page_rules, strip_noindex
-from .report import robots_dropped
+from .pages.response import page_rules, strip_noindex
+from .reporting.drops import robots_dropped
 from .rules.page import PageRules
 from .rules.robotstxt import RobotsTxt, Verdict
-from .spidermiddleware import MetaRobotsMiddleware
 
 __all__ = [
     "Addon",

@@ -2,9 +2,9 @@
 
 from scrapy import Request
 
-from . import meta
+from . import metakeys
 from .config import Config
-from .requeue import skip_filter_once
+from .pacing.rescheduler import skip_filter_once
 from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning
 
 
@@ -20,16 +20,16 @@ def cleaning_of(request: Request, robots: RobotsTxt, config: Config) -> tuple[st
 
 def cleaned(request: Request, url: str) -> Request:
     """It goes through the scheduler again, so that Scrapy's own filter finds the duplicates."""
-    return request.replace(url=url, meta={**request.meta, meta.ORIGINAL_URL: request.url})
+    return request.replace(url=url, meta={**request.meta, metakeys.ORIGINAL_URL: request.url})
 
 
 def let_full_url_return(request: Request, robots: RobotsTxt, config: Config) -> None:
     """A site may redirect a clean URL to the full one, which the filter has already seen."""
     url, _ = explain_cleaning(robots, request.url, config.clean_param_keep)
     # Once only: a spider that copies meta passes `redirect_urls` on to its links.
-    is_new = request.meta.get(meta.UNCLEANABLE) != url
+    is_new = request.meta.get(metakeys.UNCLEANABLE) != url
     if url != request.url and is_new and _was_redirected_from(request, url):
-        request.meta[meta.UNCLEANABLE] = url
+        request.meta[metakeys.UNCLEANABLE] = url
         skip_filter_once(request)
 
 

@@ -2,7 +2,7 @@ import pytest
 from scrapy.settings import Settings
 
 from scrapy_robots_ru.config import Config, SettingError, is_enabled, without_secrets
-from scrapy_robots_ru.origins.origin import origin_of
+from scrapy_robots_ru.rules.origin import origin_of
 
 
 def config(**settings):

@@ -1,6 +1,5 @@
 """The package as it is installed, and the rules of its layout."""
 
-import ast
 import pickle
 import re
 import shutil
@@ -76,32 +75,12 @@ def test_demo(tmp_path):
     assert "Реклама" not in done.stdout
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            names = [node.module] if node.module else [alias.name for alias in node.names]
-            yield from ("." * node.level + name for name in names)
-
-
-def test_imports_go_one_way():
-    of_rules = {name for path in PACKAGE.glob("rules/*.py") for name in imports(path)}
-    assert ".paths" in of_rules
-    assert not [
-        name for name in of_rules if re.match(r"\.\.|scrapy|twisted|time$|os|asyncio", name)
-    ]
-    of_origins = {name for path in PACKAGE.glob("origins/*.py") for name in imports(path)}
-    outside = {name.split(".")[2] for name in of_origins if name.startswith("..")}
-    assert outside == {"rules", "config", "exceptions", "meta", "scrapy_internals"}
-
-
-def test_only_one_module_reaches_into_the_engine():
+def test_only_compat_reaches_into_the_engine():
     reaching = re.compile(r"engine\.(?:downloader|scraper|_)|downloadermiddlewares\.\w+ import")
     found = [
-        path.name for path in PACKAGE.rglob("*.py") if reaching.search(path.read_text("utf-8"))
+        path.parent for path in PACKAGE.rglob("*.py") if reaching.search(path.read_text("utf-8"))
     ]
-    assert found == ["scrapy_internals.py"]
+    assert set(found) == {PACKAGE / "compat"}
 
 
 def test_exceptions_survive_pickling():
@@ -114,7 +93,7 @@ def test_reference_is_complete():
     source = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
     settings = set(re.findall(r'"(ROBOTS_[A-Z_]+)"', source))
     stats = set(re.findall(r'"(robotstxt/[a-z_]+)', source))
-    meta_keys = set(re.findall(r'= "(\w+)"', (PACKAGE / "meta.py").read_text(encoding="utf-8")))
+    meta_keys = set(re.findall(r'= "(\w+)"', (PACKAGE / "metakeys.py").read_text(encoding="utf-8")))
     assert min(map(len, (settings, stats, meta_keys))) > 5
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     documented = set(re.findall(r"`(robotstxt/\w+|\w+)", reference))

@@ -9,8 +9,8 @@ from pathlib import Path
 from scrapy.commands import ScrapyCommand
 
 from ..config import Config, SettingError
-from ..origins.body import ENOUGH
-from ..origins.outcome import Failed
+from ..robotstxt.body import ENOUGH
+from ..robotstxt.outcome import Failed
 from ..rules.agent import agent_names
 from ..rules.lint import WARNING, lint
 from ..rules.robotstxt import RobotsTxt

@@ -6,13 +6,13 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 
 from ..config import Config
+from ..crawl import Sites
 from ..exceptions import RobotsForbidden, RobotsUnreachable
-from ..origins.errors import failure_of
-from ..origins.origin import origin_of
-from ..origins.outcome import Failed
-from ..origins.sites import Sites
-from ..origins.store import Rules
-from ..pages import page_rules
+from ..pages.response import page_rules
+from ..robotstxt.cache import Rules
+from ..robotstxt.errors import failure_of
+from ..robotstxt.outcome import Failed
+from ..rules.origin import origin_of
 from ..rules.robotstxt import RobotsTxt, Verdict
 from ..rules.text import printable
 from .session import for_each, request_for

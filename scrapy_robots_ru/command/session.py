@@ -10,12 +10,12 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.defer import maybe_deferred_to_future
 
-from ..downloadermiddleware import RobotsTxtMiddleware
-from ..origins.origin import origin_of
-from ..origins.outcome import Outcome
-from ..origins.sites import Sites
-from ..origins.store import ATTEMPT_TIMEOUT
-from ..scrapy_internals import add_component
+from ..compat.queries import add_component
+from ..components.downloadermiddleware import RobotsTxtMiddleware
+from ..crawl import Sites
+from ..robotstxt.cache import ATTEMPT_TIMEOUT
+from ..robotstxt.outcome import Outcome
+from ..rules.origin import origin_of
 
 _T = TypeVar("_T")
 

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ru import RobotsTxt, strip_noindex
-from scrapy_robots_ru.links import NofollowAnchors, anchors_if_any_is_nofollow
+from scrapy_robots_ru.pages.links import NofollowAnchors, anchors_if_any_is_nofollow
 from scrapy_robots_ru.rules.lint import lint
 from tests.support import shared
 from tests.support.urls import SITE, urls_for

@@ -4,7 +4,7 @@ import pytest
 from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
 from scrapy_robots_ru import PageRules, page_rules
-from scrapy_robots_ru.pages import restrictions
+from scrapy_robots_ru.pages.response import restrictions
 from tests.support import shared
 from tests.support.site import tag
 

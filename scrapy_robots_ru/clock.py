@@ -1,0 +1,163 @@
+"""Time and waiting, under any reactor or none. Closing the crawl ends every wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol, TypeVar, cast
+
+from scrapy.utils.asyncio import is_asyncio_available
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+
+from .exceptions import CrawlClosing
+
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+TICK = 0.1
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Loop:
+    """The real event loop. Tests put one with a clock of their own in its place."""
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def call_later(self, delay: float, function: Callable[[], object]) -> Timer:
+        if is_asyncio_available():
+            return asyncio.get_event_loop().call_later(delay, function)
+        from twisted.internet import reactor
+
+        return cast(Timer, cast(Any, reactor).callLater(delay, function))
+
+    def start(self, coroutine: Coroutine[Any, Any, _T]) -> Deferred[_T]:
+        return deferred_from_coro(coroutine)
+
+    def awaitable(self, deferred: Deferred[_T]) -> Awaitable[_T]:
+        return maybe_deferred_to_future(deferred)
+
+
+def wake(waiter: Deferred[None]) -> None:
+    if not waiter.called:
+        waiter.callback(None)
+
+
+class Clock:
+    def __init__(self, loop: Loop, is_closing: Callable[[], bool]) -> None:
+        self._loop = loop
+        self._is_closing = is_closing
+        self._stopped = False
+        self._waiters: dict[Deferred[Any], None] = {}
+        self._timers: dict[Alarm, Timer] = {}
+        self._tasks: set[Deferred[None]] = set()
+        self._ticker = Alarm(self, self._tick)
+        self.now = loop.now
+        self.start = loop.start
+        self.on_tick: list[Callable[[], None]] = []  # called only while something waits
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped or self._is_closing()
+
+    async def wait(self, waiter: Deferred[_T]) -> _T:
+        """Each waiter needs a Deferred of its own: only the first on one gets the result."""
+        if not waiter.called:
+            if self.stopped:
+                waiter.errback(CrawlClosing())
+            elif self._ticker not in self._timers:
+                self._ticker.set(TICK)
+        self._waiters[waiter] = None
+        try:
+            return await self._loop.awaitable(waiter)
+        finally:
+            del self._waiters[waiter]
+
+    async def sleep(self, seconds: float) -> None:
+        waiter: Deferred[None] = Deferred()
+        alarm = Alarm(self, lambda: wake(waiter))
+        alarm.set(seconds)
+        try:
+            await self.wait(waiter)
+        finally:
+            alarm.cancel()
+
+    async def unless_closing(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        """Run `work`, and cancel it if the crawl closes first."""
+        if self.stopped:
+            raise CrawlClosing
+        done: Deferred[_T] = Deferred()
+
+        async def run() -> _T:
+            return await work()
+
+        running = self._loop.start(run())
+        running.addBoth(lambda result: None if done.called else done.callback(result))
+        try:
+            return await self.wait(done)
+        finally:
+            running.cancel()
+
+    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        async def run() -> None:
+            try:
+                await coroutine
+            except CrawlClosing:
+                pass
+            except Exception:
+                logger.exception("Unexpected error in a robots.txt task")
+
+        task = self._loop.start(run())
+        self._tasks.add(task)
+        task.addBoth(lambda _: self._tasks.discard(task))
+
+    def stop(self) -> None:
+        self._stopped = True
+        for alarm in list(self._timers):
+            alarm.cancel()
+        for waiter in list(self._waiters):
+            if not waiter.called:
+                waiter.errback(CrawlClosing())
+
+    async def close(self) -> None:
+        """Stop, and let the tasks end."""
+        self.stop()
+        while self._tasks:
+            await self._loop.awaitable(self._tasks.pop())
+
+    def _tick(self) -> None:
+        if self.stopped:
+            self.stop()
+        elif self._waiters:
+            self._ticker.set(TICK)
+            for callback in self.on_tick:
+                callback()
+
+
+class Alarm:
+    """A timer that can be set again, and that does not outlive the crawl."""
+
+    __slots__ = ("_clock", "_function")
+
+    def __init__(self, clock: Clock, function: Callable[[], object]) -> None:
+        self._clock = clock
+        self._function = function
+
+    def set(self, delay: float) -> None:
+        self.cancel()
+        clock = self._clock
+        if not clock._stopped:
+            clock._timers[self] = clock._loop.call_later(max(delay, 0), self._ring)
+
+    def cancel(self) -> None:
+        if timer := self._clock._timers.pop(self, None):
+            timer.cancel()
+
+    def _ring(self) -> None:
+        del self._clock._timers[self]
+        self._function()

@@ -1,0 +1,19 @@
+"""The add-on. Unlike an entry in DOWNLOADER_MIDDLEWARES, it survives a spider's own list."""
+
+from scrapy.exceptions import NotConfigured
+from scrapy.settings import BaseSettings
+
+from ..compat.queries import add_component
+from ..config import is_enabled
+from .downloadermiddleware import RobotsTxtMiddleware
+
+_STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
+
+
+class Addon:
+    def update_settings(self, settings: BaseSettings) -> None:
+        if not is_enabled(settings):
+            raise NotConfigured("ROBOTS_ENABLED is False")
+        if add_component(settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100):
+            # `ROBOTSTXT_OBEY = False` would lose to the project's own value.
+            settings["DOWNLOADER_MIDDLEWARES"].setdefault(_STOCK, None)

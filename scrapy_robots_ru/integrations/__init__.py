@@ -1,0 +1,1 @@
+"""Outside systems. Each is imported only where it is in use."""

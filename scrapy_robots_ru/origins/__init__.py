@@ -1,1 +1,0 @@
-"""What we know about each site, and when we may talk to it."""

@@ -1,0 +1,89 @@
+"""A request that waits in a middleware takes one of CONCURRENT_REQUESTS. We lend that one out."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from scrapy import Request
+
+from ..clock import Alarm, Clock
+from ..compat.queries import Engine
+from ..robotstxt.outcome import Outcome, Source
+
+SLOW_FETCH = 0.5
+MAX_SLOW_FETCHES = 100  # each has a socket open
+
+
+class Places:
+    def __init__(self, engine: Engine, max_held: int, is_out_of_memory: Callable[[], bool]) -> None:
+        self._engine = engine
+        self._max_held = max_held
+        self._is_out_of_memory = is_out_of_memory
+        self._held: dict[Request, str] = {}
+        self._lent_for_held = 0
+        self._slow_fetches = 0
+
+    def __contains__(self, request: Request) -> bool:
+        return request in self._held
+
+    def hold(self, request: Request, origin: str) -> None:
+        self._held[request] = origin
+        self._lend()
+
+    def let_go(self, request: Request) -> None:
+        if self._held.pop(request, None):
+            self._lend()
+
+    def add_slow_fetches(self, count: int) -> None:
+        self._slow_fetches += count
+        self._lend()
+
+    def by_origin(self) -> Counter[str]:
+        return Counter(self._held.values())
+
+    @property
+    def free(self) -> int:
+        """How many more requests CONCURRENT_REQUESTS lets run."""
+        limit = self._engine.limit
+        if limit is None:
+            return self._max_held + 1
+        return limit - (self._engine.active - len(self._held) - self._lent_for_fetches)
+
+    @property
+    def _lent_for_fetches(self) -> int:
+        if self._engine.connections_per_host:  # the pool would have no connection for the place
+            return 0
+        return min(self._slow_fetches, MAX_SLOW_FETCHES)
+
+    def _lend(self) -> None:
+        # Past the cap, held requests keep their places and the engine stops taking in more.
+        cap = self._lent_for_held if self._is_out_of_memory() else self._max_held
+        self._lent_for_held = min(len(self._held), cap)
+        is_full = len(self._held) >= max(cap, 1)
+        self._engine.lend(self._lent_for_held + self._lent_for_fetches, is_full)
+
+
+class LendingSource:
+    """Lends the place of a fetch that hangs. Quick ones keep theirs, or a broad crawl would
+    open thousands of connections at once."""
+
+    def __init__(self, source: Source, places: Places, clock: Clock) -> None:
+        self._source = source
+        self._places = places
+        self._clock = clock
+
+    async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
+        is_lent = False
+
+        def lend() -> None:
+            nonlocal is_lent
+            is_lent = True
+            self._places.add_slow_fetches(1)
+
+        alarm = Alarm(self._clock, lend)
+        alarm.set(SLOW_FETCH)
+        try:
+            return await self._source.fetch(origin, page, timeout)
+        finally:
+            alarm.cancel()
+            if is_lent:
+                self._places.add_slow_fetches(-1)

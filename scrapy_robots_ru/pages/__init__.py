@@ -1,0 +1,1 @@
+"""The rules of a response, and what they drop."""

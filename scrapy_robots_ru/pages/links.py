@@ -1,0 +1,116 @@
+"""Which of a page's requests are its links, and which links have rel=nofollow."""
+
+import re
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from scrapy import FormRequest, Request, Spider
+from scrapy.http import Response, TextResponse
+from w3lib.html import strip_html5_whitespace
+from w3lib.url import canonicalize_url, safe_url_string
+
+from .. import metakeys
+from ..compat.queries import is_parsed_as_sitemap
+from .response import elements, is_html
+
+_SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
+_SITEMAP_FILE = re.compile(r"/robots\.txt$|\.xml\.gz$|sitemap[^/]*\.(?:txt|gz)$")
+_NOFOLLOW = re.compile(rb"nofollow", re.IGNORECASE)
+_NOFOLLOW_WORD = re.compile(r"(?<![^\s,])nofollow(?![^\s,])", re.IGNORECASE)
+
+
+class Links:
+    def __init__(self, response: Response, spider: Spider | None) -> None:
+        self._response = response
+        self._spider = spider
+
+    def __contains__(self, request: Request) -> bool:
+        return (
+            request.method == "GET"
+            and not isinstance(request, FormRequest)
+            and request.url.partition("#")[0] not in self._own_urls
+            and not self._is_sitemap
+        )
+
+    def is_external(self, request: Request) -> bool:
+        return _host(request.url) != _host(self._response.url)
+
+    @cached_property
+    def _own_urls(self) -> set[str]:
+        """A retry asks for one of these. `retry_times` proves nothing: copied meta has it too."""
+        response = self._response
+        urls = [response.url]
+        if response.request:
+            urls += response.request.url, *response.meta.get("redirect_urls", ())
+            urls.append(response.meta.get(metakeys.ORIGINAL_URL, ""))
+        return {url.partition("#")[0] for url in urls}
+
+    @cached_property
+    def _is_sitemap(self) -> bool:
+        response = self._response
+        return bool(
+            (response.request and is_parsed_as_sitemap(self._spider, response.request))
+            or _SITEMAP_FILE.search(urlsplit(response.url).path)
+            or (not is_html(response) and _SITEMAP_ROOT.search(response.body, 0, 4096))
+        )
+
+
+def _host(url: str) -> str:
+    return (urlsplit(url).hostname or "").removeprefix("www.")
+
+
+Anchor = tuple[str, str, int]  # href, rel, line
+
+
+def anchors_if_any_is_nofollow(response: Response) -> list[Anchor]:
+    if not (0 in response.body or _NOFOLLOW.search(response.body)):
+        return []
+    anchors = [
+        (href, tag.get("rel", ""), tag.sourceline)
+        for name in ("a", "area")
+        for tag in elements(response, name)
+        if (href := tag.get("href")) is not None
+    ]
+    return anchors if any(_NOFOLLOW_WORD.search(rel) for _, rel, _ in anchors) else []
+
+
+class NofollowAnchors:
+    """The URLs to which every link on a page has rel=nofollow."""
+
+    def __init__(self, response: Response, anchors: list[Anchor]) -> None:
+        self._response = response
+        self._anchors = anchors
+
+    def find(self, request: Request) -> tuple[str, int] | None:
+        """The first such link to the request's URL, and its line."""
+        anchor = self._by_url.get(canonicalize_url(request.url)) if self._anchors else None
+        return (f'<a rel="{anchor[1]}">', anchor[2]) if anchor else None
+
+    @cached_property
+    def _by_url(self) -> dict[str, Anchor | None]:
+        by_url: dict[str, Anchor | None] = {}
+        spellings: dict[str, set[str]] = {}
+        for anchor in self._anchors:
+            href, rel, _ = anchor
+            if href not in spellings:
+                spellings[href] = self._resolve(href)
+            for url in spellings[href]:
+                if _NOFOLLOW_WORD.search(rel):
+                    by_url.setdefault(url, anchor)
+                else:
+                    by_url[url] = None
+        return by_url
+
+    def _resolve(self, href: str) -> set[str]:
+        response = self._response
+        assert isinstance(response, TextResponse)
+        href = strip_html5_whitespace(href)
+        # `response.follow` escapes a query in the page's encoding, a bare Request in UTF-8.
+        encodings = {"utf-8"} if href.isascii() else {"utf-8", response.encoding}
+        urls = set()
+        for encoding in encodings:
+            try:
+                urls.add(canonicalize_url(safe_url_string(response.urljoin(href), encoding)))
+            except ValueError:  # no request can be made for it either
+                continue
+        return urls

@@ -1,0 +1,85 @@
+"""Page rules and noindex blocks, read from a Scrapy response."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+from typing import Any, TypeVar, cast
+
+from scrapy.http import HtmlResponse, Response, XmlResponse
+
+from ..rules.agent import agent_names
+from ..rules.noindex import Stripped, strip_blocks
+from ..rules.page import NO_RULES, PageRules, Source, is_for_us, may_restrict, read_page_rules
+
+_R = TypeVar("_R", bound=Response)
+
+_NOINDEX = re.compile(rb"noindex", re.IGNORECASE)
+_HTML_ROOT = re.compile(rb"<html[\s>]")
+# Older libxml2 versions make elements of the text in these.
+_IN_TEXT = "ancestor::textarea or ancestor::title"
+
+
+def page_rules(response: Response, agent: str | Iterable[str]) -> PageRules:
+    """What the page's meta tags and X-Robots-Tag headers ask of `agent`."""
+    names = [name.lower() for name in agent_names(agent)]
+    sources = [*_headers(response), *_tags(response, names)]
+    return read_page_rules(sources, names, datetime.now(timezone.utc))
+
+
+def restrictions(response: Response, names: list[str], with_headers: bool) -> PageRules:
+    """As `page_rules`, but it does not parse a page whose tags cannot restrict us."""
+    sources = _headers(response) if with_headers else []
+    if is_html(response) and may_restrict(response.body, names):
+        sources += _tags(response, names)
+    return read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
+
+
+def is_html(response: Response) -> bool:
+    """XHTML may be served as XML."""
+    return isinstance(response, HtmlResponse) or (
+        isinstance(response, XmlResponse) and bool(_HTML_ROOT.search(response.body, 0, 1024))
+    )
+
+
+def elements(response: Response, name: str) -> list[Any]:
+    """The lxml elements of that name, from the tree that the spider gets too."""
+    if not is_html(response):
+        return []
+    assert isinstance(response, HtmlResponse | XmlResponse)
+    root = response.selector.root
+    if not hasattr(root, "xpath"):  # parsel takes a body that is valid JSON for JSON
+        return []
+    is_xml = isinstance(response, XmlResponse)
+    found: list[Any] = root.xpath(f"//*[local-name()='{name}']" if is_xml else f"//{name}")
+    return found
+
+
+def _headers(response: Response) -> list[Source]:
+    if b"X-Robots-Tag" not in response.headers:
+        return []
+    return [Source(line.decode("latin-1")) for line in response.headers.getlist(b"X-Robots-Tag")]
+
+
+def _tags(response: Response, names: list[str]) -> Iterator[Source]:
+    for tag in elements(response, "meta"):
+        name = tag.get("name", "")
+        if is_for_us(name, names) and not tag.xpath(_IN_TEXT):
+            yield Source(tag.get("content", ""), name, tag.sourceline)
+
+
+def strip_noindex(response: _R) -> _R:
+    """`response` without the text of its noindex blocks; the same object if it has none."""
+    return without_blocks(response)[0]
+
+
+def without_blocks(response: _R) -> tuple[_R, Stripped | None]:
+    body = response.body
+    if not is_html(response) or not (0 in body or _NOINDEX.search(body)):
+        return response, None
+    assert isinstance(response, HtmlResponse | XmlResponse)
+    # Where markup is ASCII, latin-1 gives back every other octet as it was, even a bad one.
+    codec = response.encoding if 0 in "<".encode(response.encoding) else "latin-1"
+    stripped = strip_blocks(body.decode(codec, "replace"))
+    if stripped is None:
+        return response, None
+    return cast(_R, response.replace(body=stripped.html.encode(codec))), stripped

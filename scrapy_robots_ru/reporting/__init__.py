@@ -1,0 +1,1 @@
+"""Listens to events: stats, log, signals, report and summary."""

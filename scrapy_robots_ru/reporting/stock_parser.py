@@ -1,0 +1,37 @@
+"""Our rules behind Scrapy's RobotParser interface, for the `robots_parsed` signal."""
+
+from __future__ import annotations
+
+from scrapy.crawler import Crawler
+from scrapy.robotstxt import RobotParser
+from scrapy.utils.python import to_unicode
+
+from ..config import Config
+from ..rules.agent import product_name
+from ..rules.robotstxt import RobotsTxt
+
+
+class StockParser(RobotParser):
+    def __init__(self, body: bytes, agents: tuple[str, ...], robots: RobotsTxt) -> None:
+        self._body = body
+        self._by_name = {agents[0].lower(): robots}
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> StockParser:
+        agents = Config.from_settings(crawler.settings).agents
+        return cls(robotstxt_body, agents, RobotsTxt.parse(robotstxt_body, agents))
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return self._for(user_agent).allowed(to_unicode(url))
+
+    def crawl_delay(self, user_agent: str | bytes) -> float | None:
+        return self._for(user_agent).crawl_delay
+
+    def _for(self, user_agent: str | bytes) -> RobotsTxt:
+        try:
+            name = product_name(to_unicode(user_agent)).lower()
+        except ValueError:  # such as "*": a robot that no group names
+            name = "-"
+        if name not in self._by_name:
+            self._by_name[name] = RobotsTxt.parse(self._body, name)
+        return self._by_name[name]

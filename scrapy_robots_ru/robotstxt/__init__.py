@@ -1,0 +1,1 @@
+"""Getting and keeping the rules of an origin."""

@@ -1,0 +1,166 @@
+"""One attempt to get a robots.txt, with its redirects (RFC 9309, 2.3.1)."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urljoin
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from w3lib.url import safe_url_string
+
+from ..compat.queries import HttpCache
+from ..config import Config
+from ..exceptions import CrawlClosing
+from ..rules.origin import origin_of
+from ..rules.text import excerpt
+from .download import AUTHORIZED, Downloader
+from .errors import failure_of
+from .outcome import Failed, Fetched, Outcome
+
+logger = logging.getLogger(__name__)
+
+MAX_REDIRECTS = 5
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PROXY_AUTHENTICATION_REQUIRED = 407
+_MAX_RETRY_AFTER = 86_400
+_FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
+
+_Hops = list[tuple[str, Response]]
+
+
+class Fetcher:
+    def __init__(self, crawler: Crawler, config: Config, cache: HttpCache | None) -> None:
+        assert crawler.stats
+        self._stats = crawler.stats
+        self._config = config
+        self._cache = cache
+        self._downloader = Downloader(crawler)
+
+    async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
+        return await self.fetch_url(f"{origin}/robots.txt", page, timeout)
+
+    async def fetch_url(self, url: str, page: Request, timeout: float) -> Outcome:
+        # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
+        stored = await self._stored(url)
+        is_offline = self._cache is not None and self._cache.is_only_source
+        if stored and (is_offline or time.time() - stored.time < self._config.cache_ttl):
+            self._stats.inc_value("robotstxt/request_count")
+            self._count_response(stored.status)
+            return stored
+        if is_offline:
+            return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
+        timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
+        for _ in range(self._config.retry_times + 1):
+            outcome = await self._downloaded(url, page, timeout)
+            if isinstance(outcome, Fetched):
+                return outcome
+            if outcome.may_pass:
+                break
+        return stored or outcome
+
+    async def _downloaded(self, url: str, page: Request, timeout: float) -> Outcome:
+        self._stats.inc_value("robotstxt/request_count")
+        try:
+            hops = await _follow(url, lambda url: self._downloader.get(url, page, timeout))
+        except CrawlClosing:
+            raise
+        except Exception as error:
+            if not isinstance(error, IgnoreRequest):
+                self._stats.inc_value(f"robotstxt/exception_count/{type(error)}")
+            return failure_of(error)
+        self._count_response(hops[-1][1].status)
+        outcome = _outcome(hops, time.time())
+        if isinstance(outcome, Fetched):
+            self._store(hops, outcome.time)
+        return outcome
+
+    def _count_response(self, status: int) -> None:
+        self._stats.inc_value("robotstxt/response_count")
+        self._stats.inc_value(f"robotstxt/response_status_count/{status}")
+
+    async def _stored(self, url: str) -> Fetched | None:
+        if not (cache := self._cache):
+            return None
+
+        async def retrieve(url: str) -> Response:
+            response = cache.retrieve(Request(url))
+            if response is None:
+                raise LookupError(url)
+            return self._downloader.with_plain_body(response)
+
+        try:
+            hops = await _follow(url, retrieve)
+            outcome = _outcome(hops, min(_stored_at(response) for _, response in hops))
+        except Exception:  # missing or damaged
+            return None
+        return outcome if isinstance(outcome, Fetched) else None
+
+    def _store(self, hops: _Hops, fetched_at: float) -> None:
+        if not self._cache:
+            return
+        for url, response in hops:
+            response.headers[_FETCH_TIME] = repr(fetched_at)
+            response.headers.pop("Content-Length", None)
+            try:
+                self._cache.store(Request(url), response)
+            except OSError as error:
+                logger.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
+
+
+async def _follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:
+    # A loop ends with the count too: a site may redirect to itself once, to set a cookie.
+    hops = [(url, await get(url))]
+    while len(hops) <= MAX_REDIRECTS and (target := _redirect_target(*hops[-1])):
+        hops.append((target, await get(target)))
+    return hops
+
+
+def _is_redirect(response: Response) -> bool:
+    return response.status in _REDIRECTS and bool(response.headers.get("Location"))
+
+
+def _redirect_target(url: str, response: Response) -> str | None:
+    if not _is_redirect(response):
+        return None
+    try:
+        target = urljoin(url, safe_url_string(response.headers["Location"] or b""))
+        return target if origin_of(target) else None
+    except ValueError:
+        return None
+
+
+def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
+    response = hops[-1][1]
+    status = response.status
+    # 407 is a proxy's word, not the site's.
+    is_missing = 400 <= status < 500 and status not in (429, _PROXY_AUTHENTICATION_REQUIRED)
+    if 200 <= status < 300 or is_missing or _is_redirect(response):
+        return Fetched(status, response.body, fetched_at, AUTHORIZED in hops[0][1].flags)
+    may_pass = status != _PROXY_AUTHENTICATION_REQUIRED
+    return Failed(f"HTTP {status}", may_pass, retry_after=_retry_after(response))
+
+
+def _retry_after(response: Response) -> float:
+    try:
+        seconds = float(response.headers.get("Retry-After") or 0)
+    except ValueError:
+        then = _date(response, "Retry-After")
+        seconds = then - (_date(response, "Date") or time.time())
+    return min(seconds, _MAX_RETRY_AFTER) if seconds > 0 else 0
+
+
+def _stored_at(response: Response) -> float:
+    return float(response.headers.get(_FETCH_TIME) or _date(response, "Date"))
+
+
+def _date(response: Response, header: str) -> float:
+    try:
+        parsed = parsedate_tz((response.headers.get(header) or b"").decode("latin-1"))
+        return mktime_tz(parsed) if parsed else 0
+    except (ValueError, OverflowError):
+        return 0

@@ -1,0 +1,154 @@
+"""Each use of what Scrapy does not document, so that a change in Scrapy shows here by name."""
+
+import pytest
+import scrapy
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.settings import Settings
+from scrapy.spiders import SitemapSpider
+
+from scrapy_robots_ru import MetaRobotsMiddleware
+from scrapy_robots_ru.compat import queries as internals
+from tests.support.crawl import REACTORS, Follow
+from tests.support.site import Reply, page, rules
+
+
+class Probe(Follow):
+    """Runs `starts[0](crawler, url)` in an open crawl without our middlewares."""
+
+    async def start(self):
+        probe, url = self.starts
+        self.result.notes = await probe(self.crawler, url)
+        yield None
+
+
+@pytest.fixture
+def run(crawl, serve):
+    def run_probe(probe, **settings):
+        site = serve(rules("Disallow: /no"), default=Reply(page(), delay=0.05))
+        return crawl(probe, site.url(), spider=Probe, DOWNLOADER_MIDDLEWARES={}, **settings).notes
+
+    return run_probe
+
+
+def test_frozen_settings_still_take_a_component():
+    settings = Settings({"SPIDER_MIDDLEWARES": {"gone.Middleware": None}})
+    settings.freeze()
+    assert internals.add_component(settings, "SPIDER_MIDDLEWARES", MetaRobotsMiddleware, 10)
+    assert settings["SPIDER_MIDDLEWARES"]["scrapy_robots_ru.MetaRobotsMiddleware"] == 10
+
+
+async def chain(crawler, url):
+    internals.remove_stock_middleware(crawler)
+    internals.process_responses_last(
+        crawler, lambda request, response: response.replace(status=299)
+    )
+    return (await crawler.engine.download_async(Request(url + "no"))).status
+
+
+def test_middleware_chain_can_be_changed(run):
+    assert run(chain) == 299
+
+
+async def proxies(crawler, url):
+    own = Request(url, meta={"proxy": url.replace("//", "//a:b@"), "dont_obey_robotstxt": True})
+    inherited = Request(url, meta={"dont_obey_robotstxt": True})
+    for request in (own, inherited):
+        await crawler.engine.download_async(request)
+    return [
+        sorted({**meta, **headers}) for meta, headers in map(internals.proxy_of, (own, inherited))
+    ]
+
+
+def test_proxy_keys(run, serve):
+    environ = {"http_proxy": serve().origin}
+    assert run(proxies, environ=environ) == [["Proxy-Authorization", "_auth_proxy", "proxy"], []]
+
+
+async def built_in_middlewares(crawler, url):
+    import zlib
+
+    packed = Response(url, body=zlib.compress(b"plain"), headers={"Content-Encoding": "deflate"})
+    return internals.gets_http_auth(crawler, Request(url)), internals.decompressed(
+        crawler, packed, 99
+    ).body
+
+
+def test_built_in_middlewares_can_be_called(run):
+    assert run(built_in_middlewares) == (False, b"plain")
+
+
+async def cache(crawler, url):
+    http_cache, request = internals.HttpCache.of(crawler), Request(url + "stored")
+    before = http_cache.will_answer(request)
+    http_cache.store(request, Response(request.url, body=b"stored"))
+    body = (await crawler.engine.download_async(request)).body
+    return before, http_cache.will_answer(request), http_cache.retrieve(request).body, body
+
+
+def test_cache_storage_and_policy(run, tmp_path):
+    settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path / "cache")}
+    assert run(cache, **settings) == (False, True, b"stored", b"stored")
+
+
+def test_sitemap_callback():
+    spider = SitemapSpider("sitemaps", sitemap_urls=["http://a/"])
+    with pytest.raises(StopIteration) as first:
+        spider.start().__anext__().send(None)
+    assert internals.is_parsed_as_sitemap(spider, first.value.value)
+    assert not internals.is_parsed_as_sitemap(spider, Request("http://a/"))
+
+
+async def lending(crawler, url):
+    engine, seen = internals.Engine(crawler), []
+
+    def transfer(request, download):
+        seen.append((engine.active, crawler.engine.downloader.needs_backout()))
+        engine.lend(1, full=False)
+        seen.append((engine.limit, crawler.engine.downloader.needs_backout()))
+        return download(request)
+
+    engine.watch_transfers(transfer, lambda _: seen.append(engine.active))
+    await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
+    return engine.can_lend, seen
+
+
+def test_lending_and_watching(run, reactor):
+    assert run(lending, CONCURRENT_REQUESTS=1, **reactor) == (True, [(1, True), (1, False), 0])
+
+
+async def slots(crawler, url):
+    engine, seen = internals.Engine(crawler), []
+
+    def transfer(request, download):
+        engine.stop_jitter(request, up_to=1)
+        delay = crawler.engine.downloader.slots["own"].download_delay()
+        seen.extend([engine.is_in_slot(request), engine.slots_are_empty(), delay])
+        return download(request)
+
+    engine.watch_transfers(transfer, lambda _: None)
+    request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
+    await crawler.engine.download_async(request)
+    return engine.slot_of(request), seen, engine.slots_are_empty()
+
+
+def test_slots(run):
+    settings = {"DOWNLOAD_SLOTS": {"own": {"concurrency": 3, "delay": 0.01}}}
+    assert run(slots, **settings) == (("own", 3), [True, False, 0.01], True)
+
+
+async def states(crawler, url):
+    engine = internals.Engine(crawler)
+    seen = [engine.connections_per_host, engine.closing, engine.paused]
+    crawler.engine.pause()
+    seen.append(engine.paused)
+    crawler.engine.unpause()
+    crawler.signals.connect(
+        lambda: seen.append(engine.closing), scrapy.signals.spider_closed, weak=False
+    )
+    return seen
+
+
+def test_engine_states(run, reactor):
+    pool = 8 if reactor is REACTORS.get("none") else None
+    assert run(states, **reactor) == [pool, False, False, True, True]

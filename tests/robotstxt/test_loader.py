@@ -1,0 +1,195 @@
+"""Hours of backoff and expiry on a clock of the test's own."""
+
+import time
+from itertools import pairwise
+
+import pytest
+from scrapy import Request
+from scrapy.settings import Settings
+from twisted.internet import task
+from twisted.internet.defer import Deferred
+
+from scrapy_robots_ru.clock import Clock, Loop
+from scrapy_robots_ru.config import Config
+from scrapy_robots_ru.exceptions import CrawlClosing
+from scrapy_robots_ru.pacing.pace import Pace
+from scrapy_robots_ru.reporting.summary import Summary
+from scrapy_robots_ru.robotstxt import cache as store_module
+from scrapy_robots_ru.robotstxt.cache import Rules, Store
+from scrapy_robots_ru.robotstxt.outcome import Failed, Fetched
+
+DOWN = Failed("HTTP 503", True)
+PAGE = Request("http://a/")
+
+
+class FakeLoop(Loop):
+    def __init__(self):
+        self.time = task.Clock()
+        self.now, self.call_later = self.time.seconds, self.time.callLater
+        self.start, self.awaitable = Deferred.fromCoroutine, lambda deferred: deferred
+
+
+class World:
+    """A store, with the site that it asks and the listener that it tells."""
+
+    def __init__(self, answer=None, **settings):
+        self.loop = FakeLoop()
+        self.clock = Clock(self.loop, lambda: False)
+        self.store = Store(Config.from_settings(Settings(settings)), self.clock, self, self)
+        self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
+
+    async def fetch(self, origin, page, timeout):
+        self.asked.append(self.loop.now())
+        if self.answer == "hang":
+            await self.clock.sleep(timeout)
+            return DOWN
+        return self.answer or Fetched(200, self.body, time.time())
+
+    async def loaded(self, *_):
+        pass
+
+    def holding(self, *_):
+        pass
+
+    def gave_up(self, *_):
+        self.warnings += 1
+
+    def load(self, origin="a"):
+        results = []
+        self.loop.start(self.store.load(origin, PAGE)).addBoth(results.append)
+        return results
+
+    def wait(self, seconds, step=0.25):
+        self.loop.time.pump([step] * round(seconds / step))
+
+
+def test_backoff_then_probes():
+    world = World(DOWN)
+    first = world.load()
+    world.wait(119.75)
+    assert first == []
+    world.wait(0.25)
+    assert first == world.load() == [DOWN]
+    assert [b - a for a, b in pairwise(world.asked)] == [1, 2, 4, 8, 16, 30, 30, 29]
+    assert world.loop.time.getDelayedCalls() in ([], [world.clock._timers[world.clock._ticker]])
+    world.wait(30)
+    assert world.load() == [DOWN]
+    world.answer = None
+    assert world.load() == [DOWN]
+    world.wait(30)
+    assert isinstance(world.load()[0], Rules)
+    assert world.warnings == 1
+    assert not world.loop.time.getDelayedCalls()
+
+
+def waiting_crowd():
+    """Fifty requests whose robots.txt has just come, before any timer has run."""
+    world, answer = World(), Deferred()
+    world.fetch = lambda *_: answer
+    crowd = [world.load() for _ in range(50)]
+    answer.callback(Fetched(200, b"", time.time()))
+    return world, crowd
+
+
+def test_a_crowd_is_woken_a_few_at_a_time():
+    world, crowd = waiting_crowd()
+    assert [bool(each) for each in crowd] == [True] * 16 + [False] * 34
+    world.wait(0.25)
+    assert [type(result) for (result,) in crowd] == [Rules] * 50
+
+
+def test_closing_reaches_those_not_woken_yet():
+    world, crowd = waiting_crowd()
+    world.clock.stop()
+    assert [failure.type for (failure,) in crowd[16:]] == [CrawlClosing] * 34
+    assert world.loop.time.getDelayedCalls() == []
+
+
+def test_retry_after_beyond_the_wait_is_respected():
+    world = World(Failed("HTTP 429", True, retry_after=3600))
+    results = world.load()
+    world.wait(3599, step=1)
+    assert results == world.load() == [world.answer]
+    assert world.asked == [0]
+
+
+def test_a_hanging_probe_holds_requests_for_a_moment_only():
+    world = World("hang")
+    world.load()
+    world.wait(200)
+    probing = world.load()
+    world.wait(1)
+    assert probing == world.load() == [DOWN]
+
+
+def test_an_old_failure_gets_the_whole_wait_again():
+    world = World(DOWN)
+    world.load()
+    world.wait(1000, step=1)
+    results = world.load()
+    world.wait(60)
+    world.answer = None
+    world.wait(30)
+    assert isinstance(results[0], Rules)
+
+
+def test_expiry_keeps_the_last_good_copy():
+    world = World()
+    good = world.load()
+    world.wait(86_000, step=1000)
+    assert [world.store.current("a")] == good
+    world.wait(1000, step=1000)
+    assert world.store.current("a") is None
+    world.answer = DOWN
+    assert world.load() == good
+    assert len(world.asked) == 2
+
+
+def test_least_recently_used_goes_first_and_never_a_waiting_one():
+    world = World(DOWN, ROBOTS_CACHE_SIZE=3)
+    waiting = world.load("waiting")
+    world.answer = None
+    for origin in "abac":
+        world.store.current(origin) or world.load(origin)
+    assert [bool(world.store.last_known(each)) for each in ("waiting", *"abc")] == [1, 1, 0, 1]
+    world.wait(1)
+    assert isinstance(waiting[0], Rules)
+
+
+def test_many_origins_leave_nothing_behind():
+    world = World(ROBOTS_CACHE_SIZE=100)
+    for number in range(3000):
+        world.load(str(number))
+    world.wait(1)
+    assert len(world.store) == 100
+    assert not world.loop.time.getDelayedCalls()
+    assert not world.clock._tasks | world.clock._waiters.keys()
+
+
+def test_huge_files_are_bounded_by_bytes(monkeypatch):
+    monkeypatch.setattr(store_module, "MAX_BYTES", 2**20)
+    world = World()
+    world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
+    for number in range(20):
+        assert isinstance(world.load(str(number))[0], Rules)
+    assert len(world.store) == 3
+
+
+@pytest.mark.parametrize("latency", [0.001, 0.1, 0.9, 5])
+def test_pace_costs_under_five_percent_at_any_latency(latency):
+    pace, now = Pace(1), 0
+    for _ in range(10):
+        pace.departed(now)
+        if latency < 1:
+            pace.answered(now, now + latency)
+        assert pace.next_turn >= now + 1 + min(latency, 0.02) - 1e-9
+        now = pace.next_turn
+    assert now < 10.5
+
+
+def test_summary_is_bounded_and_keeps_the_frequent():
+    summary = Summary()
+    for number in range(20_000):
+        summary.add("disallow", f"http://{'often' if number % 9 == 0 else number}/a", "rule")
+    assert "Top sites: http://often (2223);" in summary.describe(dry_run=False)
+    assert len(summary._sites.counts) <= 500
