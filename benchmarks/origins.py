@@ -8,7 +8,7 @@ import time
 import scrapy
 from scrapy.http import Response
 
-from scrapy_robots_ru import RobotsTxtMiddleware
+from scrapy_robots_ru.crawl import RobotsCrawl
 from tests.support.crawl import Follow
 from tests.support.site import rules
 
@@ -50,11 +50,11 @@ class Broad(Follow):
     def note(self, count, cpu):
         gc.collect()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        sites = self.crawler.get_downloader_middleware(RobotsTxtMiddleware)._sites
+        crawl = RobotsCrawl.of(self.crawler)
         self.result.notes.append(
             f"{count:7} origins: {peak:4.0f} MiB, "
-            f"{cpu:4.0f} s CPU, {len(sites.store)} stored, {len(sites.gate)} queues, "
-            f"{len(sites.clock._timers)} timers, {len(sites.clock._tasks)} tasks, "
+            f"{cpu:4.0f} s CPU, {len(crawl.cache)} stored, {len(crawl._gate)} queues, "
+            f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats"
         )
 

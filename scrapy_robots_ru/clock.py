@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 TICK = 0.1
 
 
-class Timer(Protocol):
+class Cancellable(Protocol):
     def cancel(self) -> None: ...
 
 
@@ -29,12 +29,12 @@ class Loop:
     def now(self) -> float:
         return time.monotonic()
 
-    def call_later(self, delay: float, function: Callable[[], object]) -> Timer:
+    def call_later(self, delay: float, function: Callable[[], object]) -> Cancellable:
         if is_asyncio_available():
             return asyncio.get_event_loop().call_later(delay, function)
         from twisted.internet import reactor
 
-        return cast(Timer, cast(Any, reactor).callLater(delay, function))
+        return cast(Cancellable, cast(Any, reactor).callLater(delay, function))
 
     def start(self, coroutine: Coroutine[Any, Any, _T]) -> Deferred[_T]:
         return deferred_from_coro(coroutine)
@@ -54,9 +54,9 @@ class Clock:
         self._is_closing = is_closing
         self._stopped = False
         self._waiters: dict[Deferred[Any], None] = {}
-        self._timers: dict[Alarm, Timer] = {}
+        self._timers: dict[Timer, Cancellable] = {}
         self._tasks: set[Deferred[None]] = set()
-        self._ticker = Alarm(self, self._tick)
+        self._ticker = Timer(self, self._tick)
         self.now = loop.now
         self.start = loop.start
         self.on_tick: list[Callable[[], None]] = []  # called only while something waits
@@ -80,12 +80,12 @@ class Clock:
 
     async def sleep(self, seconds: float) -> None:
         waiter: Deferred[None] = Deferred()
-        alarm = Alarm(self, lambda: wake(waiter))
-        alarm.set(seconds)
+        timer = Timer(self, lambda: wake(waiter))
+        timer.set(seconds)
         try:
             await self.wait(waiter)
         finally:
-            alarm.cancel()
+            timer.cancel()
 
     async def unless_closing(self, work: Callable[[], Awaitable[_T]]) -> _T:
         """Run `work`, and cancel it if the crawl closes first."""
@@ -118,8 +118,8 @@ class Clock:
 
     def stop(self) -> None:
         self._stopped = True
-        for alarm in list(self._timers):
-            alarm.cancel()
+        for timer in list(self._timers):
+            timer.cancel()
         for waiter in list(self._waiters):
             if not waiter.called:
                 waiter.errback(CrawlClosing())
@@ -139,7 +139,7 @@ class Clock:
                 callback()
 
 
-class Alarm:
+class Timer:
     """A timer that can be set again, and that does not outlive the crawl."""
 
     __slots__ = ("_clock", "_function")

@@ -1,79 +1,81 @@
-"""The verdict on one request: enforced, or in a dry run only reported."""
+"""Allow, forbid or rewrite: the one reading of robots.txt for the crawl and the command."""
 
-from contextlib import suppress
+from dataclasses import dataclass
 
 from scrapy import Request
-from twisted.internet.defer import Deferred
 
-from . import cleaning, metakeys
-from .clock import Alarm, wake
+from . import metakeys
 from .config import Config
-from .crawl import Sites
-from .exceptions import CrawlClosing, RobotsForbidden, RobotsUnreachable
-from .reporting.drops import Reporter
-from .robotstxt.cache import Rules
+from .events import Dropped, Reason
+from .exceptions import RobotsForbidden, RobotsUnreachable
+from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.outcome import Failed
-from .rules.robotstxt import Verdict
+from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning
 
-DRY_RUN_PATIENCE = 0.5
 
-_NO_ANSWER = Failed("no answer before the crawl closed", True)
+@dataclass(frozen=True, slots=True)
+class Objection:
+    """Why a request may not be sent as it is."""
+
+    reason: Reason
+    verdict: Verdict
+    clean_url: str | None = None
+
+
+_UNREACHABLE = Objection(Reason.UNREACHABLE, Verdict(False))
 
 
 class Judge:
-    def __init__(self, config: Config, reporter: Reporter) -> None:
+    def __init__(self, config: Config) -> None:
         self._config = config
-        self._report = reporter.by_robots_txt
-        self._pending = 0
 
-    def decide(self, request: Request, origin: str, rules: Rules | Failed) -> Request | None:
-        """Raise if the request may not be sent. Return another if Clean-param changes it."""
+    def objection(self, request: Request, rules: CachedRobotsTxt | Failed) -> Objection | None:
         if isinstance(rules, Failed):
-            self._report("unreachable", request, Verdict(False), cause=rules.reason)
-            raise RobotsUnreachable(origin, rules.reason) from rules.cause
-        self._check(request, rules)
-        if not (change := cleaning.cleaning_of(request, rules.robots, self._config)):
+            return _UNREACHABLE
+        return self.objection_of(rules.robots, request)
+
+    def objection_of(self, robots: RobotsTxt, request: Request) -> Objection | None:
+        if not robots.allowed(request.url):
+            return Objection(Reason.DISALLOW, robots.explain(request.url))
+        if not self._config.clean_param or request.method != "GET":
             return None
-        url, directive = change
-        self._check(request, rules, url)
-        self._report("clean_param", request, directive, rules, clean_url=url)
-        return cleaning.cleaned(request, url)
+        url, directive = explain_cleaning(robots, request.url, self._config.clean_param_keep)
+        if url == request.url or was_redirected_from(request, url):
+            return None
+        if not robots.allowed(url):
+            return Objection(Reason.DISALLOW, robots.explain(url), url)
+        return Objection(Reason.CLEAN_PARAM, directive, url)
 
-    def _check(self, request: Request, rules: Rules, clean_url: str | None = None) -> None:
-        url = clean_url or request.url
-        if not rules.robots.allowed(url):
-            verdict = rules.robots.explain(url)
-            self._report("disallow", request, verdict, rules, clean_url=clean_url)
-            raise RobotsForbidden(verdict)
 
-    async def rehearse(self, request: Request, origin: str, sites: Sites) -> None:
-        """Report what `decide` would do. If robots.txt is slow to come, the request goes first."""
-        if rules := sites.store.current(origin):
-            self._note(request, origin, rules)
-            return
-        judged: Deferred[None] = Deferred()
-        patience = Alarm(sites.clock, lambda: wake(judged))
-        if self._pending < self._config.max_held:
-            patience.set(DRY_RUN_PATIENCE - sites.store.loading_for(origin))
-        sites.clock.spawn(self._note_later(request, origin, sites, judged))
-        with suppress(CrawlClosing):
-            await sites.clock.wait(judged)
-        patience.cancel()
+def was_redirected_from(request: Request, url: str) -> bool:
+    address = url.partition("#")[0]
+    return any(hop.partition("#")[0] == address for hop in request.meta.get("redirect_urls", ()))
 
-    async def _note_later(
-        self, request: Request, origin: str, sites: Sites, judged: Deferred[None]
-    ) -> None:
-        self._pending += 1
-        try:
-            self._note(request, origin, await sites.store.load(origin, request))
-        except CrawlClosing:
-            self._note(request, origin, sites.store.last_known(origin) or _NO_ANSWER)
-        finally:
-            self._pending -= 1
-            wake(judged)
 
-    def _note(self, request: Request, origin: str, rules: Rules | Failed) -> None:
-        try:
-            self.decide(request, origin, rules)
-        except (RobotsForbidden, RobotsUnreachable):
-            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
+def drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Failed) -> Dropped:
+    referer = (request.headers.get("Referer") or b"").decode("utf-8", "replace")
+    return Dropped(
+        objection.reason,
+        request.url,
+        page=request.meta.get(metakeys.SOURCE_PAGE) or referer or None,
+        rule=objection.verdict.rule,
+        line=objection.verdict.line,
+        request=request,
+        group=objection.verdict.group,
+        file=None if isinstance(rules, Failed) else rules.file,
+        clean_url=objection.clean_url,
+        cause=rules.reason if isinstance(rules, Failed) else None,
+    )
+
+
+def enforce(
+    objection: Objection, request: Request, origin: str, rules: CachedRobotsTxt | Failed
+) -> Request:
+    """Raise, or give the request to send instead."""
+    if isinstance(rules, Failed):
+        raise RobotsUnreachable(origin, rules.reason) from rules.cause
+    if not objection.verdict.allowed:
+        raise RobotsForbidden(objection.verdict)
+    # It goes through the scheduler again, so that Scrapy's own filter finds the duplicates.
+    meta = {**request.meta, metakeys.ORIGINAL_URL: request.url}
+    return request.replace(url=objection.clean_url, meta=meta)

@@ -9,7 +9,7 @@ from pathlib import Path
 from scrapy.commands import ScrapyCommand
 
 from ..config import Config, SettingError
-from ..robotstxt.body import ENOUGH
+from ..robotstxt.body import READ_LIMIT
 from ..robotstxt.outcome import Failed
 from ..rules.agent import agent_names
 from ..rules.lint import WARNING, lint
@@ -105,7 +105,7 @@ def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int
             _complain(f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed")
         body = outcome.body
     else:
-        body = sys.stdin.buffer.read(ENOUGH) if target == "-" else _read(target)
+        body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
     findings = lint(body, config.agents if opts.agent else ())
     if opts.json:
         output.print_lines(output.as_json([finding._asdict() for finding in findings]))
@@ -125,7 +125,7 @@ def _standard_input() -> list[str]:
 def _read(path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            return file.read(ENOUGH)
+            return file.read(READ_LIMIT)
     except OSError as error:
         raise CommandError(f"cannot read {path}: {error.strerror}") from None
 

@@ -6,15 +6,16 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 
 from ..config import Config
-from ..crawl import Sites
+from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..pages.response import page_rules
-from ..robotstxt.cache import Rules
+from ..robotstxt.cache import CachedRobotsTxt
 from ..robotstxt.errors import failure_of
 from ..robotstxt.outcome import Failed
 from ..rules.origin import origin_of
 from ..rules.robotstxt import RobotsTxt, Verdict
 from ..rules.text import printable
+from ..verdict import Judge
 from .session import for_each, request_for
 
 Row = dict[str, Any]
@@ -39,20 +40,22 @@ class Check:
         self._known: dict[str, RobotsTxt | Failed] = {}
         self._pages: dict[str, Row] = {}
 
-    async def fetch(self, crawler: Crawler, sites: Sites) -> None:
+    async def fetch(self, crawler: Crawler, crawl: RobotsCrawl) -> None:
         async def load(origin_and_page: tuple[str, Request]) -> None:
-            rules = await sites.store.load(*origin_and_page)
-            self._known[origin_and_page[0]] = rules.robots if isinstance(rules, Rules) else rules
+            rules = await crawl.loader.load(*origin_and_page)
+            self._known[origin_and_page[0]] = (
+                rules.robots if isinstance(rules, CachedRobotsTxt) else rules
+            )
 
         async def fetch_page(url: str) -> None:
             self._pages[url] = await self._page(crawler, self._requests[url])
 
         if self._draft is None:
             origins = {_origin(request): request for request in self._requests.values()}
-            await for_each(sites, origins.items(), load)
+            await for_each(crawl, origins.items(), load)
         if self._with_pages:
             allowed = [url for url in self._requests if self._row(url)["allowed"]]
-            await for_each(sites, allowed, fetch_page)
+            await for_each(crawl, allowed, fetch_page)
 
     def rows(self) -> list[Row]:
         return [self._row(url) | self._pages.get(url, {}) for url in self._urls]
@@ -63,10 +66,10 @@ class Check:
         if isinstance(robots, Failed):
             error = RobotsUnreachable(_origin(request), robots.reason)
             return _verdict_row(url, Verdict(False), None) | {"error": str(error)}
-        verdict = robots.explain(request.url)
+        objection = Judge(self._config).objection_of(robots, request)
+        is_forbidden = objection and not objection.verdict.allowed
+        verdict = objection.verdict if objection and is_forbidden else robots.explain(request.url)
         clean_url = robots.clean_url(request.url, self._config.clean_param_keep)
-        if self._config.clean_param and verdict.allowed and not robots.allowed(clean_url):
-            verdict = robots.explain(clean_url)
         row = _verdict_row(url, verdict, robots.crawl_delay)
         if clean_url != request.url:
             row["clean_url"] = printable(clean_url.removeprefix(_ANY_SITE))

@@ -10,10 +10,10 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.defer import maybe_deferred_to_future
 
-from ..compat.queries import add_component
+from ..compat.patches import add_component
 from ..components.downloadermiddleware import RobotsTxtMiddleware
-from ..crawl import Sites
-from ..robotstxt.cache import ATTEMPT_TIMEOUT
+from ..crawl import RobotsCrawl
+from ..robotstxt.loader import ATTEMPT_TIMEOUT
 from ..robotstxt.outcome import Outcome
 from ..rules.origin import origin_of
 
@@ -67,7 +67,7 @@ def request_for(url: str) -> Request:
 
 
 async def for_each(
-    sites: Sites, items: Iterable[_T], work: Callable[[_T], Awaitable[None]]
+    crawl: RobotsCrawl, items: Iterable[_T], work: Callable[[_T], Awaitable[None]]
 ) -> None:
     remaining = iter(items)
 
@@ -75,7 +75,7 @@ async def for_each(
         for item in remaining:
             await work(item)
 
-    for task in [sites.clock.start(worker()) for _ in range(_AT_A_TIME)]:
+    for task in [crawl.clock.start(worker()) for _ in range(_AT_A_TIME)]:
         await maybe_deferred_to_future(task)
 
 
@@ -83,15 +83,15 @@ class Session:
     def __init__(self, process: Any) -> None:
         self._process = process
 
-    def run(self, job: Callable[[Crawler, Sites], Awaitable[_T]]) -> _T:
+    def run(self, job: Callable[[Crawler, RobotsCrawl], Awaitable[_T]]) -> _T:
         results: list[_T] = []
 
         class Inspector(Spider):
             name = "robots"
 
             async def start(self) -> AsyncIterator[Any]:
-                if middleware := self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
-                    results.append(await job(self.crawler, middleware._sites))
+                if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
+                    results.append(await job(self.crawler, RobotsCrawl.of(self.crawler)))
                 yield None  # it has to be a generator
 
         add_component(self._process.settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)
@@ -105,4 +105,4 @@ class Session:
         """That of the URL's origin, unless the URL names a .txt file itself."""
         is_file = urlsplit(request.url).path.endswith(".txt")
         url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
-        return self.run(lambda _, sites: sites.fetcher.fetch_url(url, request, ATTEMPT_TIMEOUT))
+        return self.run(lambda _, crawl: crawl.fetcher.fetch_url(url, request, ATTEMPT_TIMEOUT))

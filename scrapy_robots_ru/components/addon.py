@@ -3,7 +3,7 @@
 from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings
 
-from ..compat.queries import add_component
+from ..compat.patches import add_component
 from ..config import is_enabled
 from .downloadermiddleware import RobotsTxtMiddleware
 

@@ -19,7 +19,7 @@ from scrapy import Request
 
 from ..clock import Clock
 from ..config import Config, SettingError, without_secrets
-from ..robotstxt.body import ENOUGH
+from ..robotstxt.body import READ_LIMIT
 from ..robotstxt.outcome import Failed, Fetched, Outcome, Source, backoff
 from ..rules.text import excerpt
 
@@ -137,7 +137,7 @@ class Connection:
         await self._client.aclose()
 
 
-class SharedPace:
+class RedisTurns:
     """Only the next turn is ever taken, so a dead worker wastes one at most."""
 
     def __init__(self, connection: Connection) -> None:
@@ -200,7 +200,7 @@ class SharedSource:
                 await self._share_rules(origin, outcome)
                 return outcome
             # Other failures may be this worker's own: its DNS, its proxy.
-            return await self._share_outage(origin, outcome) if outcome.may_pass else outcome
+            return await self._share_outage(origin, outcome) if outcome.is_transient else outcome
         finally:
             renewal.cancel()
             await self._redis.call("EVAL", _EXPIRE_OWN, 1, lease, token, 0)
@@ -253,7 +253,7 @@ def _rules_entry(stored: bytes | None) -> Fetched | None:
     entry = _entry(stored)
     try:
         body = base64.b64decode(entry["body"], validate=True)
-        fetched = Fetched(int(entry["status"]), body[:ENOUGH], float(entry["time"]))
+        fetched = Fetched(int(entry["status"]), body[:READ_LIMIT], float(entry["time"]))
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
     return fetched if 200 <= fetched.status < 500 and fetched.status != 429 else None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from scrapy import Request
 
-from ..clock import Alarm, Clock
+from ..clock import Clock, Timer
+from ..compat.patches import ConcurrencyLimit
 from ..compat.queries import Engine
 from ..robotstxt.outcome import Outcome, Source
 
@@ -13,9 +14,16 @@ SLOW_FETCH = 0.5
 MAX_SLOW_FETCHES = 100  # each has a socket open
 
 
-class Places:
-    def __init__(self, engine: Engine, max_held: int, is_out_of_memory: Callable[[], bool]) -> None:
+class ConcurrencyLoans:
+    def __init__(
+        self,
+        engine: Engine,
+        limit: ConcurrencyLimit,
+        max_held: int,
+        is_out_of_memory: Callable[[], bool],
+    ) -> None:
         self._engine = engine
+        self.limit = limit
         self._max_held = max_held
         self._is_out_of_memory = is_out_of_memory
         self._held: dict[Request, str] = {}
@@ -25,17 +33,17 @@ class Places:
     def __contains__(self, request: Request) -> bool:
         return request in self._held
 
-    def hold(self, request: Request, origin: str) -> None:
+    def lend(self, request: Request, origin: str) -> None:
         self._held[request] = origin
-        self._lend()
+        self._apply()
 
-    def let_go(self, request: Request) -> None:
+    def reclaim(self, request: Request) -> None:
         if self._held.pop(request, None):
-            self._lend()
+            self._apply()
 
     def add_slow_fetches(self, count: int) -> None:
         self._slow_fetches += count
-        self._lend()
+        self._apply()
 
     def by_origin(self) -> Counter[str]:
         return Counter(self._held.values())
@@ -43,7 +51,7 @@ class Places:
     @property
     def free(self) -> int:
         """How many more requests CONCURRENT_REQUESTS lets run."""
-        limit = self._engine.limit
+        limit = self.limit.own
         if limit is None:
             return self._max_held + 1
         return limit - (self._engine.active - len(self._held) - self._lent_for_fetches)
@@ -54,21 +62,21 @@ class Places:
             return 0
         return min(self._slow_fetches, MAX_SLOW_FETCHES)
 
-    def _lend(self) -> None:
+    def _apply(self) -> None:
         # Past the cap, held requests keep their places and the engine stops taking in more.
         cap = self._lent_for_held if self._is_out_of_memory() else self._max_held
         self._lent_for_held = min(len(self._held), cap)
         is_full = len(self._held) >= max(cap, 1)
-        self._engine.lend(self._lent_for_held + self._lent_for_fetches, is_full)
+        self.limit.raise_by(self._lent_for_held + self._lent_for_fetches, is_full)
 
 
 class LendingSource:
     """Lends the place of a fetch that hangs. Quick ones keep theirs, or a broad crawl would
     open thousands of connections at once."""
 
-    def __init__(self, source: Source, places: Places, clock: Clock) -> None:
+    def __init__(self, source: Source, loans: ConcurrencyLoans, clock: Clock) -> None:
         self._source = source
-        self._places = places
+        self._loans = loans
         self._clock = clock
 
     async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
@@ -77,13 +85,13 @@ class LendingSource:
         def lend() -> None:
             nonlocal is_lent
             is_lent = True
-            self._places.add_slow_fetches(1)
+            self._loans.add_slow_fetches(1)
 
-        alarm = Alarm(self._clock, lend)
-        alarm.set(SLOW_FETCH)
+        timer = Timer(self._clock, lend)
+        timer.set(SLOW_FETCH)
         try:
             return await self._source.fetch(origin, page, timeout)
         finally:
-            alarm.cancel()
+            timer.cancel()
             if is_lent:
-                self._places.add_slow_fetches(-1)
+                self._loans.add_slow_fetches(-1)

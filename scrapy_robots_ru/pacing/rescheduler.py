@@ -19,7 +19,7 @@ def restore_filter(request: Request) -> None:
         request.dont_filter = request.meta.pop(metakeys.OWN_DONT_FILTER)
 
 
-class HandBack:
+class Rescheduler:
     """Returns held requests to the scheduler when the crawl closes, for JOBDIR to keep.
 
     A request that a middleware returns is scheduled, and a closing engine takes no more from

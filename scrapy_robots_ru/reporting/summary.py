@@ -1,7 +1,9 @@
 """The totals that are logged when a crawl closes."""
 
 from collections import Counter
+from contextlib import suppress
 
+from ..rules.origin import origin_of
 from ..rules.text import excerpt
 
 _TRACKED = 500
@@ -24,6 +26,13 @@ class _MostFrequent:
         return "; ".join(f"{key} ({count})" for key, count in self.counts.most_common(_SHOWN))
 
 
+def _site_of(url: str) -> str:
+    with suppress(ValueError):
+        if origin := origin_of(url):
+            return origin
+    return url.partition(":")[0] + ":"
+
+
 class Summary:
     def __init__(self) -> None:
         self._reasons: Counter[str] = Counter()
@@ -32,7 +41,7 @@ class Summary:
 
     def add(self, reason: str, url: str, rule: str) -> bool:
         """Count a drop by the site of `url`. True for the first one with this reason."""
-        site = excerpt("/".join(url.split("/", 3)[:3]).partition("?")[0], _WIDTH)
+        site = excerpt(_site_of(url), _WIDTH)
         self._sites.add(site)
         self._rules.add(f"{excerpt(rule, _WIDTH)} at {site}")
         self._reasons[reason] += 1

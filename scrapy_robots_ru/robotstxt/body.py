@@ -10,7 +10,7 @@ from importlib import import_module
 from ..rules.lines import MAX_BYTES
 
 # A little more, so that the parser can tell whether the limit cuts a line.
-ENOUGH = MAX_BYTES + 4
+READ_LIMIT = MAX_BYTES + 4
 
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -40,12 +40,12 @@ class _Gzip(Inflater):
         self._member = zlib.decompressobj(wbits=31)
 
     def _inflate(self, data: bytes) -> None:
-        while data and len(self.output) < ENOUGH:
+        while data and len(self.output) < READ_LIMIT:
             if self.has_ended:
                 if not data.startswith(_GZIP_MAGIC):  # padding after the last member
                     return
                 self._member = zlib.decompressobj(wbits=31)
-            self.output += self._member.decompress(data, ENOUGH - len(self.output))
+            self.output += self._member.decompress(data, READ_LIMIT - len(self.output))
             data, self.has_ended = self._member.unused_data, self._member.eof
 
 
@@ -55,8 +55,8 @@ class _Brotli(Inflater):
         self._stream = import_module("brotli").Decompressor()
 
     def _inflate(self, data: bytes) -> None:
-        while len(self.output) < ENOUGH and not self.has_ended:
-            chunk = self._stream.process(data, output_buffer_limit=ENOUGH)
+        while len(self.output) < READ_LIMIT and not self.has_ended:
+            chunk = self._stream.process(data, output_buffer_limit=READ_LIMIT)
             self.output += chunk
             data, self.has_ended = b"", self._stream.is_finished()
             if not chunk:

@@ -17,12 +17,12 @@ from w3lib.http import basic_auth_header
 from .. import metakeys
 from ..compat import queries
 from ..rules.origin import origin_of
-from .body import ENOUGH, BrokenBody, Inflater, inflater_for
+from .body import READ_LIMIT, BrokenBody, Inflater, inflater_for
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
 
-_MAX_ENCODED_BYTES = 2 * ENOUGH
+_MAX_ENCODED_BYTES = 2 * READ_LIMIT
 _MAX_INFLATED_BYTES = 16 * 2**20  # for the rare encodings that we leave to Scrapy
 _COMPRESSED = (b"br", b"deflate", b"zstd", b"compress", b"gzip", b"x-gzip")
 _OWN_ORIGIN_META = ("http_user", "http_pass", "http_auth_domain", "cookiejar", "dont_merge_cookies")
@@ -62,6 +62,14 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
             "download_fail_on_dataloss": False,  # a 404 counts even if its body breaks off
         },
     )
+
+
+def has_credentials(crawler: Crawler, origin: str, page: Request) -> bool:
+    """Whether the request for robots.txt will log in, as far as can be told beforehand."""
+    defaults = crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")
+    if any(str(name).lower() == "authorization" for name in defaults):
+        return True
+    return queries.gets_http_auth(crawler, robots_request(f"{origin}/robots.txt", page, 0))
 
 
 @dataclass(slots=True)
@@ -111,9 +119,9 @@ class Downloader:
             if any(name.strip() in _COMPRESSED for name in _encoding(plain.headers).split(b",")):
                 raise BrokenBody("the body has a Content-Encoding that cannot be read")
             body = plain.body
-        if not is_whole and len(body) < ENOUGH:
+        if not is_whole and len(body) < READ_LIMIT:
             raise BrokenBody("the body broke off")
-        return body[:ENOUGH]
+        return body[:READ_LIMIT]
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[None]:
@@ -164,9 +172,9 @@ class Downloader:
                 progress.inflater.feed(data)
             except BrokenBody:
                 raise StopDownload(fail=False) from None
-            if len(progress.inflater.output) >= ENOUGH:
+            if len(progress.inflater.output) >= READ_LIMIT:
                 raise StopDownload(fail=False)
-        if progress.received >= (_MAX_ENCODED_BYTES if progress.encoding else ENOUGH):
+        if progress.received >= (_MAX_ENCODED_BYTES if progress.encoding else READ_LIMIT):
             raise StopDownload(fail=False)
 
     def _on_response(self, request: Request, response: Response) -> None:

@@ -45,8 +45,8 @@ def failure_of(exception: Exception) -> Failed:
         reason = str(exception)
     else:
         reason = f"{type(exception).__name__}: {exception}".removesuffix(": ")
-    may_pass = isinstance(exception, _PASSING) and not is_tls
-    return Failed(excerpt(reason, _REASON_LENGTH), may_pass, exception)
+    is_transient = isinstance(exception, _PASSING) and not is_tls
+    return Failed(excerpt(reason, _REASON_LENGTH), is_transient, exception)
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 from urllib.parse import urljoin
 
 from scrapy import Request
@@ -14,6 +15,7 @@ from w3lib.url import safe_url_string
 
 from ..compat.queries import HttpCache
 from ..config import Config
+from ..events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
 from ..exceptions import CrawlClosing
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
@@ -34,12 +36,15 @@ _Hops = list[tuple[str, Response]]
 
 
 class Fetcher:
-    def __init__(self, crawler: Crawler, config: Config, cache: HttpCache | None) -> None:
-        assert crawler.stats
-        self._stats = crawler.stats
+    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
+        self._crawler = crawler
         self._config = config
-        self._cache = cache
+        self._events = events
         self._downloader = Downloader(crawler)
+
+    @cached_property
+    def _cache(self) -> HttpCache | None:
+        return HttpCache.of(self._crawler)
 
     async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
         return await self.fetch_url(f"{origin}/robots.txt", page, timeout)
@@ -49,8 +54,8 @@ class Fetcher:
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
         if stored and (is_offline or time.time() - stored.time < self._config.cache_ttl):
-            self._stats.inc_value("robotstxt/request_count")
-            self._count_response(stored.status)
+            self._events.publish(AttemptStarted())
+            self._events.publish(AttemptAnswered(stored.status))
             return stored
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
@@ -59,29 +64,25 @@ class Fetcher:
             outcome = await self._downloaded(url, page, timeout)
             if isinstance(outcome, Fetched):
                 return outcome
-            if outcome.may_pass:
+            if outcome.is_transient:
                 break
         return stored or outcome
 
     async def _downloaded(self, url: str, page: Request, timeout: float) -> Outcome:
-        self._stats.inc_value("robotstxt/request_count")
+        self._events.publish(AttemptStarted())
         try:
             hops = await _follow(url, lambda url: self._downloader.get(url, page, timeout))
         except CrawlClosing:
             raise
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
-                self._stats.inc_value(f"robotstxt/exception_count/{type(error)}")
+                self._events.publish(AttemptRaised(type(error)))
             return failure_of(error)
-        self._count_response(hops[-1][1].status)
+        self._events.publish(AttemptAnswered(hops[-1][1].status))
         outcome = _outcome(hops, time.time())
         if isinstance(outcome, Fetched):
             self._store(hops, outcome.time)
         return outcome
-
-    def _count_response(self, status: int) -> None:
-        self._stats.inc_value("robotstxt/response_count")
-        self._stats.inc_value(f"robotstxt/response_status_count/{status}")
 
     async def _stored(self, url: str) -> Fetched | None:
         if not (cache := self._cache):
@@ -141,8 +142,8 @@ def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     is_missing = 400 <= status < 500 and status not in (429, _PROXY_AUTHENTICATION_REQUIRED)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         return Fetched(status, response.body, fetched_at, AUTHORIZED in hops[0][1].flags)
-    may_pass = status != _PROXY_AUTHENTICATION_REQUIRED
-    return Failed(f"HTTP {status}", may_pass, retry_after=_retry_after(response))
+    is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
+    return Failed(f"HTTP {status}", is_transient, retry_after=_retry_after(response))
 
 
 def _retry_after(response: Response) -> float:

@@ -22,7 +22,7 @@ class Fetched:
 @dataclass(frozen=True, slots=True)
 class Failed:
     reason: str
-    may_pass: bool  # an outage is worth waiting for; a mistyped name is not
+    is_transient: bool  # an outage is worth waiting for; a mistyped name is not
     cause: BaseException | None = None
     retry_after: float = 0
 

@@ -8,7 +8,7 @@ from scrapy.settings import Settings
 from scrapy.spiders import SitemapSpider
 
 from scrapy_robots_ru import MetaRobotsMiddleware
-from scrapy_robots_ru.compat import queries as internals
+from scrapy_robots_ru.compat import patches, queries
 from tests.support.crawl import REACTORS, Follow
 from tests.support.site import Reply, page, rules
 
@@ -34,15 +34,13 @@ def run(crawl, serve):
 def test_frozen_settings_still_take_a_component():
     settings = Settings({"SPIDER_MIDDLEWARES": {"gone.Middleware": None}})
     settings.freeze()
-    assert internals.add_component(settings, "SPIDER_MIDDLEWARES", MetaRobotsMiddleware, 10)
+    assert patches.add_component(settings, "SPIDER_MIDDLEWARES", MetaRobotsMiddleware, 10)
     assert settings["SPIDER_MIDDLEWARES"]["scrapy_robots_ru.MetaRobotsMiddleware"] == 10
 
 
 async def chain(crawler, url):
-    internals.remove_stock_middleware(crawler)
-    internals.process_responses_last(
-        crawler, lambda request, response: response.replace(status=299)
-    )
+    patches.remove_stock_middleware(crawler)
+    patches.process_responses_last(crawler, lambda request, response: response.replace(status=299))
     return (await crawler.engine.download_async(Request(url + "no"))).status
 
 
@@ -56,7 +54,7 @@ async def proxies(crawler, url):
     for request in (own, inherited):
         await crawler.engine.download_async(request)
     return [
-        sorted({**meta, **headers}) for meta, headers in map(internals.proxy_of, (own, inherited))
+        sorted({**meta, **headers}) for meta, headers in map(queries.proxy_of, (own, inherited))
     ]
 
 
@@ -69,7 +67,7 @@ async def built_in_middlewares(crawler, url):
     import zlib
 
     packed = Response(url, body=zlib.compress(b"plain"), headers={"Content-Encoding": "deflate"})
-    return internals.gets_http_auth(crawler, Request(url)), internals.decompressed(
+    return queries.gets_http_auth(crawler, Request(url)), queries.decompressed(
         crawler, packed, 99
     ).body
 
@@ -79,7 +77,7 @@ def test_built_in_middlewares_can_be_called(run):
 
 
 async def cache(crawler, url):
-    http_cache, request = internals.HttpCache.of(crawler), Request(url + "stored")
+    http_cache, request = queries.HttpCache.of(crawler), Request(url + "stored")
     before = http_cache.will_answer(request)
     http_cache.store(request, Response(request.url, body=b"stored"))
     body = (await crawler.engine.download_async(request)).body
@@ -95,20 +93,21 @@ def test_sitemap_callback():
     spider = SitemapSpider("sitemaps", sitemap_urls=["http://a/"])
     with pytest.raises(StopIteration) as first:
         spider.start().__anext__().send(None)
-    assert internals.is_parsed_as_sitemap(spider, first.value.value)
-    assert not internals.is_parsed_as_sitemap(spider, Request("http://a/"))
+    assert queries.is_parsed_as_sitemap(spider, first.value.value)
+    assert not queries.is_parsed_as_sitemap(spider, Request("http://a/"))
 
 
 async def lending(crawler, url):
-    engine, seen = internals.Engine(crawler), []
+    engine, seen = queries.Engine(crawler), []
+    limit = patches.ConcurrencyLimit(crawler, engine)
 
     def transfer(request, download):
         seen.append((engine.active, crawler.engine.downloader.needs_backout()))
-        engine.lend(1, full=False)
-        seen.append((engine.limit, crawler.engine.downloader.needs_backout()))
+        limit.raise_by(1, is_full=False)
+        seen.append((limit.own, crawler.engine.downloader.needs_backout()))
         return download(request)
 
-    engine.watch_transfers(transfer, lambda _: seen.append(engine.active))
+    patches.watch_transfers(crawler, transfer, lambda _: seen.append(engine.active))
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
     return engine.can_lend, seen
 
@@ -118,15 +117,15 @@ def test_lending_and_watching(run, reactor):
 
 
 async def slots(crawler, url):
-    engine, seen = internals.Engine(crawler), []
+    engine, seen = queries.Engine(crawler), []
 
     def transfer(request, download):
-        engine.stop_jitter(request, up_to=1)
+        patches.stop_jitter(engine, request, up_to=1)
         delay = crawler.engine.downloader.slots["own"].download_delay()
         seen.extend([engine.is_in_slot(request), engine.slots_are_empty(), delay])
         return download(request)
 
-    engine.watch_transfers(transfer, lambda _: None)
+    patches.watch_transfers(crawler, transfer, lambda _: None)
     request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
     await crawler.engine.download_async(request)
     return engine.slot_of(request), seen, engine.slots_are_empty()
@@ -138,7 +137,7 @@ def test_slots(run):
 
 
 async def states(crawler, url):
-    engine = internals.Engine(crawler)
+    engine = queries.Engine(crawler)
     seen = [engine.connections_per_host, engine.closing, engine.paused]
     crawler.engine.pause()
     seen.append(engine.paused)

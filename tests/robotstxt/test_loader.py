@@ -11,11 +11,13 @@ from twisted.internet.defer import Deferred
 
 from scrapy_robots_ru.clock import Clock, Loop
 from scrapy_robots_ru.config import Config
+from scrapy_robots_ru.events import Events, GaveUp
 from scrapy_robots_ru.exceptions import CrawlClosing
 from scrapy_robots_ru.pacing.pace import Pace
 from scrapy_robots_ru.reporting.summary import Summary
-from scrapy_robots_ru.robotstxt import cache as store_module
-from scrapy_robots_ru.robotstxt.cache import Rules, Store
+from scrapy_robots_ru.robotstxt import cache as cache_module
+from scrapy_robots_ru.robotstxt.cache import CachedRobotsTxt, RobotsCache
+from scrapy_robots_ru.robotstxt.loader import RobotsLoader
 from scrapy_robots_ru.robotstxt.outcome import Failed, Fetched
 
 DOWN = Failed("HTTP 503", True)
@@ -35,7 +37,10 @@ class World:
     def __init__(self, answer=None, **settings):
         self.loop = FakeLoop()
         self.clock = Clock(self.loop, lambda: False)
-        self.store = Store(Config.from_settings(Settings(settings)), self.clock, self, self)
+        config, events = Config.from_settings(Settings(settings)), Events()
+        events.on(GaveUp, self.gave_up)
+        self.cache = RobotsCache(config.cache_size, self.clock.now)
+        self.loader = RobotsLoader(config, self.clock, self.cache, self, events)
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
 
     async def fetch(self, origin, page, timeout):
@@ -45,18 +50,12 @@ class World:
             return DOWN
         return self.answer or Fetched(200, self.body, time.time())
 
-    async def loaded(self, *_):
-        pass
-
-    def holding(self, *_):
-        pass
-
     def gave_up(self, *_):
         self.warnings += 1
 
     def load(self, origin="a"):
         results = []
-        self.loop.start(self.store.load(origin, PAGE)).addBoth(results.append)
+        self.loop.start(self.loader.load(origin, PAGE)).addBoth(results.append)
         return results
 
     def wait(self, seconds, step=0.25):
@@ -77,7 +76,7 @@ def test_backoff_then_probes():
     world.answer = None
     assert world.load() == [DOWN]
     world.wait(30)
-    assert isinstance(world.load()[0], Rules)
+    assert isinstance(world.load()[0], CachedRobotsTxt)
     assert world.warnings == 1
     assert not world.loop.time.getDelayedCalls()
 
@@ -95,7 +94,7 @@ def test_a_crowd_is_woken_a_few_at_a_time():
     world, crowd = waiting_crowd()
     assert [bool(each) for each in crowd] == [True] * 16 + [False] * 34
     world.wait(0.25)
-    assert [type(result) for (result,) in crowd] == [Rules] * 50
+    assert [type(result) for (result,) in crowd] == [CachedRobotsTxt] * 50
 
 
 def test_closing_reaches_those_not_woken_yet():
@@ -130,16 +129,16 @@ def test_an_old_failure_gets_the_whole_wait_again():
     world.wait(60)
     world.answer = None
     world.wait(30)
-    assert isinstance(results[0], Rules)
+    assert isinstance(results[0], CachedRobotsTxt)
 
 
 def test_expiry_keeps_the_last_good_copy():
     world = World()
     good = world.load()
     world.wait(86_000, step=1000)
-    assert [world.store.current("a")] == good
+    assert [world.cache.current("a")] == good
     world.wait(1000, step=1000)
-    assert world.store.current("a") is None
+    assert world.cache.current("a") is None
     world.answer = DOWN
     assert world.load() == good
     assert len(world.asked) == 2
@@ -150,10 +149,10 @@ def test_least_recently_used_goes_first_and_never_a_waiting_one():
     waiting = world.load("waiting")
     world.answer = None
     for origin in "abac":
-        world.store.current(origin) or world.load(origin)
-    assert [bool(world.store.last_known(each)) for each in ("waiting", *"abc")] == [1, 1, 0, 1]
+        world.cache.current(origin) or world.load(origin)
+    assert [bool(world.cache.last_known(each)) for each in ("waiting", *"abc")] == [1, 1, 0, 1]
     world.wait(1)
-    assert isinstance(waiting[0], Rules)
+    assert isinstance(waiting[0], CachedRobotsTxt)
 
 
 def test_many_origins_leave_nothing_behind():
@@ -161,18 +160,18 @@ def test_many_origins_leave_nothing_behind():
     for number in range(3000):
         world.load(str(number))
     world.wait(1)
-    assert len(world.store) == 100
+    assert len(world.cache) == 100
     assert not world.loop.time.getDelayedCalls()
     assert not world.clock._tasks | world.clock._waiters.keys()
 
 
 def test_huge_files_are_bounded_by_bytes(monkeypatch):
-    monkeypatch.setattr(store_module, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(cache_module, "MAX_BYTES", 2**20)
     world = World()
     world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
     for number in range(20):
-        assert isinstance(world.load(str(number))[0], Rules)
-    assert len(world.store) == 3
+        assert isinstance(world.load(str(number))[0], CachedRobotsTxt)
+    assert len(world.cache) == 3
 
 
 @pytest.mark.parametrize("latency", [0.001, 0.1, 0.9, 5])

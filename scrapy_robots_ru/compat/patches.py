@@ -1,0 +1,134 @@
+"""Every change that we make to Scrapy's own objects."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as StockMiddleware
+from scrapy.http import Response
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+
+from .queries import Engine
+
+_T = TypeVar("_T")
+
+Download = Callable[[Request], Awaitable[Response]]
+
+
+def one_per_crawler(crawler: Crawler, build: Callable[[Crawler], _T]) -> _T:
+    """Scrapy lets components find each other only after it has built them all."""
+    if "_robots_crawl" not in vars(crawler):
+        vars(crawler)["_robots_crawl"] = build(crawler)
+    built: _T = vars(crawler)["_robots_crawl"]
+    return built
+
+
+def add_component(settings: BaseSettings, name: str, component: type, priority: int) -> bool:
+    """Enable `component` unless the user has an entry for it. False if that entry is None.
+
+    It works in a downloader middleware's `from_crawler` too: settings are frozen only shallowly,
+    and spider middlewares are built later.
+    """
+    entries = settings[name]
+    own = [entries[key] for key in entries if _is_subclass(key, component)]
+    if not own:
+        entries[f"scrapy_robots_ru.{component.__name__}"] = priority
+    return not own or any(priority is not None for priority in own)
+
+
+def _is_subclass(key: Any, component: type) -> bool:
+    try:
+        loaded = load_object(key)
+    except (ImportError, NameError, ValueError):  # Scrapy reports it, if the entry is enabled
+        return False
+    return isinstance(loaded, type) and issubclass(loaded, component)
+
+
+def _middleware_methods(crawler: Crawler) -> Any:
+    engine: Any = crawler.engine
+    return engine.downloader.middleware.methods
+
+
+def remove_stock_middleware(crawler: Crawler) -> None:
+    stock = crawler.get_downloader_middleware(StockMiddleware)
+    if stock is not None:
+        methods = _middleware_methods(crawler)
+        # A new deque, since a request may be walking through the old one.
+        methods["process_request"] = deque(
+            method for method in methods["process_request"] if method != stock.process_request
+        )
+
+
+def process_responses_last(crawler: Crawler, method: Callable[..., Response]) -> None:
+    """Run `method` after decompression and HTTPCACHE, whatever our priority is."""
+    methods = _middleware_methods(crawler)
+    methods["process_response"] = deque([*methods["process_response"], method])
+
+
+def watch_transfers(
+    crawler: Crawler,
+    transfer: Callable[[Request, Download], Awaitable[Response]],
+    left: Callable[[Request], None],
+) -> None:
+    """Send requests through `transfer` after their slot's queue, the last stop before the
+    network, and call `left` when one leaves the downloader by any way."""
+    engine: Any = crawler.engine
+    downloader = engine.downloader
+    download, fetch = downloader.handlers.download_request_async, downloader.fetch
+
+    def on_result(result: object, request: Request) -> object:
+        left(request)
+        return result
+
+    def watched_fetch(request: Request, *spider: Spider) -> object:
+        return fetch(request, *spider).addBoth(on_result, request)
+
+    downloader.handlers.download_request_async = lambda request: transfer(request, download)
+    downloader.fetch = watched_fetch
+
+
+def stop_jitter(engine: Engine, request: Request, up_to: float) -> None:
+    """A slot delay under `up_to` seconds must not jitter above it."""
+    slot = engine.slot(request)
+    if 0 < getattr(slot, "delay", 0) <= up_to:
+        setattr(slot, "jitter" if hasattr(slot, "jitter") else "randomize_delay", False)
+
+
+def wake(engine: Engine) -> None:
+    """Make the engine ask the scheduler now, and not at its next heartbeat, in five seconds."""
+    if engine.can_lend and not engine.closing:
+        engine._engine._slot.nextcall.schedule()
+
+
+class ConcurrencyLimit:
+    """CONCURRENT_REQUESTS as the downloader applies it."""
+
+    def __init__(self, crawler: Crawler, engine: Engine) -> None:
+        self._engine = engine
+        self._is_unlimited = not crawler.settings.getint("CONCURRENT_REQUESTS")
+        self._extra = 0
+
+    def raise_by(self, extra: int, is_full: bool) -> None:
+        """Where there is no limit, `is_full` sets one."""
+        if not self._engine.can_lend:
+            return
+        downloader = self._engine._downloader
+        if self._is_unlimited:
+            has_more_room = downloader.total_concurrency and not is_full
+            downloader.total_concurrency = int(is_full)
+        else:
+            has_more_room = extra > self._extra
+            downloader.total_concurrency += extra - self._extra
+            self._extra = extra
+        if has_more_room:
+            wake(self._engine)
+
+    @property
+    def own(self) -> int | None:
+        """As it stands, without what we have added."""
+        if self._is_unlimited or not self._engine.can_lend:
+            return None
+        return int(self._engine._downloader.total_concurrency - self._extra)

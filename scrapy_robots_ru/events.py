@@ -1,0 +1,127 @@
+"""What happens in a crawl, as typed values. `reporting` listens to these and to nothing else."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeVar
+
+from scrapy import Request
+
+from .rules.robotstxt import RobotsTxt
+
+_E = TypeVar("_E")
+
+
+class Events:
+    def __init__(self) -> None:
+        self._listeners: dict[type, list[Callable[[Any], Any]]] = defaultdict(list)
+
+    def on(self, kind: type[_E], listener: Callable[[_E], Awaitable[None] | None]) -> None:
+        self._listeners[kind].append(listener)
+
+    def publish(self, event: object) -> None:
+        for listener in self._listeners[type(event)]:
+            listener(event)
+
+    async def publish_and_wait(self, event: object) -> None:
+        for listener in self._listeners[type(event)]:
+            if result := listener(event):
+                await result
+
+
+class Reason(Enum):
+    """Why something was dropped. The values stand in reports."""
+
+    DISALLOW = "disallow"
+    UNREACHABLE = "unreachable"
+    CLEAN_PARAM = "clean_param"
+    NOINDEX = "noindex"
+    NOFOLLOW = "nofollow"
+    REL_NOFOLLOW = "rel_nofollow"
+    NOINDEX_BLOCK = "noindex_block"
+
+
+@dataclass(frozen=True, slots=True)
+class RobotsFile:
+    """Which copy of a robots.txt decided."""
+
+    status: int
+    sha256: str
+    fetched_at: float  # seconds since the epoch
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    reason: Reason
+    url: str
+    page: str | None
+    rule: str | None = None
+    line: int | None = None
+    request: Request | None = None
+    item: object = None
+    group: str | None = None
+    file: RobotsFile | None = None
+    clean_url: str | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptStarted:
+    """To get a robots.txt. A chain of redirects is one attempt."""
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptAnswered:
+    status: int
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptRaised:
+    error: type[Exception]
+
+
+@dataclass(frozen=True, slots=True)
+class RulesLoaded:
+    origin: str
+    robots: RobotsTxt
+    previous: RobotsTxt | None
+    body: bytes
+    page: Request
+
+
+@dataclass(frozen=True, slots=True)
+class OutageBegan:
+    origin: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class GaveUp:
+    origin: str
+    cause: str
+    has_rules: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Delayed:
+    """A request has to wait for its turn."""
+
+    origin: str
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingOrigin:
+    origin: str
+    requests: int
+    delay: float
+    has_rules: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """What waits now. It is published every LOGSTATS_INTERVAL."""
+
+    origins: list[WaitingOrigin]
+    is_at_max_held: bool
