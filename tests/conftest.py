@@ -5,11 +5,19 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.crawl import REACTORS, Crawl, Follow  # noqa: E402
+from tests.support.redis_server import RedisServer  # noqa: E402
 from tests.support.site import ROBOTS, Site  # noqa: E402
+from tests.support.virtual import World  # noqa: E402
 
 
 @pytest.fixture
-def serve():
+def world(request):
+    """With the mark `virtual`, a test's sites have no sockets and its crawls a virtual clock."""
+    return World() if request.node.get_closest_marker("virtual") else None
+
+
+@pytest.fixture
+def serve(world):
     """Starts a site. Each has an address of its own, and so its own download slot."""
     sites = []
 
@@ -18,17 +26,18 @@ def serve():
         sites.append(Site(host or f"127.0.0.{len(sites) + 1}", routes, **options))
         return sites[-1]
 
-    yield start
+    yield world.serve if world else start
     for site in sites:
         site.close()
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, world):
     """Starts a crawl and returns at once."""
     crawls, numbers = [], count()
 
     def start(*starts, spider=Follow, **settings):
+        settings["world"] = world
         crawls.append(Crawl(tmp_path / f"crawl{next(numbers)}", spider, starts, settings))
         return crawls[-1]
 
@@ -43,6 +52,13 @@ def crawl(launch):
         return launch(*starts, **options).result(clean=clean)
 
     return run
+
+
+@pytest.fixture
+def redis(tmp_path):
+    server = RedisServer(tmp_path)
+    yield server
+    server.stop()
 
 
 @pytest.fixture(params=list(REACTORS))

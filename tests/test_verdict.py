@@ -41,6 +41,7 @@ def test_redirect_targets_are_checked(crawl, serve):
     assert (site.pages, other.pages) == (["/a", "/b"], [])
 
 
+@pytest.mark.virtual
 def test_retries_are_checked(crawl, serve):
     site = serve([rules(), rules("Disallow: /")], {"/a": Reply(status=500, delay=0.8)})
     assert crawl(site.url("/a"), ROBOTS_CACHE_TTL=0.5).failed == [("/a", FORBIDDEN)]

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.support.crawl import REACTORS, Follow, wait_until
-from tests.support.redis_server import PASSWORD, RedisServer
+from tests.support.redis_server import PASSWORD
 from tests.support.site import HANG, Reply, gaps, page, rules
 
 DELAY = 0.25
@@ -20,20 +20,10 @@ QUEUE = "follow:requests"
 
 
 @pytest.fixture
-def redis(tmp_path):
-    server = RedisServer(tmp_path)
-    yield server
-    server.stop()
-
-
-@pytest.fixture
 def fleet(redis):
     """The recipe in docs/redis.md."""
     return {
-        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
-        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
-        "SCHEDULER_PERSIST": True,
-        "REDIS_URL": redis.url,
+        **redis.scheduler,
         "ROBOTS_REDIS_URL": redis.url,
         "ROBOTS_MAX_HELD": 2,
         "CONCURRENT_REQUESTS": 3,
@@ -60,7 +50,7 @@ def test_graceful_stop_returns_held_requests(launch, serve, fleet, redis):
     assert redis.client.zcard(QUEUE) >= 30 - 1 - 2 * (2 + 3)
     for worker in workers:
         worker.interrupt()
-    assert [worker.result(timeout=15).errors for worker in workers] == [[], []]
+    assert [worker.result().errors for worker in workers] == [[], []]
     assert redis.client.zcard(QUEUE) == 29
     launch(**fleet, ROBOTS_MAX_CRAWL_DELAY=0).result()
     assert site.pages == sorted(f"/p{n}" for n in range(30))

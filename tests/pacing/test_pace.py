@@ -1,4 +1,4 @@
-"""Crawl-delay, by the server's clock. How close the gaps come to it is the benchmark's job."""
+"""Crawl-delay, by the time at which the site sees each request."""
 
 import pytest
 import scrapy
@@ -6,17 +6,18 @@ import scrapy
 from tests.support.crawl import OURS, Follow
 from tests.support.site import Reply, page, redirect, rules
 
+pytestmark = pytest.mark.virtual
+
 DELAY = 0.3
-FLOOR = DELAY - 0.02  # the test machine may freeze a process between its turn and its send
 PACED = rules(f"Crawl-delay: {DELAY}", "Disallow: /no")
-NEVER = rules("Crawl-delay: 200", "Disallow: /no")  # a crawl that waits once does not end in time
+NEVER = rules("Crawl-delay: 200", "Disallow: /no")
 
 
 def test_every_reactor(crawl, serve, reactor):
     site = serve(PACED)
     result = crawl(*site.urls(6), **reactor)
     assert len(site.gaps) == 5
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
     assert len(result.logged("INFO", "has a Crawl-delay")) == 1
 
 
@@ -25,7 +26,7 @@ def test_every_reactor(crawl, serve, reactor):
     [
         {"DOWNLOAD_DELAY": DELAY},
         {"AUTOTHROTTLE_ENABLED": True, "AUTOTHROTTLE_START_DELAY": 0.01},
-        {"DOWNLOAD_SLOTS": {"127.0.0.1": {"delay": 0.01, "concurrency": 4}}},
+        {"DOWNLOAD_SLOTS": {"site1.test": {"delay": 0.01, "concurrency": 4}}},
         {"ROBOTS_CACHE_TTL": 0.2},
         {"DOWNLOADER_MIDDLEWARES": {OURS: 999}},
     ],
@@ -34,7 +35,7 @@ def test_every_reactor(crawl, serve, reactor):
 def test_no_setting_undercuts_it(crawl, serve, settings):
     site = serve(PACED)
     assert len(crawl(*site.urls(7), **settings).items) == 7
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
 
 
 def test_slots_retries_and_redirects(crawl, serve):
@@ -43,7 +44,7 @@ def test_slots_retries_and_redirects(crawl, serve):
     slotted = [{"url": url, "meta": {"download_slot": url}} for url in site.urls(3)]
     crawl(site.url("/flaky"), *slotted, *other.urls(3))
     assert len(site.pages) == 9
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
@@ -53,7 +54,7 @@ def test_no_bunch_behind_a_slow_response(crawl, serve, concurrency, reactor):
     slotted = [{"url": url, "meta": {"download_slot": url}} for url in site.urls(3, "/own")]
     crawl(first, *slotted, *site.urls(2), CONCURRENT_REQUESTS_PER_DOMAIN=concurrency, **reactor)
     assert len(site.pages) == 6
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
 
 
 class CollectsSlots(Follow):
@@ -69,34 +70,36 @@ def test_collected_slot_and_evicted_rules(crawl, serve):
         other.routes[f"/{n}"] = page(site.url(f"/{n + 1}"))
     crawl(site.url("/0"), spider=CollectsSlots, ROBOTS_CACHE_SIZE=1)
     assert len(site.robots_hits) == len(site.pages) == 5
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
 
 
 def test_new_rules_apply_to_held_requests(crawl, serve):
     site = serve([rules("Crawl-delay: 0.3"), rules("Crawl-delay: 0.6", "Disallow: /no")])
     result = crawl(*site.urls(3), {"url": site.url("/no"), "priority": -1}, ROBOTS_CACHE_TTL=0.25)
     assert result.failed == [("/no", "RobotsForbidden")]
-    assert site.gaps[-1] >= 0.58
+    assert site.gaps[-1] >= 0.6
 
 
 def test_larger_delay_of_the_user_wins(crawl, serve):
     site = serve(PACED)
     crawl(*site.urls(4), DOWNLOAD_DELAY=0.6, RANDOMIZE_DOWNLOAD_DELAY=False)
-    assert min(site.gaps) >= 0.5
+    assert min(site.gaps) >= 0.6 - 1e-4  # Scrapy counts from its slot
 
 
-def test_first_page_and_forbidden_requests_do_not_wait(crawl, serve):
+def test_first_page_and_forbidden_requests_do_not_wait(crawl, serve, world):
     site = serve(NEVER, {"/": page("/no1", "/no2")})
     result = crawl(*site.urls(3, "/no-"), site.url())
     assert (result.kept, len(result.errors)) == (["/"], 5)
+    assert world.now < 5
 
 
-def test_cache_hits_take_no_turn(crawl, serve, tmp_path, reactor):
+def test_cache_hits_take_no_turn(crawl, serve, world, tmp_path, reactor):
     site = serve(NEVER, {"/new": page(*[f"/p{n}" for n in range(40)])})
     cache = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path / "cache"), **reactor}
     crawl(*site.urls(40), ROBOTS_MAX_CRAWL_DELAY=0, **cache)
     assert len(crawl(*site.urls(20), site.url("/new"), **cache).items) == 41
     assert len(site.pages) == 41
+    assert world.now < 5
 
 
 class Intercepts:
@@ -106,7 +109,7 @@ class Intercepts:
         return request.replace(url="data:," + request.url[-1]) if "/moved" in request.url else None
 
 
-def test_a_request_that_is_not_sent_gives_its_turn_back(crawl, serve):
+def test_a_request_that_is_not_sent_gives_its_turn_back(crawl, serve, world):
     site = serve(NEVER)
     starts = [
         *site.urls(3, "/ignored"),
@@ -114,6 +117,7 @@ def test_a_request_that_is_not_sent_gives_its_turn_back(crawl, serve):
         {"url": site.url(), "priority": -1},
     ]
     assert len(crawl(*starts, DOWNLOADER_MIDDLEWARES={OURS: 100, Intercepts: 200}).items) == 4
+    assert world.now < 5
 
 
 def test_higher_priority_goes_first(crawl, serve, reactor):
@@ -125,7 +129,7 @@ def test_higher_priority_goes_first(crawl, serve, reactor):
 def test_cap(crawl, serve):
     site = serve(NEVER)
     result = crawl(*site.urls(4), ROBOTS_MAX_CRAWL_DELAY=DELAY, ROBOTS_CACHE_TTL=0.2)
-    assert min(site.gaps) >= FLOOR
+    assert min(site.gaps) >= DELAY
     assert len(result.logged("WARNING", "ROBOTS_MAX_CRAWL_DELAY")) == 1
 
 
@@ -134,5 +138,5 @@ def test_a_slow_crawl_explains_itself(crawl, serve):
     starts = [url for site in sites for url in site.urls(4)]
     result = crawl(*starts, LOGSTATS_INTERVAL=0.5, CLOSESPIDER_TIMEOUT=3)
     assert len(result.logged("INFO", "has a Crawl-delay")) == 10
-    line = result.logged("INFO", "36 requests held for http://127.")[0]
+    line = result.logged("INFO", "36 requests held for http://site")[0]
     assert "(3, about 0:10:00 at its Crawl-delay); and 7 more" in line

@@ -23,10 +23,10 @@ def test_other_sites_go_on_and_ctrl_c_loses_nothing(
     slow, healthy = serve(WAITS[wait]), serve(routes=chain(10))
     settings = {"JOBDIR": str(tmp_path / "job"), "CONCURRENT_REQUESTS": concurrency, **reactor}
     running = launch(*slow.urls(60), {"url": healthy.url("/0"), "priority": -1}, **settings)
-    wait_until(lambda: len(healthy.pages) == 10, timeout=20)
+    wait_until(lambda: len(healthy.pages) == 10)
     assert len(slow.pages) <= 1
     running.interrupt()
-    first = running.result(timeout=15)
+    first = running.result()
     slow.routes["/robots.txt"] = rules()
     second = launch(**settings).result()
     assert first.errors == second.errors == []
@@ -47,6 +47,7 @@ class Remembers(Follow):
         )
 
 
+@pytest.mark.virtual
 def test_a_held_request_comes_back_as_it_was(crawl, serve, tmp_path):
     site = serve(HANG, {"/moved": redirect("/plain")})
     settings = {"spider": Remembers, "JOBDIR": str(tmp_path / "job")}
@@ -66,6 +67,7 @@ class Inline(Follow):
             self.result.notes.append(str(error))
 
 
+@pytest.mark.virtual
 def test_download_async_callers(crawl, serve, reactor):
     hanging, late = serve(HANG), serve([Reply(status=503), rules()])
     site = serve(routes={"/a": page(hanging.url()), "/b": page(late.url("/x"))})
@@ -84,6 +86,7 @@ class Counts:
         self.crawler.stats.max_value("most_active", len(self.crawler.engine.downloader.active))
 
 
+@pytest.mark.virtual
 def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor):
     site = serve([Reply(status=503), rules()])
     middlewares = {OURS: 100, Counts: 1}
@@ -95,25 +98,29 @@ def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor):
 
 
 @pytest.mark.skipif(scrapy.version_info < (2, 15), reason="0 is no limit only in later versions")
+@pytest.mark.virtual
 def test_max_held_without_a_concurrency_limit(crawl, serve):
     site = serve([Reply(status=503), rules()])
     assert len(crawl(*site.urls(99), ROBOTS_MAX_HELD=9, CONCURRENT_REQUESTS=0).items) == 99
 
 
+@pytest.mark.virtual
 def test_concurrent_requests_holds_for_a_backlog(crawl, serve, reactor):
     site = serve(Reply(delay=0.3), default=Reply(page(), delay=0.05))
     result = crawl(*site.urls(30), CONCURRENT_REQUESTS=3, **reactor)
     assert (site.most_in_flight, len(result.items)) == (3, 30)
 
 
-def test_backlog_does_not_fill_the_downloader(launch, serve):
+@pytest.mark.virtual
+def test_backlog_does_not_fill_the_downloader(crawl, serve):
     slow = serve(Reply(delay=0.5), default=HANG)
     healthy = serve(Reply(delay=1), chain(10))
-    launch(*slow.urls(100), healthy.url("/0"))
-    wait_until(lambda: len(healthy.pages) == 10, timeout=20)
+    crawl(*slow.urls(100), healthy.url("/0"), CLOSESPIDER_TIMEOUT=5)
+    assert len(healthy.pages) == 10
     assert len(slow.pages) == 8
 
 
+@pytest.mark.virtual
 def test_backlogs_share_the_downloader_with_the_scheduler(crawl, serve):
     slow = serve(Reply(delay=0.5), default=Reply(page(), delay=0.1))
     healthy = serve(routes={"/0": Reply(page("/1"), delay=1), "/1": page("/2")})
@@ -134,12 +141,13 @@ class LogsInFirst:
             await self.crawler.engine.download_async(scrapy.Request(request.url + "/login"))
 
 
+@pytest.mark.virtual
 def test_a_middleware_that_downloads_does_not_deadlock(crawl, serve):
     site = serve(rules("Crawl-delay: 0.1"))
     middlewares = {OURS: 100, LogsInFirst: 200}
     result = crawl(*site.urls(2), DOWNLOADER_MIDDLEWARES=middlewares, CONCURRENT_REQUESTS=1)
     assert result.kept == ["/p0", "/p1"]
-    assert min(site.gaps) > 0.08
+    assert min(site.gaps) >= 0.1
 
 
 class FutureDownloader(Downloader):
@@ -151,17 +159,18 @@ class FutureDownloader(Downloader):
         return len(self.active) >= self._limit
 
 
+@pytest.mark.virtual
 def test_without_lending_the_rules_still_hold(crawl, serve):
     site = serve([Reply(status=503), rules("Disallow: /no", "Crawl-delay: 0.1")])
     result = crawl(*site.urls(20), site.url("/no"), DOWNLOADER=FutureDownloader)
     assert len(result.logged("WARNING", "wait in place")) == 1
     assert len(site.pages) == len(result.items) == 20
-    assert min(site.gaps) > 0.08
+    assert min(site.gaps) >= 0.1
 
 
 def test_many_hanging_sites_stall_nobody(launch, serve):
     hanging, healthy = [serve(HANG) for _ in range(20)], serve(routes=chain(5))
     running = launch(*(site.url() for site in hanging), {"url": healthy.url("/0"), "priority": -1})
-    wait_until(lambda: len(healthy.pages) == 5, timeout=20)
+    wait_until(lambda: len(healthy.pages) == 5)
     running.interrupt()
-    assert len(running.result(timeout=15).items) == 5
+    assert len(running.result().items) == 5

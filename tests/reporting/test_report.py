@@ -77,11 +77,12 @@ def test_dry_run_matches_the_enforcing_crawl(crawl, site, reactor, tmp_path):
     assert len(dry.logged("WARNING", "not enforced")) == 1
 
 
+@pytest.mark.virtual
 def test_dry_run_delays_nothing(crawl, serve):
     site = serve(Reply(rules("Disallow: /p0", "Crawl-delay: 200"), delay=3))
     result = crawl(*site.urls(40), ROBOTS_DRY_RUN=True)
     assert len(result.items) == 40
-    assert site.page_hits[0].time < site.robots_hits[0].time + 3
+    assert site.page_hits[0].time < site.robots_hits[0].time + 0.51
     assert result.dropped == [("disallow", "/p0")]
 
 

@@ -2,16 +2,17 @@
 
 import gzip
 import random
-import time
 import zlib
 from collections import Counter
+from email.utils import formatdate
 from itertools import repeat
 
 import brotli
 import pytest
 
-from tests.support.crawl import Follow
-from tests.support.site import HANG, RESET, Reply, gaps, page, redirect, rules
+from tests.support.crawl import OURS, Follow
+from tests.support.site import HANG, RESET, Reply, page, redirect, rules
+from tests.support.virtual import EPOCH
 
 RULES = rules("Disallow: /no")
 UNREACHABLE = "RobotsUnreachable"
@@ -63,6 +64,15 @@ def test_no_meta_refresh(crawl, serve):
     assert site.pages == ["/no"]
 
 
+class TimesOutRobotsOnly:
+    """A short DOWNLOAD_TIMEOUT would fail pages too, on a loaded machine."""
+
+    def process_request(self, request):
+        if request.url.endswith("/robots.txt"):
+            request.meta["download_timeout"] = 1
+
+
+QUICK_ROBOTS = {"DOWNLOADER_MIDDLEWARES": {OURS: 100, TimesOutRobotsOnly: 200}}
 FAULTS = {
     "500": Reply(status=500),
     "429": Reply(status=429),
@@ -80,23 +90,21 @@ FAULTS = {
 def test_outage_is_waited_out(crawl, serve, fault, reactor):
     site = serve([FAULTS[fault], RULES])
     starts = [*site.urls(20), site.url("/no")]
-    result = crawl(*starts, DOWNLOAD_TIMEOUT=1, DOWNLOAD_FAIL_ON_DATALOSS=False, **reactor)
+    result = crawl(*starts, **QUICK_ROBOTS, DOWNLOAD_FAIL_ON_DATALOSS=False, **reactor)
     assert site.pages == result.kept == sorted(f"/p{n}" for n in range(20))
     assert result.failed == [("/no", "RobotsForbidden")]
 
 
-@pytest.mark.parametrize("as_date", [False, True])
-def test_retry_after(crawl, serve, as_date):
-    def busy(_):
-        date = time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime(time.time() + 3))
-        return Reply(status=503, headers={"Retry-After": date if as_date else 2})
-
-    site = serve([busy, RULES])
+@pytest.mark.virtual
+@pytest.mark.parametrize("value", [20, formatdate(EPOCH + 20, usegmt=True)])
+def test_retry_after(crawl, serve, value):
+    site = serve([Reply(status=503, headers={"Retry-After": value}), RULES])
     assert crawl(site.url("/a")).kept == ["/a"]
-    assert gaps(site.robots_hits)[0] >= 2
+    assert 20 <= site.robots_hits[1].time < 20.5
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("500", "HTTP 500"), ("timeout", "Timeout")])
+@pytest.mark.virtual
 def test_wait_ends_at_the_errback(crawl, serve, fault, cause, reactor):
     site = serve(FAULTS[fault])
     result = crawl(*site.urls(30), ROBOTS_UNREACHABLE_WAIT=1.5, **reactor)
@@ -104,11 +112,12 @@ def test_wait_ends_at_the_errback(crawl, serve, fault, cause, reactor):
     assert Counter(error.kinds[0] for error in result.errors) == {UNREACHABLE: 30}
     assert "IgnoreRequest" in result.errors[0].kinds
     assert cause in result.errors[0].text
-    assert result.errors[0].time - site.hits[0].time > 1.2
+    assert result.errors[0].time - EPOCH - site.hits[0].time > 1.49
     assert len(result.logged("WARNING", site.origin)) == 1
     assert result.stats["robotstxt/unreachable"] == 30
 
 
+@pytest.mark.virtual
 def test_later_requests_fail_until_a_probe_succeeds(crawl, serve):
     down = serve([Reply(status=503), RULES])
     routes = {
@@ -134,6 +143,7 @@ def test_no_long_wait_for_a_wrong_address(crawl, serve, fault, reactor):
     assert not result.logged("INFO", "trying again")
 
 
+@pytest.mark.virtual
 def test_expiry_and_the_last_good_copy(crawl, serve):
     routes = {
         "/": Reply(page("/2", "/a"), delay=0.7),
@@ -196,7 +206,7 @@ def test_invariants_under_mixed_faults(crawl, serve, seed, reactor):
         starts += site.urls(rng.randrange(1, 12)) + site.urls(3, "/no")
     rng.shuffle(starts)
     settings = {"ROBOTS_CACHE_SIZE": 4, "ROBOTS_MAX_HELD": 120, "ROBOTS_UNREACHABLE_WAIT": 2}
-    result = crawl(*starts, DOWNLOAD_TIMEOUT=1.5, **settings, **reactor)
+    result = crawl(*starts, **QUICK_ROBOTS, **settings, **reactor)
     fetched = [site.url(path) for site in sites for path in site.pages]
     assert not [url for url in fetched if "/no" in url]
     assert sorted(fetched + [error.url for error in result.errors]) == sorted(starts)

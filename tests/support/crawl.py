@@ -92,6 +92,7 @@ class Result:
     notes: list = field(default_factory=list)  # for a test's spider to fill
     stats: dict = field(default_factory=dict)
     log: str = ""
+    world: object = None
     cpu: float = 0  # seconds, from the spider's opening to its closing
 
     @property
@@ -118,6 +119,7 @@ class Crawl:
     def __init__(self, stem, spider, starts, settings):
         self._log, self._output = stem.with_suffix(".log"), stem.with_suffix(".pickle")
         self._log.touch()
+        self._world = settings.get("world")
         arguments = (spider, list(starts), SETTINGS | settings, self._log, self._output)
         self.process = _processes.Process(target=_run, args=arguments, daemon=True)
         self.process.start()
@@ -133,13 +135,15 @@ class Crawl:
         self.process.kill()
         self.process.join()
 
-    def result(self, timeout=60, clean=True):
+    def result(self, timeout=120, clean=True):
         self.process.join(timeout)
         has_ended = not self.process.is_alive()
         self.kill()
         assert has_ended, f"the crawl did not end:\n{self.log[-6000:]}"
         result = pickle.loads(self._output.read_bytes()) if self._output.exists() else Result()
         result.log = self.log
+        if result.world:
+            self._world.catch_up(result.world)
         if clean:
             for sign in ("Traceback", " ERROR: ", "never awaited", "was destroyed", "Unhandled"):
                 assert sign not in result.log, result.log[max(result.log.find(sign) - 800, 0) :]
@@ -154,7 +158,9 @@ def _run(spider, starts, settings, log, output):
     os.environ.update(settings.pop("environ", {}))
     warnings.filterwarnings("error", module="scrapy_robots_ru")
     _stay_on_loopback()
-    result = Result()
+    result = Result(world=settings.pop("world", None))
+    if result.world:
+        settings = result.world.enter() | settings
 
     def on_item(item):
         result.items.append(dict(item))
@@ -193,7 +199,7 @@ def _stay_on_loopback():
     cookies._split_domain = TLDExtract(cache_dir=None, suffix_list_urls=())
 
 
-def wait_until(condition, timeout=30):
+def wait_until(condition, timeout=60):
     deadline = time.monotonic() + timeout
     while not condition():
         assert time.monotonic() < deadline, "it did not happen"

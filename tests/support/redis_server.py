@@ -22,6 +22,12 @@ class RedisServer:
         self.folder = folder
         self.url = f"redis://:{PASSWORD}@{self.host}:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
+        self.scheduler = {
+            "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+            "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+            "SCHEDULER_PERSIST": True,
+            "REDIS_URL": self.url,
+        }
         self.start()
 
     def start(self):

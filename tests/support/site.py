@@ -20,6 +20,7 @@ class Reply:
     status: int = 200
     headers: dict = field(default_factory=dict)
     delay: float = 0
+    error: object = None  # what a virtual site raises instead
 
 
 HANG = Reply(delay=120)
@@ -49,23 +50,17 @@ class Hit:
     time: float
     headers: object
     method: str
+    proxy: str = None
 
 
-class Site:
+class Recorder:
     """A route is a Reply, a body, a function of the Hit, or a list of those to give in turn."""
 
-    def __init__(self, host, routes=None, default=None, port=0):
+    def __init__(self, routes, default):
         self.routes = dict(routes or {})
         self.default = default or page()
         self.hits = []
         self.in_flight = self.most_in_flight = 0
-        self.lock = threading.Lock()
-        self.closed = threading.Event()
-        self.server = _Server((host, port), _Handler)
-        self.server.site = self
-        self.host, self.port = self.server.server_address
-        self.origin = f"http://{self.host}:{self.port}"
-        threading.Thread(target=self._serve, daemon=True).start()
 
     def url(self, path="/"):
         return self.origin + path
@@ -90,15 +85,27 @@ class Site:
         return gaps(self.page_hits)
 
     def reply(self, hit):
-        with self.lock:
-            self.hits.append(hit)
-            missing = Reply(status=404) if hit.path == ROBOTS else self.default
-            route = self.routes.get(hit.path, missing)
-            if isinstance(route, list):
-                route = route.pop(0) if len(route) > 1 else route[0]
-        if callable(route):
-            route = route(hit)
+        self.hits.append(hit)
+        route = self.routes.get(hit.path, Reply(status=404) if hit.path == ROBOTS else self.default)
+        while isinstance(route, list) or callable(route):
+            route = route(hit) if callable(route) else route.pop(0) if route[1:] else route[0]
         return route if isinstance(route, Reply) else Reply(route)
+
+
+class Site(Recorder):
+    def __init__(self, host, routes=None, default=None, port=0):
+        super().__init__(routes, default)
+        self.lock = threading.Lock()
+        self.closed = threading.Event()
+        self.server = _Server((host, port), _Handler)
+        self.server.site = self
+        self.host, self.port = self.server.server_address
+        self.origin = f"http://{self.host}:{self.port}"
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def reply(self, hit):
+        with self.lock:
+            return super().reply(hit)
 
     def close(self):
         if not self.closed.is_set():
