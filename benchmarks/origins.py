@@ -53,7 +53,7 @@ class Broad(Follow):
         crawl = RobotsCrawl.of(self.crawler)
         self.result.notes.append(
             f"{count:7} origins: {peak:4.0f} MiB, "
-            f"{cpu:4.0f} s CPU, {len(crawl.cache)} stored, {len(crawl._gate)} queues, "
+            f"{cpu:4.0f} s CPU, {len(crawl.cache)} stored, {len(crawl.turns)} queues, "
             f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats"
         )

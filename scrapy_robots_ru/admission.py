@@ -1,29 +1,23 @@
-"""The way of a request from the downloader middleware to the network."""
+"""The way of a request through the downloader middleware: rules, verdict, turn, send."""
 
-from collections.abc import Awaitable
 from contextlib import suppress
-from functools import cached_property
 
 from scrapy import Request
-from scrapy.crawler import Crawler
-from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
 from . import metakeys
-from .clock import Clock, Timer, wake
-from .compat.patches import Download
-from .compat.queries import HttpCache
-from .config import Config
-from .events import Events
+from .backlog.backlog import Parts
+from .clock import Timer, wake
 from .exceptions import CrawlClosing
-from .pacing.gate import Delay, Gate
 from .pacing.loans import ConcurrencyLoans
+from .pacing.pauses import Pauses
 from .pacing.rescheduler import Rescheduler, restore_filter
-from .robotstxt.cache import CachedRobotsTxt, RobotsCache
+from .pacing.turns import Turns
+from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Failed
-from .rules.origin import origin_of
-from .rules.robotstxt import group_of
+from .targets import origin_for, page_behind
+from .transfers import Transfers
 from .verdict import Judge, drop_of, enforce
 
 DRY_RUN_PATIENCE = 0.5
@@ -34,63 +28,67 @@ _NO_ANSWER = Failed("no answer before the crawl closed", True)
 class Admission:
     def __init__(
         self,
-        crawler: Crawler,
-        config: Config,
-        events: Events,
-        clock: Clock,
-        cache: RobotsCache,
+        parts: Parts,
         loader: RobotsLoader,
         loans: ConcurrencyLoans,
-        gate: Gate,
+        pauses: Pauses,
+        turns: Turns,
+        transfers: Transfers,
     ) -> None:
-        self._crawler = crawler
-        self._config = config
-        self._events = events
-        self._clock = clock
-        self._cache = cache
+        self._config = parts.config
+        self._events = parts.events
+        self._clock = parts.clock
+        self._cache = parts.cache
+        self._readiness = parts.readiness
+        self._dispatch = parts.dispatch
         self._loader = loader
         self._loans = loans
-        self._gate = gate
-        self._judge = Judge(config)
+        self._pauses = pauses
+        self._turns = turns
+        self._transfers = transfers
+        self._judge = Judge(parts.config)
         self._reschedule = Rescheduler()
         self._judged_late = 0
         self.is_shut = False
 
     async def admit(self, request: Request) -> Request | None:
-        """Rules, verdict, turn. None sends the request; another one goes to the scheduler."""
+        """None sends the request. A request that is returned goes to the scheduler."""
         restore_filter(request)
-        if self.is_shut:
-            return self._reschedule(request)
-        if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT) or not (origin := origin_of(request.url)):
-            return None
-        rules = self._cache.current(origin)
-        if rules and not self.delay_of(rules):
-            return self._decide(request, origin, rules)
         try:
-            with self._cache.pinned(origin):
-                first = await self._rules(request, origin)
-                if rewritten := first and self._decide(request, origin, first):
-                    return rewritten
-                if self._config.dry_run:
-                    return None
-                await self._turn(request, origin, delay := self.delay_of(first))
-                # The turn may come hours later.
-                latest = await self._rules(request, origin)
-                if rewritten := latest and self._decide(request, origin, latest):
-                    return rewritten
-                if self.delay_of(latest) != delay:
-                    self._gate.change_pace(request, origin, self.delay_of(latest))
-                return None
+            if self.is_shut:
+                raise CrawlClosing
+            if (page := page_behind(request)) and (instead := await self._road(request, page)):
+                return instead
+            return await self._road(request, request)
         except CrawlClosing:
             return self._reschedule(request)
-        finally:
-            self._loans.reclaim(request)
 
-    def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
-        """The last stop before the network."""
-        if metakeys.FETCH_ID in request.meta:  # the engine would wait for a fetch that hangs
-            return self._clock.unless_closing(lambda: download(request))
-        return self._gate.transfer(request, download)
+    async def _road(self, request: Request, page: Request) -> Request | None:
+        """`page` is the request itself, or what it asks a service to fetch."""
+        if not (origin := origin_for(page)):
+            return None
+        can_return = self._dispatch.can_return(request, origin)
+        has_waited = False
+        while True:
+            # 1. The rules.
+            rules = self._cache.current(origin) or await self._load(request, page, origin)
+            if not rules:
+                return None if self._config.dry_run else self._back_to_backlog(request)
+            # 2. The verdict.
+            if rewritten := self.decide(page, origin, rules, may_rewrite=page is request):
+                return rewritten
+            if refusal := self._pauses.failure(origin, in_backlog=can_return):
+                self.decide(page, origin, refusal)
+            # 3. The turn. It may come hours later, so the rules are then asked again.
+            if has_waited or self._has_turn(request, origin):
+                break
+            if can_return:
+                return self._back_to_backlog(request)
+            await self._wait_for_turn(request, origin)
+            has_waited = True
+        # 4. Send.
+        self._transfers.expect(request, origin)
+        return None
 
     def recover(self, request: Request, exception: Exception) -> Request | None:
         """A wait at the last stop is behind all middlewares, and so ends as an exception."""
@@ -98,58 +96,66 @@ class Admission:
             return self._reschedule(request)
         return None
 
-    def delay_of(self, rules: CachedRobotsTxt | Failed | None) -> Delay | None:
-        if not isinstance(rules, CachedRobotsTxt):
-            return None
-        seconds = min(rules.robots.crawl_delay or 0, self._config.max_crawl_delay)
-        return Delay(seconds, group_of(rules.robots) or "") if seconds else None
-
-    async def _rules(self, request: Request, origin: str) -> CachedRobotsTxt | Failed | None:
-        """None in a dry run, whose requests are judged when their rules come."""
-        if rules := self._cache.current(origin):
-            return rules
-        if self._config.dry_run:
-            await self._judge_without_waiting(request, origin)
-            return None
-        self._loans.lend(request, origin)
-        return await self._loader.load(origin, request)
-
-    def _decide(
-        self, request: Request, origin: str, rules: CachedRobotsTxt | Failed
+    def decide(
+        self, page: Request, origin: str, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
     ) -> Request | None:
-        """A dry run has the same verdict and the same record, but does not act on them."""
-        if not (objection := self._judge.objection(request, rules)):
+        """Raise, or give another request to send. A dry run only makes the same record."""
+        if not (objection := self._judge.objection(page, rules, may_rewrite)):
             return None
-        self._events.publish(drop_of(objection, request, rules))
+        self._events.publish(drop_of(objection, page, rules))
         if not self._config.dry_run:
-            return enforce(objection, request, origin, rules)
+            return enforce(objection, page, origin, rules)
         if not objection.verdict.allowed:
-            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
+            page.meta[metakeys.WOULD_BE_DROPPED] = page.url
         return None
 
-    async def _turn(self, request: Request, origin: str, delay: Delay | None) -> None:
-        if delay and self._http_cache and self._http_cache.will_answer(request):
-            await self._gate.wait_for_turn(request, origin, None)
-            self._gate.keep_pace(request, origin, delay)  # a later middleware may spoil the hit
-        else:
-            await self._gate.wait_for_turn(request, origin, delay)
+    async def _load(
+        self, request: Request, page: Request, origin: str
+    ) -> CachedRobotsTxt | Failed | None:
+        """None if the request goes on without them: to the backlog, or in a dry run to the site."""
+        if self._config.dry_run:
+            await self._judge_without_waiting(page, origin)
+            return None
+        can_return = self._dispatch.can_return(request, origin)
+        self._loans.lend(request, origin)
+        try:
+            rules = await self._loader.load(origin, page, can_return)
+        finally:
+            self._loans.reclaim(request)
+        # Rules that expire at once must not send it round for ever.
+        may_yield = can_return and self._cache.current(origin)
+        return None if may_yield and self._dispatch.has_lost_its_place(request) else rules
 
-    @cached_property
-    def _http_cache(self) -> HttpCache | None:
-        return HttpCache.of(self._crawler)
+    def _has_turn(self, request: Request, origin: str) -> bool:
+        if not self._turns.applies_to(origin):
+            return True
+        # If a later middleware spoils the cache hit, the last stop makes up for this.
+        if self._readiness.origin_to_wait_for(request) != origin or self._readiness.is_cached(
+            request
+        ):
+            return True
+        return self._turns.take(request, origin)
 
-    async def _judge_without_waiting(self, request: Request, origin: str) -> None:
+    async def _wait_for_turn(self, request: Request, origin: str) -> None:
+        with self._cache.pinned(origin):
+            await self._turns.wait(request, origin)
+
+    def _back_to_backlog(self, request: Request) -> Request:
+        copy = self._reschedule(request, is_final=False)
+        self._dispatch.flights[request].sender.expect_back(copy)
+        return copy
+
+    async def _judge_without_waiting(self, page: Request, origin: str) -> None:
         judged: Deferred[None] = Deferred()
 
         async def judge() -> None:
             self._judged_late += 1
-            try:
-                self._decide(request, origin, await self._loader.load(origin, request))
-            except CrawlClosing:
-                self._decide(request, origin, self._cache.last_known(origin) or _NO_ANSWER)
-            finally:
-                self._judged_late -= 1
-                wake(judged)
+            rules = None
+            with suppress(CrawlClosing):
+                rules = await self._loader.load(origin, page)
+            self._judged_late -= 1
+            self.decide(page, origin, rules or self._cache.last_known(origin) or _NO_ANSWER)
+            wake(judged)
 
         patience = Timer(self._clock, lambda: wake(judged))
         if self._judged_late < self._config.max_held:

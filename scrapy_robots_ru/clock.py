@@ -59,7 +59,6 @@ class Clock:
         self._ticker = Timer(self, self._tick)
         self.now = loop.now
         self.start = loop.start
-        self.on_tick: list[Callable[[], None]] = []  # called only while something waits
 
     @property
     def stopped(self) -> bool:
@@ -135,8 +134,6 @@ class Clock:
             self.stop()
         elif self._waiters:
             self._ticker.set(TICK)
-            for callback in self.on_tick:
-                callback()
 
 
 class Timer:

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from scrapy.settings import BaseSettings
 
 from .rules.agent import agent_names, product_name
+from .rules.text import printable
+from .site_settings import BadEntry, Sites
 
 _T = TypeVar("_T")
 
@@ -20,7 +22,7 @@ _NAME_FORM = "a robot name of Latin letters, digits, '_', '-' and '.', such as '
 
 class SettingError(ValueError):
     def __init__(self, name: str, value: object, valid: str) -> None:
-        super().__init__(f"{name} = {value!r} is not valid: expected {valid}")
+        super().__init__(f"{name} = {printable(repr(value))} is not valid: expected {valid}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +32,13 @@ class Config:
     meta_enabled: bool
     header_enabled: bool
     nofollow_scope: str
-    unreachable_wait: float
+    unreachable_wait: float | None
     cache_ttl: float
     cache_size: int
     max_held: int
     max_crawl_delay: float
+    backoff: bool
+    sites: Sites
     dry_run: bool
     report: str | None
     clean_param: bool
@@ -60,11 +64,13 @@ class Config:
             meta_enabled=read.flag("ROBOTS_META_ENABLED", True),
             header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
             nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
-            unreachable_wait=read.seconds("ROBOTS_UNREACHABLE_WAIT", 120),
+            unreachable_wait=read.optional_seconds("ROBOTS_UNREACHABLE_WAIT"),
             cache_ttl=read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False),
             cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
             max_held=read.count("ROBOTS_MAX_HELD", 5_000),
             max_crawl_delay=read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300),
+            backoff=read.flag("ROBOTS_BACKOFF", True),
+            sites=read.sites("ROBOTS_SITES"),
             dry_run=read.flag("ROBOTS_DRY_RUN", False),
             report=read.path("ROBOTS_REPORT"),
             clean_param=read.flag("ROBOTS_CLEAN_PARAM", False),
@@ -119,6 +125,9 @@ class _Reader:
             lambda seconds: 0 < seconds < math.inf or (may_be_zero and seconds == 0),
         )
 
+    def optional_seconds(self, name: str) -> float | None:
+        return None if self._settings.get(name) is None else self.seconds(name, 0)
+
     def count(self, name: str, default: int) -> int:
         return int(
             self._read(
@@ -150,6 +159,12 @@ class _Reader:
             return not any(char in each for each in names for char in "&=\"'")
 
         return self._read(name, (), convert, "a list of names, or 'page,PAGEN_1'", check)
+
+    def sites(self, name: str) -> Sites:
+        try:
+            return Sites(self._settings.get(name))
+        except BadEntry as error:
+            raise SettingError(name, error.entry, error.valid) from None
 
     def redis_url(self, name: str) -> str | None:
         url = self._settings.get(name)

@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
-from scrapy.utils.asyncio import is_asyncio_available
 
 from . import metakeys
 from .admission import Admission
+from .backlog.backlog import Parts
+from .backlog.backlogs import Backlogs
+from .backlog.dispatch import Dispatch
+from .backlog.foreign import ForeignScheduler
+from .backlog.local import LocalQueue
 from .clock import Clock, Loop, Timer
-from .compat import patches, queries
+from .compat import patches, queries, queues
 from .config import Config, is_enabled
 from .events import Events, Waiting, WaitingOrigin
-from .pacing.gate import Gate, SharedTurns
+from .integrations import redis, scrapy_redis
 from .pacing.loans import ConcurrencyLoans, LendingSource
+from .pacing.pace import restore_turns, save_turns
+from .pacing.pauses import Pauses
+from .pacing.readiness import Readiness, delay_of
 from .pacing.rescheduler import skip_filter_once
+from .pacing.turns import Turns
 from .pages.filter import PageFilter
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
 from .robotstxt.cache import CachedRobotsTxt, RobotsCache
-from .robotstxt.download import has_credentials
 from .robotstxt.fetch import Fetcher
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Source
 from .rules.origin import origin_of
 from .rules.robotstxt import explain_cleaning
+from .transfers import Transfers
 from .verdict import was_redirected_from
 
 logger = logging.getLogger(__name__)
@@ -48,7 +59,8 @@ class RobotsCrawl:
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.pages = PageFilter(crawler, config, self.events)
         self._reporter = DropReporter(crawler, config, self.events)
-        self._close_redis: Callable[[], Awaitable[None]] | None = None
+        self._sharing: redis.Sharing | None = None
+        self._on_close: list[Callable[[], None]] = []
         self._on_open: list[Callable[[], None]] = []
         crawler.signals.connect(self.open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
@@ -60,20 +72,40 @@ class RobotsCrawl:
     def obey_robots_txt(self) -> None:
         crawler, config, clock, events = self._crawler, self.config, self.clock, self.events
         ProgressReporter(crawler, config, events)
-        self.cache = cache = RobotsCache(config.cache_size, clock.now)
-        limit = patches.ConcurrencyLimit(crawler, self._engine)
-        self._loans = ConcurrencyLoans(
-            self._engine, limit, config.max_held, lambda: cache.is_overfull
-        )
+        engine = self._engine
+        self.cache = cache = RobotsCache(config, clock.now)
+        limit = patches.ConcurrencyLimit(crawler, engine)
+        loans = ConcurrencyLoans(engine, limit, events, config.max_held, lambda: cache.is_overfull)
+        self._pauses = pauses = Pauses(config, clock, events)
         self.fetcher = Fetcher(crawler, config, events)
-        source, shared_turns = self._shared(LendingSource(self.fetcher, self._loans, clock))
-        self.loader = RobotsLoader(config, clock, cache, source, events)
-        self._gate = Gate(clock, self._engine, self._loans, shared_turns, events)
-        self.admission = Admission(
-            crawler, config, events, clock, cache, self.loader, self._loans, self._gate
+        source: Source = LendingSource(self.fetcher, loans, clock)
+        if config.redis_url:
+            self._sharing = redis.share(crawler, config, clock, events, source, pauses)
+            source = self._sharing.source
+        self.loader = loader = RobotsLoader(config, clock, cache, source, events)
+        self._delay_of = partial(delay_of, config, cache)
+        shared_turns = self._sharing.turns if self._sharing else None
+        self.turns = turns = Turns(
+            clock, engine, events, loans, pauses, self._delay_of, shared_turns
         )
+        readiness = Readiness(crawler, config, clock, cache, loader, loans, pauses, turns)
+        dispatch = Dispatch(clock, engine, events, loans, readiness)
+        parts = Parts(config, clock, engine, events, cache, readiness, dispatch)
+        loader.demand = self._backlogs = Backlogs(parts, loans, loader, pauses, self._stop)
+        transfers = Transfers(crawler, parts, loader, pauses, turns)
+        self.admission = Admission(parts, loader, loans, pauses, turns, transfers)
+        self._loans = loans
         self._status_timer = Timer(clock, self._publish_status)
-        self._on_open.append(self._open_downloader)
+        self._on_open += [
+            queues.replace_priority_queue(crawler, self._build_queue),
+            partial(patches.remove_stock_middleware, crawler),
+            transfers.open,
+            self._open_backlogs,
+            self._resume_turns,
+        ]
+        self._on_close.append(turns.close)
+        if config.logstats_interval:
+            self.on_open(lambda: self._status_timer.set(config.logstats_interval))
         if config.clean_param and not config.dry_run:
             crawler.signals.connect(
                 self._allow_redirect_to_uncleaned_url, signals.request_scheduled
@@ -103,57 +135,61 @@ class RobotsCrawl:
         assert self._crawler.engine
         self.clock.start(self._crawler.engine.close_spider_async(reason=reason))
 
-    def _shared(self, source: Source) -> tuple[Source, SharedTurns | None]:
-        if not (url := self.config.redis_url):
-            return source, None
-        if not is_asyncio_available():
-            raise RuntimeError(
-                "ROBOTS_REDIS_URL needs asyncio. Set TWISTED_REACTOR = "
-                '"twisted.internet.asyncioreactor.AsyncioSelectorReactor", which is the default.'
-            )
-        try:
-            from .integrations import redis
-        except ImportError as error:
-            raise ImportError(
-                "ROBOTS_REDIS_URL needs redis-py. Install the extra, scrapy_robots_ru[redis], "
-                "or run: pip install redis"
-            ) from error
-        redis.check_connection(url)
-        connection = redis.Connection(url, self.config.redis_prefix, self.clock)
-        self._close_redis = connection.close
-        source = redis.SharedSource(
-            source,
-            connection,
-            self.config,
-            self.clock,
-            lambda origin, page: has_credentials(self._crawler, origin, page),
-        )
-        return source, redis.RedisTurns(connection)
+    def _build_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
+        if not self._engine.has_scheduler:
+            return factory.own(folder, state)
+        self._backlogs.queues.append(LocalQueue(self._backlogs.parts, factory, folder, state))
+        return self._backlogs.queues[-1]
 
-    def _open_downloader(self) -> None:
-        patches.remove_stock_middleware(self._crawler)
-        if self._engine.sees_transfers:
-            patches.watch_transfers(self._crawler, self.admission.transfer, self._gate.left)
-        if not self._engine.can_lend:
+    def _open_backlogs(self) -> None:
+        backlogs = self._backlogs
+        if not self._engine.has_scheduler:
             logger.warning(
-                "This Scrapy lacks an internal that scrapy_robots_ru needs to lend out download "
-                "places. Requests that wait for robots.txt or their turn now wait in place, which "
-                "can slow other sites. The rules still hold.",
+                "This Scrapy lacks an internal that scrapy_robots_ru needs for its backlog. "
+                "Requests that wait for robots.txt or their turn now wait in place, which can "
+                "slow other sites. The rules still hold.",
                 extra=self._extra,
             )
-        if self.config.logstats_interval:
-            self._status_timer.set(self.config.logstats_interval)
+            return
+        scheduler = self._engine.scheduler
+        if scrapy_redis.is_its(scheduler):
+            backlogs.queues.append(queue := scrapy_redis.RedisQueue(backlogs.parts, scheduler))
+            backlogs.on_tick.insert(0, queue.poll)
+        elif not backlogs.queues:
+            backlogs.queues.append(ForeignScheduler(backlogs.parts, scheduler))
+            logger.info(
+                "The queue of %s is out of our reach, so requests that wait are held in memory "
+                "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "
+                "(%d) they slow other sites.",
+                type(scheduler).__name__,
+                self.config.max_held,
+                extra=self._extra,
+            )
+        if feed := scrapy_redis.start_url_reader(self._crawler, self._engine, backlogs):
+            backlogs.on_tick.insert(0, feed)
+        backlogs.open()
+
+    def _resume_turns(self) -> None:
+        if folder := self._crawler.settings["JOBDIR"]:
+            path = Path(folder, "robots-turns.json")
+            for origin, seconds in restore_turns(path).items():
+                self._pauses.extend(origin, seconds)
+            self._on_close.append(lambda: save_turns(path, self._pauses.all_time_left()))
 
     def _publish_status(self) -> None:
         self._status_timer.set(self.config.logstats_interval)
-        held = self._loans.by_origin()
-        origins = []
-        for origin, count in held.items():
-            rules = self.cache.last_known(origin)
-            delay = self.admission.delay_of(rules)
-            has_rules = isinstance(rules, CachedRobotsTxt)
-            origins.append(WaitingOrigin(origin, count, delay.seconds if delay else 0, has_rules))
-        self.events.publish(Waiting(origins, held.total() >= self.config.max_held))
+        backlogs, origins = self._backlogs, []
+        for origin, count in backlogs.by_origin().items():
+            delay, pause = self._delay_of(origin), self._pauses.time_left(origin)
+            cause = backlogs.cause_of_outage(origin)
+            if delay or pause or cause or self.loader.is_loading(origin):
+                origins.append(
+                    WaitingOrigin(origin, count, delay.seconds if delay else 0, pause, cause)
+                )
+        is_full = len(self._loans) >= self.config.max_held or not all(
+            queue.backlog.takes_from_main for queue in backlogs.queues
+        )
+        self.events.publish(Waiting(origins, is_full))
 
     def _allow_redirect_to_uncleaned_url(self, request: Request) -> None:
         """A site may redirect a clean URL to the full one, which the filter has already seen."""
@@ -170,7 +206,9 @@ class RobotsCrawl:
             skip_filter_once(request)
 
     async def _close(self) -> None:
+        for step in self._on_close:
+            step()
         await self.clock.close()  # its tasks may still report
-        if self._close_redis:
-            await self._close_redis()
+        if self._sharing:
+            await self._sharing.close()
         self._reporter.close()

@@ -104,6 +104,28 @@ class GaveUp:
 
 
 @dataclass(frozen=True, slots=True)
+class OnlyUnreachableLeft:
+    requests: dict[str, int]  # by origin
+    causes: dict[str, str]
+    are_kept: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OriginChanged:
+    """Its requests may be able to go now, or at another time than before."""
+
+    origin: str
+
+
+@dataclass(frozen=True, slots=True)
+class Paused:
+    origin: str
+    seconds: float
+    status: int
+    is_new: bool  # or the last pause got longer
+
+
+@dataclass(frozen=True, slots=True)
 class Delayed:
     """A request has to wait for its turn."""
 
@@ -116,7 +138,8 @@ class WaitingOrigin:
     origin: str
     requests: int
     delay: float
-    has_rules: bool
+    pause: float  # seconds left
+    cause: str | None  # of an outage
 
 
 @dataclass(frozen=True, slots=True)

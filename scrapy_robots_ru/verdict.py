@@ -29,15 +29,19 @@ class Judge:
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    def objection(self, request: Request, rules: CachedRobotsTxt | Failed) -> Objection | None:
+    def objection(
+        self, request: Request, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
+    ) -> Objection | None:
         if isinstance(rules, Failed):
             return _UNREACHABLE
-        return self.objection_of(rules.robots, request)
+        return self.objection_of(rules.robots, request, may_rewrite)
 
-    def objection_of(self, robots: RobotsTxt, request: Request) -> Objection | None:
+    def objection_of(
+        self, robots: RobotsTxt, request: Request, may_rewrite: bool = True
+    ) -> Objection | None:
         if not robots.allowed(request.url):
             return Objection(Reason.DISALLOW, robots.explain(request.url))
-        if not self._config.clean_param or request.method != "GET":
+        if not (self._config.clean_param and may_rewrite) or request.method != "GET":
             return None
         url, directive = explain_cleaning(robots, request.url, self._config.clean_param_keep)
         if url == request.url or was_redirected_from(request, url):

@@ -3,12 +3,15 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
 from scrapy.commands import ScrapyCommand
+from scrapy.settings import BaseSettings
 
 from ..config import Config, SettingError
+from ..integrations.scrapy_redis import merge_backlog
 from ..robotstxt.body import READ_LIMIT
 from ..robotstxt.outcome import Failed
 from ..rules.agent import agent_names
@@ -19,7 +22,7 @@ from . import output
 from .check import Check
 from .session import CommandError, Session, prepare_settings, request_for
 
-_SYNTAX = "check URL... | lint FILE|URL"
+_SYNTAX = "check URL... | lint FILE|URL | merge SPIDER"
 
 
 class RobotsCommand(ScrapyCommand):
@@ -32,7 +35,8 @@ class RobotsCommand(ScrapyCommand):
     def long_desc(self) -> str:
         return (
             "check gives the verdict for each URL ('-' reads URLs from standard input). lint lists "
-            "what will not work as its author meant. Exit status: 0 allowed or clean, 1 forbidden "
+            "what will not work as its author meant. merge moves waiting requests back to "
+            "scrapy-redis's own queue. Exit status: 0 allowed or clean, 1 forbidden "
             "or warnings, 2 wrong usage, a missing file or an unreachable site."
         )
 
@@ -77,6 +81,8 @@ class RobotsCommand(ScrapyCommand):
                 return _check(args[1:], opts, config, session)
             case ["lint", target] if not (opts.robots or opts.page):
                 return _lint(target, opts, config, session)
+            case ["merge", spider]:
+                return _merge(spider, self.settings)
             case ["lint", _]:
                 raise CommandError("--robots and --page belong to check, not to lint")
         raise CommandError(f"expected {_SYNTAX}; see scrapy robots --help")
@@ -112,6 +118,17 @@ def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int
     else:
         output.print_lines(output.lint_table(findings))
     return int(any(finding.severity == WARNING for finding in findings))
+
+
+def _merge(spider: str, settings: BaseSettings) -> int:
+    key = (settings.get("SCHEDULER_QUEUE_KEY") or "%(spider)s:requests") % {"spider": spider}
+    try:
+        server = import_module("scrapy_redis.connection").from_settings(settings)
+        print(f"Moved {merge_backlog(server, key)} requests back to {key}.")
+    except Exception as error:  # redis-py's message may hold a piece of the URL
+        name = type(error).__name__
+        raise CommandError(f"merge needs scrapy-redis and the project's Redis ({name})") from None
+    return 0
 
 
 def _standard_input() -> list[str]:

@@ -43,6 +43,7 @@ class Check:
     async def fetch(self, crawler: Crawler, crawl: RobotsCrawl) -> None:
         async def load(origin_and_page: tuple[str, Request]) -> None:
             rules = await crawl.loader.load(*origin_and_page)
+            assert rules
             self._known[origin_and_page[0]] = (
                 rules.robots if isinstance(rules, CachedRobotsTxt) else rules
             )

@@ -14,7 +14,7 @@ from ..compat.patches import add_component
 from ..components.downloadermiddleware import RobotsTxtMiddleware
 from ..crawl import RobotsCrawl
 from ..robotstxt.loader import ATTEMPT_TIMEOUT
-from ..robotstxt.outcome import Outcome
+from ..robotstxt.outcome import Attempt, Outcome
 from ..rules.origin import origin_of
 
 _T = TypeVar("_T")
@@ -105,4 +105,5 @@ class Session:
         """That of the URL's origin, unless the URL names a .txt file itself."""
         is_file = urlsplit(request.url).path.endswith(".txt")
         url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
-        return self.run(lambda _, crawl: crawl.fetcher.fetch_url(url, request, ATTEMPT_TIMEOUT))
+        attempt = Attempt(origin_of(request.url) or "", request, ATTEMPT_TIMEOUT)
+        return self.run(lambda _, crawl: crawl.fetcher.fetch_url(url, attempt))

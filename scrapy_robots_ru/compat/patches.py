@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as StockMiddleware
+from scrapy.exceptions import CloseSpider, DontCloseSpider
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
@@ -62,6 +63,12 @@ def remove_stock_middleware(crawler: Crawler) -> None:
         )
 
 
+def process_responses_first(crawler: Crawler, method: Callable[..., Response]) -> None:
+    """Run `method` before RetryMiddleware or any other can take the response away."""
+    methods = _middleware_methods(crawler)
+    methods["process_response"] = deque([method, *methods["process_response"]])
+
+
 def process_responses_last(crawler: Crawler, method: Callable[..., Response]) -> None:
     """Run `method` after decompression and HTTPCACHE, whatever our priority is."""
     methods = _middleware_methods(crawler)
@@ -71,20 +78,16 @@ def process_responses_last(crawler: Crawler, method: Callable[..., Response]) ->
 def watch_transfers(
     crawler: Crawler,
     transfer: Callable[[Request, Download], Awaitable[Response]],
-    left: Callable[[Request], None],
+    left: Callable[[object, Request], object],
 ) -> None:
     """Send requests through `transfer` after their slot's queue, the last stop before the
-    network, and call `left` when one leaves the downloader by any way."""
+    network, and call `left` as a Deferred's callback when one leaves the downloader."""
     engine: Any = crawler.engine
     downloader = engine.downloader
     download, fetch = downloader.handlers.download_request_async, downloader.fetch
 
-    def on_result(result: object, request: Request) -> object:
-        left(request)
-        return result
-
     def watched_fetch(request: Request, *spider: Spider) -> object:
-        return fetch(request, *spider).addBoth(on_result, request)
+        return fetch(request, *spider).addBoth(left, request)
 
     downloader.handlers.download_request_async = lambda request: transfer(request, download)
     downloader.fetch = watched_fetch
@@ -101,6 +104,15 @@ def wake(engine: Engine) -> None:
     """Make the engine ask the scheduler now, and not at its next heartbeat, in five seconds."""
     if engine.can_lend and not engine.closing:
         engine._engine._slot.nextcall.schedule()
+
+
+def spider_stays_open(engine: Engine) -> bool:
+    """Send `spider_idle`, which the engine will not while its scheduler holds requests."""
+    crawler = engine._crawler
+    results = crawler.signals.send_catch_log(
+        signals.spider_idle, spider=crawler.spider, dont_log=(DontCloseSpider, CloseSpider)
+    )
+    return any(isinstance(getattr(each, "value", None), DontCloseSpider) for _, each in results)
 
 
 class ConcurrencyLimit:

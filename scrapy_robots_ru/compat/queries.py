@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -133,13 +134,27 @@ class Engine:
             return False
         return self._engine._slot is None or self._engine._slot.closing is not None
 
-    @property
-    def paused(self) -> bool:
-        return bool(getattr(self._engine, "paused", False))
+    @cached_property
+    def has_scheduler(self) -> bool:
+        """Whether all that a backlog needs is in reach."""
+        names = "_slot.scheduler", "_start", "scraper.slot"
+        return self.can_lend and _has(self._engine, *names)
 
     @property
-    def active(self) -> int:
-        return len(self._downloader.active)
+    def scheduler(self) -> Any:
+        return self._engine._slot.scheduler
+
+    @property
+    def spider_has_finished(self) -> bool:
+        """With its start requests, and with every response so far."""
+        engine = self._engine
+        return engine._start is None and not engine.paused and engine.scraper.slot.is_idle()
+
+    @property
+    def requests(self) -> Collection[Request]:
+        """Those in the downloader, its middlewares included."""
+        active: Collection[Request] = self._downloader.active
+        return active
 
     @cached_property
     def connections_per_host(self) -> int | None:
@@ -152,17 +167,20 @@ class Engine:
         handler = self._downloader.handlers._get_handler("https")
         return getattr(handler, "_pool_size_per_host", None) or None
 
-    def slot_of(self, request: Request) -> tuple[str, int]:
-        """The name and the concurrency of the slot that `request` will use."""
-        key = self._downloader.get_slot_key(request)
-        concurrency = self._slot_settings.get(key, {}).get("concurrency", self._per_domain)
-        return key, max(int(concurrency), 1)
+    def slot_of(self, request: Request) -> str:
+        name: str = self._downloader.get_slot_key(request)
+        return name
+
+    def concurrency_of(self, slot: str) -> int:
+        if running := self._downloader.slots.get(slot):  # plug-ins may have changed it
+            return int(running.concurrency)
+        return int(self._slot_settings.get(slot, {}).get("concurrency", self._per_domain))
 
     def slot(self, request: Request) -> Any:
         return self._downloader.slots.get(request.meta.get("download_slot"))
 
+    def slot_delay(self, request: Request) -> float:
+        return float(getattr(self.slot(request), "delay", 0))
+
     def is_in_slot(self, request: Request) -> bool:
         return request in getattr(self.slot(request), "active", ())
-
-    def slots_are_empty(self) -> bool:
-        return not any(getattr(slot, "active", ()) for slot in self._downloader.slots.values())

@@ -2,16 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import TypeVar
 
 from scrapy import Request
 
 from ..clock import Clock, Timer
 from ..compat.patches import ConcurrencyLimit
 from ..compat.queries import Engine
-from ..robotstxt.outcome import Outcome, Source
+from ..events import Events, OriginChanged
+from ..robotstxt.outcome import Attempt, Outcome, Source
+
+_K = TypeVar("_K")
 
 SLOW_FETCH = 0.5
 MAX_SLOW_FETCHES = 100  # each has a socket open
+
+
+def count_down(counts: Counter[_K], key: _K) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
 
 
 class ConcurrencyLoans:
@@ -19,42 +29,50 @@ class ConcurrencyLoans:
         self,
         engine: Engine,
         limit: ConcurrencyLimit,
+        events: Events,
         max_held: int,
         is_out_of_memory: Callable[[], bool],
     ) -> None:
         self._engine = engine
-        self.limit = limit
+        self._limit = limit
+        self._events = events
         self._max_held = max_held
         self._is_out_of_memory = is_out_of_memory
         self._held: dict[Request, str] = {}
+        self.by_origin: Counter[str] = Counter()
         self._lent_for_held = 0
         self._slow_fetches = 0
 
     def __contains__(self, request: Request) -> bool:
         return request in self._held
 
+    def __len__(self) -> int:
+        return len(self._held)
+
     def lend(self, request: Request, origin: str) -> None:
-        self._held[request] = origin
-        self._apply()
+        if request not in self._held:
+            self._held[request] = origin
+            self.by_origin[origin] += 1
+            self._apply()
 
     def reclaim(self, request: Request) -> None:
-        if self._held.pop(request, None):
+        if origin := self._held.pop(request, None):
+            count_down(self.by_origin, origin)
             self._apply()
+            if origin not in self.by_origin:
+                self._events.publish(OriginChanged(origin))
 
     def add_slow_fetches(self, count: int) -> None:
         self._slow_fetches += count
         self._apply()
 
-    def by_origin(self) -> Counter[str]:
-        return Counter(self._held.values())
-
     @property
     def free(self) -> int:
         """How many more requests CONCURRENT_REQUESTS lets run."""
-        limit = self.limit.own
+        limit = self._limit.own
         if limit is None:
             return self._max_held + 1
-        return limit - (self._engine.active - len(self._held) - self._lent_for_fetches)
+        return limit - (len(self._engine.requests) - len(self._held) - self._lent_for_fetches)
 
     @property
     def _lent_for_fetches(self) -> int:
@@ -67,7 +85,7 @@ class ConcurrencyLoans:
         cap = self._lent_for_held if self._is_out_of_memory() else self._max_held
         self._lent_for_held = min(len(self._held), cap)
         is_full = len(self._held) >= max(cap, 1)
-        self.limit.raise_by(self._lent_for_held + self._lent_for_fetches, is_full)
+        self._limit.raise_by(self._lent_for_held + self._lent_for_fetches, is_full)
 
 
 class LendingSource:
@@ -79,7 +97,7 @@ class LendingSource:
         self._loans = loans
         self._clock = clock
 
-    async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
+    async def fetch(self, attempt: Attempt) -> Outcome:
         is_lent = False
 
         def lend() -> None:
@@ -90,7 +108,7 @@ class LendingSource:
         timer = Timer(self._clock, lend)
         timer.set(SLOW_FETCH)
         try:
-            return await self._source.fetch(origin, page, timeout)
+            return await self._source.fetch(attempt)
         finally:
             timer.cancel()
             if is_lent:

@@ -20,7 +20,7 @@ def restore_filter(request: Request) -> None:
 
 
 class Rescheduler:
-    """Returns held requests to the scheduler when the crawl closes, for JOBDIR to keep.
+    """Returns a request to the scheduler: to wait there, or for good as the crawl closes.
 
     A request that a middleware returns is scheduled, and a closing engine takes no more from
     the scheduler. So one that comes straight back belongs to a caller of `download_async`.
@@ -29,10 +29,11 @@ class Rescheduler:
     def __init__(self) -> None:
         self._returned: WeakSet[Request] = WeakSet()
 
-    def __call__(self, request: Request) -> Request:
+    def __call__(self, request: Request, is_final: bool = True) -> Request:
         if request in self._returned:
             raise CrawlClosing
         copy = request.copy()
         skip_filter_once(copy)
-        self._returned.add(copy)
+        if is_final:
+            self._returned.add(copy)
         return copy

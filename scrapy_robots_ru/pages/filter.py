@@ -27,7 +27,7 @@ class PageFilter:
         self._names = [name.lower() for name in config.agents]
 
     def filter_for(self, response: Response) -> Filter:
-        if response.request and _is_exempt(response.request):
+        if self._is_exempt(response.request, response):
             return _unrestricted
         rules = restrictions(response, self._names, self._config.header_enabled)
         anchors = anchors_if_any_is_nofollow(response) if self._config.rel_nofollow else []
@@ -62,6 +62,15 @@ class PageFilter:
             return True
         return config.dry_run
 
+    def _is_exempt(self, request: Request | None, response: Response) -> bool:
+        """An enforcing crawl never sees a forbidden page, so a dry run reports nothing of it."""
+        if request and (
+            request.meta.get(metakeys.DONT_OBEY_META_ROBOTS)
+            or request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url
+        ):
+            return True
+        return not self._config.sites.of_url(response.url).page_rules
+
     def _report(
         self, reason: Reason, page: str, rule: str | None, line: int | None, dropped: object = None
     ) -> None:
@@ -70,7 +79,9 @@ class PageFilter:
         self._events.publish(Dropped(reason, url, page, rule, line, request, item))
 
     def strip_blocks(self, request: Request, response: Response) -> Response:
-        if request.callback is NO_CALLBACK or _is_exempt(request):  # files are saved as they are
+        if request.callback is NO_CALLBACK:  # files are saved as they are
+            return response
+        if self._is_exempt(request, response):
             return response
         stripped_response, stripped = without_blocks(response)
         if stripped:
@@ -82,11 +93,3 @@ def _unrestricted(response: Response, output: object) -> bool:
     if isinstance(output, Request):
         output.meta[metakeys.SOURCE_PAGE] = response.url
     return True
-
-
-def _is_exempt(request: Request) -> bool:
-    """An enforcing crawl never sees a forbidden page, so a dry run reports nothing of it."""
-    return (
-        bool(request.meta.get(metakeys.DONT_OBEY_META_ROBOTS))
-        or request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url
-    )

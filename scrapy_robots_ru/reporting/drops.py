@@ -77,6 +77,8 @@ class DropReporter:
         agents = ", then ".join(config.agents)
         message = "Obeying robots rules as %s (from %s)"
         logger.info(message, agents, config.agent_setting, extra=self._extra)
+        if sites := config.sites.entries.values():
+            logger.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)), extra=self._extra)
         if config.dry_run:
             logger.warning(
                 "ROBOTS_DRY_RUN is on: robots rules are not enforced. What would be dropped is "

@@ -1,6 +1,7 @@
 """Tells the user, and Scrapy's signals, what happens with each origin and why a crawl is slow."""
 
 import logging
+from collections.abc import Collection
 from datetime import timedelta
 
 from scrapy.crawler import Crawler
@@ -14,7 +15,9 @@ from ..events import (
     Delayed,
     Events,
     GaveUp,
+    OnlyUnreachableLeft,
     OutageBegan,
+    Paused,
     RulesLoaded,
     Waiting,
     WaitingOrigin,
@@ -34,12 +37,15 @@ class ProgressReporter:
         self._config = config
         self._extra = {"spider": crawler.spider}
         self._announced: dict[str, set[str]] = {}
+        self._left_unreachable: Collection[str] = ()
         events.on(AttemptStarted, lambda _: self._count("robotstxt/request_count"))
         events.on(AttemptAnswered, self._answered)
         events.on(AttemptRaised, lambda e: self._count(f"robotstxt/exception_count/{e.error}"))
         events.on(RulesLoaded, self._loaded)
         events.on(OutageBegan, self._outage_began)
         events.on(GaveUp, self._gave_up)
+        events.on(OnlyUnreachableLeft, self._only_unreachable_left)
+        events.on(Paused, self._paused)
         events.on(Delayed, self._delayed)
         events.on(Waiting, self._waiting)
 
@@ -54,7 +60,8 @@ class ProgressReporter:
     async def _loaded(self, event: RulesLoaded) -> None:
         asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
         asked_before = (event.previous and event.previous.crawl_delay) or 0
-        if cap and asked_before <= cap < asked:
+        is_replaced = self._config.sites.of(event.origin).crawl_delay is not None
+        if cap and asked_before <= cap < asked and not is_replaced:
             message = "%s asks for a Crawl-delay of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
             logger.warning(message, printable(event.origin), asked, cap, extra=self._extra)
         if ROBOTS_PARSED:
@@ -64,10 +71,40 @@ class ProgressReporter:
             )
 
     def _outage_began(self, event: OutageBegan) -> None:
-        message = "robots.txt of %s is not available (%s); trying again for up to %g s"
-        self._announce(message, event.origin, event.cause, self._config.unreachable_wait)
+        message = (
+            "robots.txt of %s is not available (%s); its requests wait while it is tried again"
+        )
+        self._announce(message, event.origin, event.cause)
+
+    def _only_unreachable_left(self, event: OnlyUnreachableLeft) -> None:
+        self._left_unreachable = event.requests
+        sites = [
+            f"{printable(origin)} ({count}, {event.causes[origin]})"
+            for origin, count in sorted(event.requests.items(), key=lambda each: -each[1])
+        ]
+        if event.are_kept:
+            result = (
+                "The crawl closes and keeps them. To resume, run it again; to give them up, add "
+                "-s ROBOTS_UNREACHABLE_WAIT=0"
+            )
+        else:
+            result = (
+                "They go to their errbacks. With JOBDIR they would be kept for resume, and "
+                "ROBOTS_UNREACHABLE_WAIT sets how long they wait"
+            )
+        message = "Only unreachable sites are left, with %d requests: %s. %s."
+        total = sum(event.requests.values())
+        logger.warning(message, total, _first_few(sites), result, extra=self._extra)
+
+    def _paused(self, event: Paused) -> None:
+        if event.is_new:
+            self._count("robotstxt/paused")
+        message = "%s answered %d, so it is paused for %g s (see ROBOTS_BACKOFF)"
+        self._announce(message, event.origin, event.status, event.seconds)
 
     def _gave_up(self, event: GaveUp) -> None:
+        if event.origin in self._left_unreachable:
+            return
         if event.has_rules:
             result = "The last good copy stays in force"
         elif self._config.dry_run:
@@ -94,22 +131,33 @@ class ProgressReporter:
     def _waiting(self, event: Waiting) -> None:
         if not event.origins:
             return
-        slowest = sorted(event.origins, key=lambda o: (-o.requests * o.delay, -o.requests))
-        sites = [
-            f"{printable(each.origin)} ({each.requests}, {self._outlook(each)})"
-            for each in slowest[:_SITES_SHOWN]
-        ]
-        if len(slowest) > _SITES_SHOWN:
-            sites.append(f"and {len(slowest) - _SITES_SHOWN} more")
+        slowest = sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests))
+        sites = _first_few(
+            [f"{printable(each.origin)} ({each.requests}, {_outlook(each)})" for each in slowest]
+        )
         if event.is_at_max_held:
-            sites.append("ROBOTS_MAX_HELD is reached, which slows other sites too")
+            sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
         total = sum(each.requests for each in slowest)
-        message = "Robots rules: %d requests held for %s"
-        logger.info(message, total, "; ".join(sites), extra=self._extra)
+        logger.info("Robots rules: %d requests held for %s", total, sites, extra=self._extra)
 
-    def _outlook(self, waiting: WaitingOrigin) -> str:
-        if seconds := waiting.requests * waiting.delay:
-            return f"about {timedelta(seconds=round(seconds))} at its Crawl-delay"
-        if waiting.has_rules:
-            return "going out as fast as the downloader takes them"
-        return f"waiting up to {self._config.unreachable_wait:g} s for robots.txt"
+
+def _first_few(sites: list[str]) -> str:
+    more = len(sites) - _SITES_SHOWN
+    return "; ".join(sites[:_SITES_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+
+
+def _seconds(waiting: WaitingOrigin) -> float:
+    return waiting.requests * waiting.delay + waiting.pause
+
+
+def _outlook(waiting: WaitingOrigin) -> str:
+    if waiting.cause:
+        return f"unreachable: {waiting.cause}"
+    parts = [f"paused for {_duration(waiting.pause)}"] if waiting.pause else []
+    if waiting.delay:
+        parts.append(f"about {_duration(_seconds(waiting))} at its Crawl-delay")
+    return ", ".join(parts) or "waiting for robots.txt"
+
+
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))

@@ -2,14 +2,16 @@
 
 import hashlib
 import math
-from collections import OrderedDict
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..config import Config
 from ..events import RobotsFile
 from ..rules.robotstxt import RobotsTxt, approximate_bytes
 from .outcome import Failed, Fetched
+from .trouble import Trouble
 
 MAX_BYTES = 128 * 2**20
 
@@ -17,7 +19,7 @@ MAX_BYTES = 128 * 2**20
 @dataclass(frozen=True, slots=True)
 class CachedRobotsTxt:
     robots: RobotsTxt
-    file: RobotsFile
+    file: RobotsFile | None
     size: int
 
     @classmethod
@@ -26,23 +28,31 @@ class CachedRobotsTxt:
         return cls(robots, file, approximate_bytes(robots))
 
 
+EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None, 0)  # by ROBOTS_SITES
+
+
 @dataclass(slots=True)
 class OriginState:
     rules: CachedRobotsTxt | None = None  # the last good copy
-    failure: Failed | None = None  # of the last attempt
-    failures: int = 0
-    has_given_up: bool = False
+    trouble: Trouble | None = None  # since then
     due: float = -math.inf  # when to ask the site again
-    pins: int = 0
 
 
 class RobotsCache:
-    def __init__(self, size: int, now: Callable[[], float]) -> None:
-        self._size = size
+    """It evicts at random. Evicting the least recently used would miss on every request of a
+    crawl that goes round a few more origins than fit."""
+
+    def __init__(self, config: Config, now: Callable[[], float]) -> None:
+        self._size = config.cache_size
+        self._sites = config.sites
         self._now = now
         self._states: dict[str, OriginState] = {}
-        self._evictable: OrderedDict[str, None] = OrderedDict()  # least recently used first
+        self._pins: dict[str, int] = {}
+        self._evictable: list[str] = []
+        self._positions: dict[str, int] = {}  # in that list
+        self._random = random.Random(0)
         self._bytes = 0
+        self.get = self._states.get
 
     def __len__(self) -> int:
         return len(self._states)
@@ -50,42 +60,62 @@ class RobotsCache:
     @property
     def is_overfull(self) -> bool:
         """Whether origins with waiting requests alone take all the memory allowed."""
-        return self._bytes > MAX_BYTES
+        return self._bytes > MAX_BYTES and not self._evictable
 
     def current(self, origin: str) -> CachedRobotsTxt | None:
         """The rules, if they can be used without asking the site."""
-        state = self._states.get(origin)
-        if state is None or self._now() >= state.due:
-            return None
-        if not state.pins:
-            self._evictable.move_to_end(origin)
-        return state.rules
+        state = self.get(origin)
+        return state.rules if state and self._now() < state.due else self._exemption(origin)
+
+    def last_good(self, origin: str) -> CachedRobotsTxt | None:
+        state = self.get(origin)
+        return state.rules if state and state.rules else self._exemption(origin)
 
     def last_known(self, origin: str) -> CachedRobotsTxt | Failed | None:
-        state = self._states.get(origin)
-        return (state.rules or state.failure) if state else None
+        state = self.get(origin)
+        failure = state.trouble.failure if state and state.trouble else None
+        return self.last_good(origin) or failure
 
     def keep(self, state: OriginState, rules: CachedRobotsTxt) -> None:
         self._bytes += rules.size - (state.rules.size if state.rules else 0)
-        state.rules = rules
+        state.rules, state.trouble = rules, None
         self._evict()
+
+    def pin(self, origin: str) -> None:
+        """Keep the origin from being evicted."""
+        self._pins[origin] = self._pins.get(origin, 0) + 1
+        if origin in self._positions:
+            self._unlist(origin)
+
+    def unpin(self, origin: str) -> None:
+        self._pins[origin] -= 1
+        if not self._pins[origin]:
+            del self._pins[origin]
+            if origin in self._states:
+                self._positions[origin] = len(self._evictable)
+                self._evictable.append(origin)
 
     @contextmanager
     def pinned(self, origin: str) -> Iterator[OriginState]:
-        """Keep the origin from being evicted."""
-        state = self._states.setdefault(origin, OriginState())
-        self._evictable.pop(origin, None)
-        state.pins += 1
-        self._evict()
+        self.pin(origin)
+        if not (state := self.get(origin)):
+            state = self._states[origin] = OriginState()
+            self._evict()
         try:
             yield state
         finally:
-            state.pins -= 1
-            if not state.pins:
-                self._evictable[origin] = None
-                self._evict()
+            self.unpin(origin)
+
+    def _exemption(self, origin: str) -> CachedRobotsTxt | None:
+        return None if self._sites.of(origin).robotstxt else EXEMPT
+
+    def _unlist(self, origin: str) -> None:
+        position, last = self._positions.pop(origin), self._evictable.pop()
+        if last != origin:
+            self._evictable[position], self._positions[last] = last, position
 
     def _evict(self) -> None:
-        while self._evictable and (len(self) > self._size or self.is_overfull):
-            state = self._states.pop(self._evictable.popitem(last=False)[0])
+        while self._evictable and (len(self) > self._size or self._bytes > MAX_BYTES):
+            self._unlist(origin := self._random.choice(self._evictable))
+            state = self._states.pop(origin)
             self._bytes -= state.rules.size if state.rules else 0

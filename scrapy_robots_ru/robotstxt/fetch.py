@@ -21,7 +21,7 @@ from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, Downloader
 from .errors import failure_of
-from .outcome import Failed, Fetched, Outcome
+from .outcome import Attempt, Failed, Fetched, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +46,11 @@ class Fetcher:
     def _cache(self) -> HttpCache | None:
         return HttpCache.of(self._crawler)
 
-    async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome:
-        return await self.fetch_url(f"{origin}/robots.txt", page, timeout)
+    async def fetch(self, attempt: Attempt) -> Outcome:
+        return await self.fetch_url(f"{attempt.origin}/robots.txt", attempt)
 
-    async def fetch_url(self, url: str, page: Request, timeout: float) -> Outcome:
+    async def fetch_url(self, url: str, attempt: Attempt) -> Outcome:
+        page, timeout = attempt.page, attempt.timeout
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
@@ -60,7 +61,7 @@ class Fetcher:
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
         timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
-        for _ in range(self._config.retry_times + 1):
+        for _ in range(1 + attempt.is_first * self._config.retry_times):
             outcome = await self._downloaded(url, page, timeout)
             if isinstance(outcome, Fetched):
                 return outcome
@@ -143,10 +144,10 @@ def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         return Fetched(status, response.body, fetched_at, AUTHORIZED in hops[0][1].flags)
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
-    return Failed(f"HTTP {status}", is_transient, retry_after=_retry_after(response))
+    return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response))
 
 
-def _retry_after(response: Response) -> float:
+def retry_after(response: Response) -> float:
     try:
         seconds = float(response.headers.get("Retry-After") or 0)
     except ValueError:

@@ -30,8 +30,16 @@ class Failed:
 Outcome = Fetched | Failed
 
 
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    origin: str
+    page: Request  # the fetch goes the same way
+    timeout: float
+    is_first: bool = True  # later ones are retries themselves
+
+
 class Source(Protocol):
-    async def fetch(self, origin: str, page: Request, timeout: float) -> Outcome: ...
+    async def fetch(self, attempt: Attempt) -> Outcome: ...
 
 
 def backoff(failures: int) -> float:

@@ -28,3 +28,8 @@ def _normal(url: str) -> str:
         host = f"[{host}]"
     is_default = port in (None, _DEFAULT_PORTS[parts.scheme])
     return f"{parts.scheme}://{host}" if is_default else f"{parts.scheme}://{host}:{port}"
+
+
+@lru_cache(maxsize=1024)
+def host_of(origin: str) -> str:
+    return urlsplit(origin).hostname or ""

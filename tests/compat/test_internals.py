@@ -102,12 +102,14 @@ async def lending(crawler, url):
     limit = patches.ConcurrencyLimit(crawler, engine)
 
     def transfer(request, download):
-        seen.append((engine.active, crawler.engine.downloader.needs_backout()))
+        seen.append((len(engine.requests), crawler.engine.downloader.needs_backout()))
         limit.raise_by(1, is_full=False)
         seen.append((limit.own, crawler.engine.downloader.needs_backout()))
         return download(request)
 
-    patches.watch_transfers(crawler, transfer, lambda _: seen.append(engine.active))
+    patches.watch_transfers(
+        crawler, transfer, lambda result, _: seen.append(len(engine.requests)) or result
+    )
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
     return engine.can_lend, seen
 
@@ -122,26 +124,28 @@ async def slots(crawler, url):
     def transfer(request, download):
         patches.stop_jitter(engine, request, up_to=1)
         delay = crawler.engine.downloader.slots["own"].download_delay()
-        seen.extend([engine.is_in_slot(request), engine.slots_are_empty(), delay])
+        seen.extend([engine.is_in_slot(request), engine.slot_delay(request), delay])
         return download(request)
 
-    patches.watch_transfers(crawler, transfer, lambda _: None)
+    patches.watch_transfers(crawler, transfer, lambda result, _: result)
     request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
     await crawler.engine.download_async(request)
-    return engine.slot_of(request), seen, engine.slots_are_empty()
+    return engine.slot_of(request), engine.concurrency_of("own"), seen, engine.is_in_slot(request)
 
 
 def test_slots(run):
     settings = {"DOWNLOAD_SLOTS": {"own": {"concurrency": 3, "delay": 0.01}}}
-    assert run(slots, **settings) == (("own", 3), [True, False, 0.01], True)
+    assert run(slots, **settings) == ("own", 3, [True, 0.01, 0.01], False)
 
 
 async def states(crawler, url):
     engine = queries.Engine(crawler)
-    seen = [engine.connections_per_host, engine.closing, engine.paused]
-    crawler.engine.pause()
-    seen.append(engine.paused)
-    crawler.engine.unpause()
+    seen = [
+        engine.connections_per_host,
+        engine.closing,
+        engine.has_scheduler,
+        engine.spider_has_finished,
+    ]
     crawler.signals.connect(
         lambda: seen.append(engine.closing), scrapy.signals.spider_closed, weak=False
     )
@@ -150,4 +154,4 @@ async def states(crawler, url):
 
 def test_engine_states(run, reactor):
     pool = 8 if reactor is REACTORS.get("none") else None
-    assert run(states, **reactor) == [pool, False, False, True, True]
+    assert run(states, **reactor) == [pool, False, True, False, True]

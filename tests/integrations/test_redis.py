@@ -8,12 +8,13 @@ import time
 
 import pytest
 
+from scrapy_robots_ru.integrations.redis.pace import GRACE
 from tests.support.crawl import REACTORS, Follow, wait_until
 from tests.support.redis_server import PASSWORD
 from tests.support.site import HANG, Reply, gaps, page, rules
 
 DELAY = 0.25
-FLOOR = DELAY - 0.02
+FLOOR = DELAY - 0.02  # the time to the first byte varies, and the least of it is deducted
 PACED = rules(f"Crawl-delay: {DELAY}", "Disallow: /no")
 RULES = rules("Disallow: /no")
 QUEUE = "follow:requests"
@@ -25,7 +26,6 @@ def fleet(redis):
     return {
         **redis.scheduler,
         "ROBOTS_REDIS_URL": redis.url,
-        "ROBOTS_MAX_HELD": 2,
         "CONCURRENT_REQUESTS": 3,
     }
 
@@ -47,11 +47,11 @@ def test_graceful_stop_returns_held_requests(launch, serve, fleet, redis):
     workers = [launch(*site.urls(30), **fleet) for _ in range(2)]
     wait_until(lambda: all("has a Crawl-delay" in worker.log for worker in workers))
     wait_until(lambda: redis.client.scard("follow:dupefilter") == 30)
-    assert redis.client.zcard(QUEUE) >= 30 - 1 - 2 * (2 + 3)
+    wait_until(lambda: site.pages and redis.client.zcard(f"{QUEUE}:waiting:1:{site.origin}") == 29)
     for worker in workers:
         worker.interrupt()
     assert [worker.result().errors for worker in workers] == [[], []]
-    assert redis.client.zcard(QUEUE) == 29
+    assert redis.client.hgetall(f"{QUEUE}:waiting:1") == {site.origin.encode(): b"29"}
     launch(**fleet, ROBOTS_MAX_CRAWL_DELAY=0).result()
     assert site.pages == sorted(f"/p{n}" for n in range(30))
 
@@ -72,11 +72,11 @@ def test_a_slow_fetch_keeps_its_lease(launch, serve, redis):
 
 
 def test_killed_worker_leaves_one_turn_at_most(launch, serve, redis):
-    site = serve(rules("Crawl-delay: 2"))
+    site = serve(rules("Crawl-delay: 200"))
     doomed = launch(*site.urls(100), ROBOTS_REDIS_URL=redis.url)
     wait_until(lambda: site.pages)
     doomed.kill()
-    assert 0 < redis.client.pttl(f"robotstxt:turn:*:{site.origin}") <= 2 * 1150
+    assert 0 < redis.client.pttl(f"robotstxt:turn:*:{site.origin}") <= (200 + GRACE) * 1000
 
 
 def test_outage_backoff_is_shared(launch, serve, redis):
@@ -200,6 +200,7 @@ def test_unusable_redis_fails_at_start(crawl, serve, redis, change, message):
 class WithoutRedisPy(Follow):
     @classmethod
     def update_settings(cls, settings):
+        sys.modules.pop("scrapy_robots_ru.integrations.redis.connection", None)
         sys.modules["redis"] = None
 
 
@@ -218,3 +219,18 @@ def test_remedy_at_start(crawl, serve, options, remedy):
 
 def test_redis_py_is_not_needed_otherwise(crawl, serve):
     assert crawl(serve(PACED).url(), spider=WithoutRedisPy).kept == ["/"]
+
+
+def test_a_pause_holds_for_every_worker(launch, serve, redis):
+    site = serve(routes={"/busy": Reply(status=429, headers={"Retry-After": 200})})
+    other = serve(routes={"/": Reply(page(site.url("/late")), delay=200)})
+    settings = {"ROBOTS_REDIS_URL": redis.url, "LOGSTATS_INTERVAL": 0.1}
+    running = launch(site.url("/early"), other.url(), **settings)
+    wait_until(lambda: site.pages and other.pages)
+    launch(site.url("/busy"), **settings)
+    wait_until(lambda: redis.client.exists("robotstxt:pauses:1"))
+    joining = launch(site.url("/new"), **settings)
+    wait_until(lambda: "(1, paused for 0:0" in joining.log)
+    other.answer_now()
+    wait_until(lambda: "(1, paused for 0:0" in running.log)
+    assert site.pages == ["/busy", "/early"]

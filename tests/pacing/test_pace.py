@@ -1,10 +1,16 @@
 """Crawl-delay, by the time at which the site sees each request."""
 
+from statistics import mean
+from urllib.parse import quote
+
 import pytest
 import scrapy
+from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.http import HtmlResponse
 
 from tests.support.crawl import OURS, Follow
-from tests.support.site import Reply, page, redirect, rules
+from tests.support.site import Reply, chain, page, redirect, rules
+from tests.support.virtual import World, answer, sleep
 
 pytestmark = pytest.mark.virtual
 
@@ -140,3 +146,100 @@ def test_a_slow_crawl_explains_itself(crawl, serve):
     assert len(result.logged("INFO", "has a Crawl-delay")) == 10
     line = result.logged("INFO", "36 requests held for http://site")[0]
     assert "(3, about 0:10:00 at its Crawl-delay); and 7 more" in line
+
+
+@pytest.mark.parametrize("latency", [0.001, 0.1, 0.5, 0.9])
+def test_the_mean_gap_is_within_five_percent(crawl, serve, latency):
+    site = serve(rules("Crawl-delay: 1"), latency=latency)
+    crawl(*site.urls(80))
+    assert min(site.gaps) >= 1
+    assert mean(site.gaps) < 1.05
+
+
+@pytest.mark.parametrize("slow", [0, 1, 6])
+@pytest.mark.parametrize("connecting", [0.4, 0.98, 3])
+def test_a_request_that_is_slow_to_reach_the_server(crawl, serve, slow, connecting):
+    site = serve(rules("Crawl-delay: 1"), latency=0.2)
+    starts = [{"url": url} for url in site.urls(10)]
+    starts[slow]["meta"] = {"connecting": connecting}
+    crawl(*starts)
+    assert min(site.gaps) >= 1
+
+
+def test_connections_that_are_opened_beside_slow_bodies(crawl, serve):
+    site = serve(rules("Crawl-delay: 1"))
+    slow = {"connecting": 0.4, "reading": 5}
+    crawl(*({"url": url, "meta": slow if n < 4 else {}} for n, url in enumerate(site.urls(9))))
+    assert 1 <= min(site.gaps) <= max(site.gaps) < 1.5
+
+
+class FetchesItself:
+    async def process_request(self, request):
+        if not request.url.endswith("/robots.txt"):
+            await sleep([0, 0.25, 2][int(request.url[-1]) % 3])
+            reply = await answer(World.current.sites["site1.test"], request)
+            return HtmlResponse(request.url, status=reply.status, headers=reply.headers)
+        return None
+
+
+class Service:
+    """Replaces a page's request with one to its own host, which then fetches the page."""
+
+    def process_request(self, request):
+        if "site1.test/p" in request.url:
+            return request.replace(url="http://service.test/?url=" + quote(request.url, safe=""))
+        return None
+
+
+def test_a_later_middleware_that_fetches_the_page_itself(crawl, serve, reactor):
+    refusal = Reply(status=429, headers={"Retry-After": 50})
+    site = serve(PACED, {"/p3": [Reply(status=500), page()], "/p5": [refusal, page()]})
+    crawl(*site.urls(12), DOWNLOADER_MIDDLEWARES={OURS: 100, FetchesItself: 800}, **reactor)
+    assert len(site.pages) == 14
+    assert DELAY <= min(site.gaps) < 50 <= max(site.gaps)
+
+
+@pytest.mark.parametrize("priority", [50, 700])
+def test_a_middleware_that_sends_it_to_a_service(crawl, serve, tmp_path, priority):
+    site = serve(rules("Crawl-delay: 10", "Disallow: /p3"))
+    service, other = serve(host="service.test"), serve(routes=chain(5))
+    settings = {"DOWNLOADER_MIDDLEWARES": {OURS: 100, Service: priority}, "JOBDIR": str(tmp_path)}
+    first = crawl(*site.urls(8), other.url("/0"), CLOSESPIDER_TIMEOUT=25, **settings)
+    second = crawl(**settings)
+    assert first.dropped + second.dropped == [("disallow", "/p3")]
+    assert (len(service.pages), site.pages) == (7, [])
+    assert 10 <= min(service.gaps) <= max(service.gaps) < 10.5
+    assert other.hits[-1].time < 1
+
+
+class Three(Follow):
+    """Starts two more spiders in its process."""
+
+    async def start(self):
+        runner = AsyncCrawlerRunner(self.settings.copy_to_dict())
+        for part in (self.starts[0::3], self.starts[1::3]):
+            runner.crawl(Follow, starts=part, result=self.result)
+        for url in self.starts[2::3]:
+            yield scrapy.Request(url)
+        await runner.join()
+
+
+def test_spiders_of_one_process_share_the_turns(crawl, serve):
+    site = serve(rules("Crawl-delay: 1"))
+    crawl(*site.urls(30), spider=Three)
+    assert (len(site.pages), len(site.robots_hits)) == (30, 3)
+    assert 1 <= min(site.gaps) <= mean(site.gaps) < 1.05
+
+
+def test_across_a_stop_and_resume(crawl, serve, tmp_path):
+    site = serve(rules("Crawl-delay: 6"))
+    crawl(*site.urls(4), JOBDIR=str(tmp_path), CLOSESPIDER_TIMEOUT=7)
+    crawl(JOBDIR=str(tmp_path))
+    assert site.gaps == pytest.approx([6.01] * 3, abs=0.01)
+
+
+@pytest.mark.parametrize("saved", ["{", "[]", '{"version": 2}', '{"version": 1, "turns": [1]}'])
+def test_damaged_turns_do_not_stop_a_resume(crawl, serve, tmp_path, saved):
+    (tmp_path / "robots-turns.json").write_text(saved)
+    result = crawl(serve(PACED).url(), JOBDIR=str(tmp_path))
+    assert (result.kept, len(result.logged("WARNING", "could not be read"))) == (["/"], 1)

@@ -6,13 +6,9 @@ from scrapy.core.downloader import Downloader
 from scrapy.exceptions import IgnoreRequest
 
 from tests.support.crawl import OURS, Follow, wait_until
-from tests.support.site import HANG, Reply, page, redirect, rules
+from tests.support.site import HANG, Reply, chain, page, redirect, rules
 
 WAITS = {"hang": HANG, "outage": Reply(status=503), "pace": rules("Crawl-delay: 100")}
-
-
-def chain(length):
-    return {f"/{n}": page(f"/{n + 1}") for n in range(length - 1)}
 
 
 @pytest.mark.parametrize("wait", WAITS)
@@ -87,13 +83,19 @@ class Counts:
 
 
 @pytest.mark.virtual
-def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor):
+def test_a_backlog_is_not_held_in_the_downloader(crawl, serve, reactor):
     site = serve([Reply(status=503), rules()])
-    middlewares = {OURS: 100, Counts: 1}
-    result = crawl(
-        *site.urls(200), ROBOTS_MAX_HELD=30, DOWNLOADER_MIDDLEWARES=middlewares, **reactor
-    )
-    assert 30 < result.stats["most_active"] <= 30 + 16 + 2
+    result = crawl(*site.urls(200), DOWNLOADER_MIDDLEWARES={OURS: 100, Counts: 1}, **reactor)
+    assert result.stats["most_active"] == 8
+    assert len(result.items) == 200
+
+
+@pytest.mark.virtual
+def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor):
+    sites = [serve(Reply(delay=20)) for _ in range(200)]
+    settings = {"ROBOTS_MAX_HELD": 30, "DOWNLOADER_MIDDLEWARES": {OURS: 100, Counts: 1}}
+    result = crawl(*(site.url() for site in sites), **settings, **reactor)
+    assert 2 * 30 < result.stats["most_active"] <= 2 * (30 + 16 + 2)  # each with its robots.txt
     assert len(result.items) == 200
 
 

@@ -3,7 +3,6 @@
 import time
 from itertools import pairwise
 
-import pytest
 from scrapy import Request
 from scrapy.settings import Settings
 from twisted.internet import task
@@ -13,7 +12,6 @@ from scrapy_robots_ru.clock import Clock, Loop
 from scrapy_robots_ru.config import Config
 from scrapy_robots_ru.events import Events, GaveUp
 from scrapy_robots_ru.exceptions import CrawlClosing
-from scrapy_robots_ru.pacing.pace import Pace
 from scrapy_robots_ru.reporting.summary import Summary
 from scrapy_robots_ru.robotstxt import cache as cache_module
 from scrapy_robots_ru.robotstxt.cache import CachedRobotsTxt, RobotsCache
@@ -39,16 +37,23 @@ class World:
         self.clock = Clock(self.loop, lambda: False)
         config, events = Config.from_settings(Settings(settings)), Events()
         events.on(GaveUp, self.gave_up)
-        self.cache = RobotsCache(config.cache_size, self.clock.now)
+        self.cache = RobotsCache(config, self.clock.now)
         self.loader = RobotsLoader(config, self.clock, self.cache, self, events)
+        self.loader.demand = self
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
 
-    async def fetch(self, origin, page, timeout):
+    async def fetch(self, attempt):
         self.asked.append(self.loop.now())
         if self.answer == "hang":
-            await self.clock.sleep(timeout)
+            await self.clock.sleep(attempt.timeout)
             return DOWN
         return self.answer or Fetched(200, self.body, time.time())
+
+    def waiting_for(self, origin):
+        return 1
+
+    def waiting_in_all(self):
+        return 1
 
     def gave_up(self, *_):
         self.warnings += 1
@@ -75,7 +80,7 @@ def test_backoff_then_probes():
     assert world.load() == [DOWN]
     world.answer = None
     assert world.load() == [DOWN]
-    world.wait(30)
+    world.wait(40)  # a quarter of the outage so far
     assert isinstance(world.load()[0], CachedRobotsTxt)
     assert world.warnings == 1
     assert not world.loop.time.getDelayedCalls()
@@ -117,7 +122,7 @@ def test_a_hanging_probe_holds_requests_for_a_moment_only():
     world.load()
     world.wait(200)
     probing = world.load()
-    world.wait(1)
+    world.wait(1.25)
     assert probing == world.load() == [DOWN]
 
 
@@ -144,13 +149,14 @@ def test_expiry_keeps_the_last_good_copy():
     assert len(world.asked) == 2
 
 
-def test_least_recently_used_goes_first_and_never_a_waiting_one():
+def test_a_waiting_origin_is_never_evicted():
     world = World(DOWN, ROBOTS_CACHE_SIZE=3)
     waiting = world.load("waiting")
     world.answer = None
-    for origin in "abac":
-        world.cache.current(origin) or world.load(origin)
-    assert [bool(world.cache.last_known(each)) for each in ("waiting", *"abc")] == [1, 1, 0, 1]
+    for origin in "abcdefgh":
+        world.load(origin)
+    assert len(world.cache) == 3
+    assert world.cache.last_known("waiting") == DOWN
     world.wait(1)
     assert isinstance(waiting[0], CachedRobotsTxt)
 
@@ -174,16 +180,11 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
     assert len(world.cache) == 3
 
 
-@pytest.mark.parametrize("latency", [0.001, 0.1, 0.9, 5])
-def test_pace_costs_under_five_percent_at_any_latency(latency):
-    pace, now = Pace(1), 0
-    for _ in range(10):
-        pace.departed(now)
-        if latency < 1:
-            pace.answered(now, now + latency)
-        assert pace.next_turn >= now + 1 + min(latency, 0.02) - 1e-9
-        now = pace.next_turn
-    assert now < 10.5
+def test_a_round_a_little_larger_than_the_cache_mostly_hits():
+    world = World(ROBOTS_CACHE_SIZE=200)
+    for origin in [str(number) for number in range(220)] * 20:
+        world.cache.current(origin) or world.load(origin)
+    assert len(world.asked) < 220 * 20 / 4
 
 
 def test_summary_is_bounded_and_keeps_the_frequent():

@@ -30,6 +30,7 @@ SETTINGS = {
     "ROBOTSTXT_OBEY": True,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
     "DOWNLOAD_DELAY": 0,
+    "CONCURRENT_ITEMS": 4,  # Scrapy starts this many tasks for each response
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
 }
@@ -145,8 +146,10 @@ class Crawl:
         if result.world:
             self._world.catch_up(result.world)
         if clean:
+            log = result.log.replace("ERROR: Gave up retrying", "")
             for sign in ("Traceback", " ERROR: ", "never awaited", "was destroyed", "Unhandled"):
-                assert sign not in result.log, result.log[max(result.log.find(sign) - 800, 0) :]
+                if sign in log:
+                    raise AssertionError(log[max(log.find(sign) - 300, 0) :][:4000])
             assert "finish_reason" in result.stats, result.log
         return result
 

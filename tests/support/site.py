@@ -36,6 +36,11 @@ def page(*links, head="", body=""):
     return f"<html><head>{head}</head><body>{body}{anchors}</body></html>"
 
 
+def chain(length):
+    """Routes from /0 on, each of which links to the next."""
+    return {f"/{n}": page(f"/{n + 1}") for n in range(length - 1)}
+
+
 def tag(content, name="robots"):
     return f'<meta name="{name}" content="{content}">'
 
@@ -97,6 +102,8 @@ class Site(Recorder):
         super().__init__(routes, default)
         self.lock = threading.Lock()
         self.closed = threading.Event()
+        self.delays_are_over = threading.Event()
+        self.answer_now = self.delays_are_over.set
         self.server = _Server((host, port), _Handler)
         self.server.site = self
         self.host, self.port = self.server.server_address
@@ -110,6 +117,7 @@ class Site(Recorder):
     def close(self):
         if not self.closed.is_set():
             self.closed.set()
+            self.answer_now()
             with suppress(OSError):
                 self.server.socket.shutdown(socket.SHUT_RDWR)  # wakes accept()
             self.server.socket.close()
@@ -157,10 +165,10 @@ class _Handler(BaseHTTPRequestHandler):
         with site.lock:
             site.in_flight += 1
             site.most_in_flight = max(site.most_in_flight, site.in_flight)
-        is_closed = site.closed.wait(reply.delay)
+        site.delays_are_over.wait(reply.delay)
         with site.lock:
             site.in_flight -= 1
-        if is_closed or not reply.status:
+        if site.closed.is_set() or not reply.status:
             self.close_connection = True
         else:
             self._send(reply)

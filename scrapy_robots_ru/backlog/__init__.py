@@ -1,0 +1,1 @@
+"""Requests that wait in the scheduler, in a queue for each origin."""

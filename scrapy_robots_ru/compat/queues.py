@@ -1,0 +1,65 @@
+"""Scrapy's priority queues, and the way into the scheduler that builds them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scrapy import pqueues
+from scrapy.core.scheduler import Scheduler
+from scrapy.crawler import Crawler
+from scrapy.utils.misc import build_from_crawler, load_object
+
+_SETTING = "SCHEDULER_PRIORITY_QUEUE"
+
+
+def slot_folder(folder: str, slot: str) -> str:
+    return f"{folder}/{pqueues._path_safe(slot)}"
+
+
+def head_priority(queue: Any) -> int | None:
+    if type(queue) is not pqueues.ScrapyPriorityQueue or queue.curprio is None:
+        return None
+    return -queue.curprio
+
+
+class QueueFactory:
+    """Builds queues as the scheduler asked for one."""
+
+    def __init__(self, crawler: Crawler, own_class: type, arguments: dict[str, Any]) -> None:
+        self._crawler = crawler
+        self._own_class = own_class
+        self._arguments = arguments
+        self.is_by_slot = own_class is pqueues.DownloaderAwarePriorityQueue
+
+    def own(self, folder: str, state: Any) -> Any:
+        return self._build(self._own_class, folder, state)
+
+    def for_line(self, folder: str, state: Any) -> Any:
+        kind = pqueues.ScrapyPriorityQueue if self.is_by_slot else self._own_class
+        return self._build(kind, folder, state)
+
+    def _build(self, kind: type, folder: str, state: Any) -> Any:
+        resumed = {} if state is None else {"startprios": state}
+        return build_from_crawler(kind, self._crawler, key=folder, **self._arguments, **resumed)
+
+
+def replace_priority_queue(
+    crawler: Crawler, build: Callable[[QueueFactory, str, Any], object]
+) -> Callable[[], None]:
+    """Have Scrapy's scheduler call `build` for its queues. Returns what puts the setting back.
+
+    The scheduler is built after the middlewares, and a frozen setting's value can still be set.
+    """
+    # Not `issubclass`: to that, every scheduler is a Scheduler.
+    is_scrapys = Scheduler in load_object(crawler.settings["SCHEDULER"]).__mro__
+    if not is_scrapys or not hasattr(pqueues, "_path_safe"):
+        return lambda: None
+    attribute = crawler.settings.attributes[_SETTING]
+    own = attribute.value
+
+    class BacklogQueue:
+        @staticmethod
+        def from_crawler(crawler: Crawler, key: str, startprios: Any = None, **rest: Any) -> object:
+            return build(QueueFactory(crawler, load_object(own), rest), key, startprios)
+
+    attribute.value = BacklogQueue
+    return lambda: setattr(attribute, "value", own)

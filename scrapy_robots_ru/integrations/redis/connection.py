@@ -1,0 +1,126 @@
+"""The connection to Redis, and what happens while it is away."""
+
+import asyncio
+import logging
+import math
+from typing import Any
+from urllib.parse import quote
+
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from ...clock import Clock
+from ...config import SettingError, without_secrets
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+
+TIMEOUT = 2.0
+_TIMEOUT_STEPS = 20
+_RECONNECT_EVERY = 1.0
+_CONNECTIONS = 16
+_ERRORS = (redis.RedisError, OSError, asyncio.TimeoutError)
+
+# A lease and a turn are keys that expire, so Redis's clock alone decides. A key without an
+# expiry is not ours, and counts as free.
+TAKE = """
+local left = redis.call('PTTL', KEYS[1])
+if left > 0 and redis.call('MGET', KEYS[1])[1] ~= ARGV[1] then return left end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 0
+"""
+EXPIRE_OWN = """
+if redis.call('MGET', KEYS[1])[1] == ARGV[1] then
+  return redis.call('PEXPIRE', KEYS[1], ARGV[2])
+end
+return 0
+"""
+
+
+def ms(seconds: float) -> int:
+    return max(math.ceil(seconds * 1000), 1)
+
+
+class Connection:
+    """Calls that give None, at once, while Redis is away."""
+
+    def __init__(self, url: str, prefix: str, clock: Clock) -> None:
+        self._where = without_secrets(url)
+        self._prefix = prefix
+        self._clock = clock
+        self.is_up = True
+        # No error is chained or quoted blindly: redis-py's may hold a piece of the URL.
+        try:
+            self._check(url)
+            self._pool = redis.asyncio.BlockingConnectionPool.from_url(
+                url,
+                max_connections=_CONNECTIONS,
+                timeout=None,
+                socket_timeout=None,
+                socket_connect_timeout=None,
+                retry=Retry(NoBackoff(), 1),  # a pooled connection may have gone stale
+                retry_on_error=[redis.ConnectionError],
+            )
+        except (ValueError, TypeError):
+            valid = "a Redis URL, with any '/', '?', '#' or '@' in its password percent-encoded"
+            raise SettingError("ROBOTS_REDIS_URL", self._where, valid) from None
+        except _ERRORS as error:
+            raise ConnectionError(
+                f"Cannot use Redis at ROBOTS_REDIS_URL = {self._where!r} "
+                f"({type(error).__name__}). Start Redis, or correct the address or the password."
+            ) from None
+        self._client: Any = redis.asyncio.Redis.from_pool(self._pool)
+
+    def _check(self, url: str) -> None:
+        client = redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT)
+        with client:
+            client.eval("return 1", 0)
+
+    def key(self, kind: str, *names: str) -> str:
+        return ":".join([self._prefix, kind, *(quote(name, safe=":/*") for name in names)])
+
+    async def call(self, *command: str | int) -> Any:
+        if not self.is_up:
+            return None
+        try:
+            return await self._execute(*command)
+        except _ERRORS as error:
+            if self.is_up:
+                self.is_up = False
+                logger.warning(
+                    "Redis at %s is away (%s). Until it returns, this worker enforces robots.txt "
+                    "and Crawl-delay on its own.",
+                    self._where,
+                    type(error).__name__,
+                )
+                self._clock.spawn(self._reconnect())
+            return None
+
+    async def _execute(self, *command: str | int) -> Any:
+        """The timeout runs in steps, so that a callback that blocks the loop uses up only one."""
+        running = asyncio.ensure_future(self._client.execute_command(*command))
+        try:
+            for _ in range(_TIMEOUT_STEPS):
+                await asyncio.wait([running], timeout=TIMEOUT / _TIMEOUT_STEPS)
+                if running.done():
+                    return running.result()
+            raise asyncio.TimeoutError
+        finally:
+            running.cancel()
+
+    async def _reconnect(self) -> None:
+        while not self.is_up:
+            await self._clock.sleep(_RECONNECT_EVERY)
+            try:
+                # A write: a Redis that is full or read-only still answers PING.
+                await self._execute("SET", self.key("probe"), "", "PX", 1)
+            except _ERRORS:
+                continue
+            self.is_up = True
+        logger.info("Redis at %s is back; robots.txt and pace are shared again.", self._where)
+
+    async def close(self) -> None:
+        await self._client.aclose()

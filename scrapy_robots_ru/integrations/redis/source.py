@@ -1,0 +1,140 @@
+"""One fetch of each robots.txt for all workers."""
+
+import asyncio
+import base64
+import json
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from scrapy.crawler import Crawler
+
+from ...clock import Clock
+from ...config import Config
+from ...robotstxt.body import READ_LIMIT
+from ...robotstxt.download import has_credentials
+from ...robotstxt.outcome import Attempt, Failed, Fetched, Outcome, Source, backoff
+from ...rules.text import excerpt
+from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
+
+LEASE = 4.0  # the longest that a dead worker holds the others up
+_POLL = 0.1
+_OUTAGE_MEMORY = 120.0
+_UNAUTHORIZED = 401
+
+_READ = """
+local entries = redis.call('MGET', KEYS[1], KEYS[2])
+return {entries[1], entries[2], redis.call('PTTL', KEYS[2])}
+"""
+
+
+class SharedSource:
+    """One worker takes a lease and fetches; the others read its result."""
+
+    def __init__(
+        self,
+        source: Source,
+        connection: Connection,
+        crawler: Crawler,
+        config: Config,
+        clock: Clock,
+        before_fetch: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._source = source
+        self._redis = connection
+        self._ttl = config.cache_ttl
+        self._clock = clock
+        self._crawler = crawler
+        self._before_fetch = before_fetch
+
+    async def fetch(self, attempt: Attempt) -> Outcome:
+        origin, timeout = attempt.origin, attempt.timeout
+        await self._before_fetch()
+        if has_credentials(self._crawler, origin, attempt.page):
+            return await self._source.fetch(attempt)
+        lease, token = self._redis.key("lease", origin), uuid.uuid4().hex
+        give_up = self._clock.now() + timeout + LEASE
+        while not (shared := await self._read(origin)):
+            if not await self._redis.call("EVAL", TAKE, 1, lease, token, ms(LEASE)):
+                return await self._fetch_for_all(attempt, lease, token)
+            if self._clock.now() > give_up:
+                return Failed("another worker's fetch has not ended", True)
+            await self._clock.sleep(_POLL)
+        return shared
+
+    async def _fetch_for_all(self, attempt: Attempt, lease: str, token: str) -> Outcome:
+        origin = attempt.origin
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(LEASE / 4)
+                await self._redis.call("EVAL", EXPIRE_OWN, 1, lease, token, ms(LEASE))
+
+        renewal = asyncio.ensure_future(renew())
+        try:
+            # The last holder may have finished between our reading and our taking the lease.
+            if shared := await self._read(origin):
+                return shared
+            outcome = await self._source.fetch(attempt)
+            if isinstance(outcome, Fetched):
+                await self._share_rules(origin, outcome)
+                return outcome
+            # Other failures may be this worker's own: its DNS, its proxy.
+            return await self._share_outage(origin, outcome) if outcome.is_transient else outcome
+        finally:
+            renewal.cancel()
+            await self._redis.call("EVAL", EXPIRE_OWN, 1, lease, token, 0)
+
+    async def _read(self, origin: str) -> Outcome | None:
+        keys = self._redis.key("rules", origin), self._redis.key("outage", origin)
+        rules, outage, pause_ms = await self._redis.call("EVAL", _READ, 2, *keys) or (None, None, 0)
+        fetched = _rules_entry(rules)
+        if fetched and abs(time.time() - fetched.time) < self._ttl:
+            return fetched
+        reason = _entry(outage).get("reason")
+        if isinstance(reason, str) and pause_ms > 0:
+            return Failed(excerpt(reason), True, retry_after=pause_ms / 1000)
+        return None
+
+    async def _share_rules(self, origin: str, fetched: Fetched) -> None:
+        left = self._ttl - (time.time() - fetched.time)
+        # A 401 says nothing about the rules for a worker whose own middleware logs in.
+        if left > 0 and not fetched.used_credentials and fetched.status != _UNAUTHORIZED:
+            body = base64.b64encode(fetched.body).decode()
+            await self._put(
+                "rules", origin, left, status=fetched.status, time=fetched.time, body=body
+            )
+        await self._redis.call("DEL", self._redis.key("failures", origin))
+
+    async def _share_outage(self, origin: str, failure: Failed) -> Failed:
+        (before,) = await self._redis.call("MGET", self._redis.key("failures", origin)) or (None,)
+        count = _entry(before).get("count")
+        count = count + 1 if isinstance(count, int) and count > 0 else 1
+        pause = max(backoff(count), failure.retry_after)
+        await self._put("failures", origin, pause + _OUTAGE_MEMORY, count=count)
+        await self._put("outage", origin, pause, reason=failure.reason)
+        return failure
+
+    async def _put(self, kind: str, origin: str, seconds: float, **fields: object) -> None:
+        entry = json.dumps({"version": FORMAT, **fields})
+        await self._redis.call("SET", self._redis.key(kind, origin), entry, "PX", ms(seconds))
+
+
+def _entry(stored: bytes | None) -> dict[str, Any]:
+    """A corrupt or unknown entry is an empty one."""
+    try:
+        entry = json.loads(stored or b"{}")
+    except (ValueError, RecursionError):
+        return {}
+    return entry if isinstance(entry, dict) and entry.get("version") == FORMAT else {}
+
+
+def _rules_entry(stored: bytes | None) -> Fetched | None:
+    entry = _entry(stored)
+    try:
+        body = base64.b64decode(entry["body"], validate=True)
+        fetched = Fetched(int(entry["status"]), body[:READ_LIMIT], float(entry["time"]))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return fetched if 200 <= fetched.status < 500 and fetched.status != 429 else None

@@ -1,0 +1,96 @@
+"""ROBOTS_SITES: what the user has agreed with particular sites."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .rules.origin import host_of, origin_of
+
+_HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:.]+")
+_FORM = "{'example.ru': {'robotstxt': False, 'page_rules': False, 'crawl_delay': 1}}"
+
+
+@dataclass(frozen=True, slots=True)
+class SiteSettings:
+    key: str | None = None  # as the user wrote it
+    robotstxt: bool = True
+    page_rules: bool = True
+    crawl_delay: float | None = None
+
+    def __str__(self) -> str:
+        delay = "" if self.crawl_delay is None else f"crawl_delay {self.crawl_delay:g} s"
+        parts = ["no robots.txt" * (not self.robotstxt), "no page rules" * (not self.page_rules)]
+        return f"{self.key} ({', '.join(filter(None, [*parts, delay])) or 'all rules'})"
+
+
+_USUAL = SiteSettings()
+
+
+class BadEntry(ValueError):
+    def __init__(self, entry: object, valid: str) -> None:
+        self.entry, self.valid = entry, valid
+
+
+class Sites:
+    def __init__(self, setting: object) -> None:
+        entries = setting or {}
+        if isinstance(entries, str):
+            with suppress(ValueError):
+                entries = json.loads(entries)
+        if not isinstance(entries, Mapping):
+            raise BadEntry(setting, f"a dict, or JSON, such as {_FORM}")
+        self.entries: dict[str, SiteSettings] = {}
+        for key, options in entries.items():
+            entry = {key: dict(options) if isinstance(options, Mapping) else options}
+            host = _normal_key(key, entry)
+            if host in self.entries:
+                raise BadEntry(
+                    entry, f"one entry for a host, but {self.entries[host].key!r} is it too"
+                )
+            self.entries[host] = _site_settings(key, entry[key], entry)
+
+    def of(self, origin: str) -> SiteSettings:
+        """The most specific entry, whole: it takes nothing from a wider one."""
+        if not self.entries:
+            return _USUAL
+        host = host_of(origin).rstrip(".")
+        if exact := self.entries.get(host):
+            return exact
+        while host:
+            if wider := self.entries.get(f".{host}"):
+                return wider
+            host = host.partition(".")[2]
+        return _USUAL
+
+    def of_url(self, url: str) -> SiteSettings:
+        with suppress(ValueError):
+            if self.entries and (origin := origin_of(url)):
+                return self.of(origin)
+        return _USUAL
+
+
+def _normal_key(key: object, entry: object) -> str:
+    if isinstance(key, str):
+        name = key.strip().removeprefix(".").rstrip(".")
+        with suppress(ValueError):
+            if not re.search(r"[/@?#*\s]|^[^:]*:\d*$", name):
+                name = f"[{name.strip('[]')}]" if ":" in name else name
+                if _HOST.fullmatch(host := host_of(origin_of(f"http://{name}") or "")):
+                    return "." * key.strip().startswith(".") + host
+    valid = "a host as the key, with no scheme, port or path; a leading dot adds its subdomains"
+    raise BadEntry(entry, valid)
+
+
+def _site_settings(key: str, options: object, entry: object) -> SiteSettings:
+    if not isinstance(options, dict) or options.keys() - {"robotstxt", "page_rules", "crawl_delay"}:
+        raise BadEntry(entry, "a dict with any of 'robotstxt', 'page_rules' and 'crawl_delay'")
+    site = SiteSettings(key, **options)
+    if not isinstance(site.robotstxt, bool) or not isinstance(site.page_rules, bool):
+        raise BadEntry(entry, "True or False for 'robotstxt' and 'page_rules'")
+    delay = site.crawl_delay
+    if delay is not None and not (type(delay) in (int, float) and 0 <= delay < math.inf):
+        raise BadEntry(entry, "a number of seconds, 0 or more, for 'crawl_delay'")
+    return site

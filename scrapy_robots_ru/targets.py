@@ -1,0 +1,49 @@
+"""Whose rules a request falls under."""
+
+import json
+from urllib.parse import unquote_plus
+
+from scrapy import Request
+
+from . import metakeys
+from .compat.queries import proxy_of
+from .rules.origin import origin_of
+
+
+def origin_for(request: Request) -> str | None:
+    """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
+    if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
+        return None
+    return origin_of(request.url)
+
+
+def page_behind(request: Request) -> Request | None:
+    """If `request` asks a service for a page, a stand-in for the request of that page."""
+    urls = request.meta.get(metakeys.SERVICE_FOR)
+    if not urls or urls[1] != request.url:  # spiders copy meta to other requests
+        return None
+    meta, headers = proxy_of(request)
+    if agent := request.headers.get("User-Agent"):
+        headers["User-Agent"] = agent
+    meta[metakeys.SOURCE_PAGE] = request.meta.get(metakeys.SOURCE_PAGE)
+    return Request(urls[0], headers=headers, meta=meta)
+
+
+def note_replacement(request: Request, replacement: Request, was_admitted: bool) -> None:
+    """A middleware has put `replacement` in the place of a request that was never sent.
+
+    If that middleware stands before ours, it may also be mending a URL that nobody will fetch.
+    So there the replacement has to carry the URL.
+    """
+    page = page_behind(request) or request
+    try:
+        own, other = origin_of(page.url), origin_of(replacement.url)
+    except ValueError:
+        return
+    if own and other and own != other and (was_admitted or _carries(replacement, page.url)):
+        replacement.meta[metakeys.SERVICE_FOR] = [page.url, replacement.url]
+
+
+def _carries(request: Request, url: str) -> bool:
+    text = request.url + request.body.decode("latin-1") + str(request.headers.to_unicode_dict())
+    return url in text or url in unquote_plus(text) or json.dumps(url).replace("/", "\\/") in text

@@ -1,0 +1,209 @@
+"""A passing fault costs no backlog, and a crawl with one that does not pass still ends."""
+
+import random
+import ssl
+
+import pytest
+import scrapy
+from scrapy.exceptions import DontCloseSpider
+
+from tests.support.crawl import Follow
+from tests.support.site import HANG, Reply, chain, page, rules
+from tests.support.virtual import EPOCH, NO_DNS, REFUSED, During, sleep
+
+pytestmark = pytest.mark.virtual
+
+RULES = rules("Disallow: /no")
+DOWN = Reply(status=503)
+FAULTS = {
+    "status": DOWN,
+    "timeout": HANG,
+    "refused": REFUSED,
+    "dns": NO_DNS,
+    "tls": Reply(error=ssl.SSLCertVerificationError),
+    "proxy": Reply(status=407),
+    "unknown": Reply(error=ZeroDivisionError),
+}
+
+
+@pytest.fixture
+def job(tmp_path):
+    return {"JOBDIR": str(tmp_path / "job")}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("when", ["start", "mid-crawl", "resume"])
+def test_no_fault_of_two_minutes_costs_a_backlog(crawl, serve, world, job, fault, when):
+    site = serve(HANG)
+    starts = [*site.urls(50), site.url("/no")]
+    if when == "mid-crawl":
+        starts = [serve(routes={**chain(5), "/4": page(*starts)}).url("/0")]
+    elif when == "resume":
+        crawl(*starts, CLOSESPIDER_TIMEOUT=1, **job)
+        starts = []
+    site.routes["/robots.txt"] = During(0, world.now + 119.9, FAULTS[fault], RULES)
+    result = crawl(*starts, **job)
+    assert result.failed == [("/no", "RobotsForbidden")]
+    assert (len(site.pages), result.stats["finish_reason"]) == (50, "finished")
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_dead_host_with_few_requests_fails_within_seconds(crawl, serve, job, count, reactor):
+    healthy = serve(routes=chain(100), latency=0.1)
+    starts = [f"http://typo.test/{number}" for number in range(count)]
+    result = crawl(*starts, healthy.url("/0"), *healthy.urls(300), **job, **reactor)
+    assert len(result.errors) == count
+    assert max(error.time for error in result.errors) < EPOCH + 4
+    assert len(result.logged("WARNING", "typo.test")) == 1
+
+
+class Trickles(Follow):
+    async def start(self):
+        async for request in super().start():
+            yield request
+            await sleep(0.5)
+
+
+def test_an_error_that_looks_final_costs_only_the_first_few(crawl, serve):
+    site = serve(During(0, 100, REFUSED, RULES))
+    result = crawl(*site.urls(100), spider=Trickles)
+    assert (len(result.errors), len(result.items)) == (20, 80)
+
+
+def test_no_answer_from_anywhere_is_our_own_network(crawl, serve):
+    sites = [serve(During(0, 100, NO_DNS, RULES)) for _ in range(60)]
+    result = crawl(*(site.url() for site in sites), "http://typo.test/")
+    assert len(result.items) == 60
+    assert [error.url for error in result.errors] == ["http://typo.test/"]
+
+
+def test_a_backlog_sleeps_while_there_is_other_work(crawl, serve):
+    down, busy = serve(During(0, 3000, DOWN, RULES)), serve(rules("Crawl-delay: 100"))
+    assert len(crawl(*down.urls(5), *busy.urls(50)).items) == 55
+    gaps = [b.time - a.time for a, b in zip(down.robots_hits, down.robots_hits[1:], strict=False)]
+    assert gaps[8:] == sorted(gaps[8:])
+    assert 500 < gaps[-1] < 601
+
+
+def test_but_no_longer_than_a_day(crawl, serve):
+    down, busy = serve(DOWN), serve(rules("Crawl-delay: 300"))
+    result = crawl(*down.urls(5), *busy.urls(300), LOGSTATS_INTERVAL=0)
+    assert [round(error.time - EPOCH, -1) for error in result.errors] == [86_400] * 5
+
+
+def test_the_last_probe_comes_when_nothing_else_is_left(crawl, serve):
+    down, busy = serve(During(0, 2895, DOWN, RULES)), serve(rules("Crawl-delay: 100"))
+    assert len(crawl(*down.urls(5), *busy.urls(30)).items) == 35
+    assert down.robots_hits[-1].time < busy.hits[-1].time + 3
+
+
+@pytest.mark.parametrize("fault", ["status", "timeout", "refused"])
+def test_with_a_jobdir_the_crawl_closes_and_keeps_them(crawl, serve, world, job, fault, reactor):
+    down, healthy = serve(FAULTS[fault]), serve()
+    first = crawl(*down.urls(30), healthy.url(), **job, **reactor)
+    assert (first.stats["finish_reason"], first.errors) == ("robots_unreachable", [])
+    assert 120 < world.now < 170
+    (warning,) = first.logged("WARNING", "robots_ru")
+    assert f"{down.origin} (30, " in warning
+    assert "run it again; to give them up, add -s ROBOTS_UNREACHABLE_WAIT=0" in warning
+    down.routes.clear()
+    assert len(crawl(**job, **reactor).items) == 30
+
+
+def test_without_one_they_reach_their_errbacks(crawl, serve, reactor):
+    sites = [serve(DOWN), serve(REFUSED)]
+    result = crawl(*sites[0].urls(1), *sites[1].urls(300), **reactor)
+    assert result.stats["robotstxt/unreachable"] == len(result.errors) == 301
+    assert min(error.time for error in result.errors) > EPOCH + 120
+    assert len(result.logged("WARNING", "robots_ru")) == 1
+
+
+@pytest.mark.parametrize("wait", [0, 30, 600])
+@pytest.mark.parametrize("fault", ["status", "refused"])
+def test_a_number_means_errbacks_after_that_long(crawl, serve, job, wait, fault):
+    result = crawl(*serve(FAULTS[fault]).urls(30), ROBOTS_UNREACHABLE_WAIT=wait, **job)
+    assert [round(error.time - EPOCH) for error in result.errors] == [wait] * 30
+
+
+def test_a_long_retry_after_is_not_probed_and_not_waited_for(crawl, serve, world, job):
+    site = serve(Reply(status=503, headers={"Retry-After": 3600}))
+    assert crawl(site.url(), **job).stats["finish_reason"] == "robots_unreachable"
+    assert (len(site.hits), round(world.now, -1)) == (1, 120)
+
+
+class StaysOpen(Follow):
+    async def start(self):
+        self.crawler.signals.connect(self.idle, scrapy.signals.spider_idle)
+        async for request in super().start():
+            yield request
+
+    def idle(self):
+        if not self.result.items:
+            raise DontCloseSpider
+
+
+def test_a_spider_that_stays_open_is_never_closed(crawl, serve, job):
+    result = crawl(serve(During(0, 2000, DOWN, RULES)).url(), spider=StaysOpen, **job)
+    assert (result.kept, result.stats["finish_reason"]) == (["/"], "finished")
+
+
+class Inline(Follow):
+    async def parse(self, response):
+        try:
+            await self.crawler.engine.download_async(scrapy.Request("http://down.test/file"))
+        except scrapy.exceptions.IgnoreRequest:
+            self.result.notes.append(self.result.world.now)
+
+
+def test_a_request_that_bypasses_the_scheduler_waits_two_minutes(crawl, serve):
+    down = serve(During(0, 500, DOWN, RULES), host="down.test")
+    busy = serve(rules("Crawl-delay: 200"))
+    result = crawl(*busy.urls(4), {"url": down.url("/page"), "callback": None}, spider=Inline)
+    assert [round(time, -1) for time in result.notes] == [120, 200, 400]
+    assert "/page" in down.pages
+
+
+def test_another_requests_proxy_is_tried(crawl, serve):
+    site = serve(through_good_proxy)
+    proxies = ["http://bad1", "http://bad2", "http://good", "http://bad3"]
+    starts = [{"url": site.url(f"/{n}"), "meta": {"proxy": p}} for n, p in enumerate(proxies)]
+    assert len(crawl(*starts).items) == 4
+
+
+def through_good_proxy(hit):
+    return RULES if hit.proxy == "http://good" else DOWN
+
+
+def mixed_faults(crawl, world, seed, origins, requests, **settings):
+    """Crawl with stops and resumes, and account for every request."""
+    rng, delays, starts = random.Random(seed), {}, []
+    for _ in range(origins):
+        delay = rng.choice([0, 0, 0, 0.5, 3])
+        robots, start = rules("Disallow: /no", f"Crawl-delay: {delay}"), rng.choice([0, 0, 60])
+        fault = During(start, start + rng.choice([0, 0, 5, 100, 900, 1e9]), None, robots)
+        fault.reply = rng.choice(list(FAULTS.values()))
+        refusing = During(start := rng.uniform(0, 60), start + rng.choice([0, 0, 4]), None)
+        refusing.reply = Reply(status=429, headers=rng.choice([{}, {"Retry-After": 2}]))
+        site = world.serve(fault, default=refusing, latency=rng.choice([0.01, 0.2, 1]))
+        delays[site] = delay
+    for number in range(requests):
+        site = list(delays)[int(origins * rng.random() ** 2)]
+        starts.append(site.url(f"/{rng.choice(['no', *'ppppp'])}{number}"))
+    settings |= {"ROBOTS_CACHE_SIZE": origins // 2, "ROBOTS_CACHE_TTL": 50, "LOG_LEVEL": "INFO"}
+    results = [crawl(*starts, CLOSESPIDER_TIMEOUT=rng.uniform(5, 30), **settings)]
+    results += [crawl(CLOSESPIDER_TIMEOUT=rng.uniform(0.1, 60), **settings) for _ in range(3)]
+    results += [crawl(**settings), crawl(ROBOTS_UNREACHABLE_WAIT=0, **settings)]
+    ended = [item["url"] for result in results for item in result.items]
+    failed = [error.url for result in results for error in result.errors]
+    assert sorted(ended + failed) == sorted(starts)
+    assert len(ended) > requests / 2
+    for site, delay in delays.items():
+        assert not [path for path in site.pages if path.startswith("/no")]
+        assert min(site.gaps, default=delay) >= delay
+    return len(ended), len(failed)
+
+
+@pytest.mark.parametrize("queue", ["DownloaderAwarePriorityQueue", "ScrapyPriorityQueue"])
+def test_mixed_faults_stops_and_resumes(crawl, world, job, queue):
+    job["SCHEDULER_PRIORITY_QUEUE"] = f"scrapy.pqueues.{queue}"
+    mixed_faults(crawl, world, len(queue), origins=40, requests=1000, **job)

@@ -1,0 +1,99 @@
+"""A site that asks us to slow down."""
+
+from email.utils import formatdate
+
+import pytest
+
+from tests.support.site import Reply, chain, page, rules
+from tests.support.virtual import EPOCH, During
+
+pytestmark = pytest.mark.virtual
+
+
+def busy(status=429, after=None):
+    return Reply(status=status, headers={} if after is None else {"Retry-After": after})
+
+
+def times(site):
+    return sorted({round(hit.time) for hit in site.page_hits})
+
+
+def test_three_seconds_of_429_cost_no_page(crawl, serve, reactor):
+    site, healthy = serve(default=During(0, 3, busy())), serve(routes=chain(20))
+    result = crawl(*site.urls(60), healthy.url("/0"), **reactor)
+    assert len(result.items) == 80
+    assert result.stats["robotstxt/paused"] == 2
+    assert result.stats["retry/count"] == 8 + 1
+    assert healthy.hits[-1].time < 0.5
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("after", [40, formatdate(EPOCH + 40, usegmt=True)])
+def test_retry_after(crawl, serve, status, after):
+    site = serve(default=During(0, 1, busy(status, after)))
+    result = crawl(*site.urls(30), LOGSTATS_INTERVAL=10)
+    assert (times(site), len(result.items)) == ([0, 40], 30)
+    assert result.logged("INFO", "(30, paused for 0:00:30)")
+
+
+@pytest.mark.parametrize("after", [None, 0, "soon", "nan", "-5", formatdate(EPOCH - 9)])
+def test_without_a_usable_header_the_pause_doubles(crawl, serve, after):
+    site = serve(default=During(0, 20, busy(after=after)))
+    crawl(*site.urls(30))
+    assert times(site) == [0, 1, 3, 7, 15, 31]
+
+
+def test_the_first_success_ends_the_pausing(crawl, serve):
+    site = serve(default=[busy(), busy(), page(), busy(), page()])
+    crawl(*site.urls(9), CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert times(site) == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"ROBOTS_BACKOFF": False}, {"ROBOTS_DRY_RUN": True}, {"ROBOTS_MAX_CRAWL_DELAY": 0}]
+)
+def test_switched_off(crawl, serve, settings):
+    site = serve(default=busy(after=40))
+    assert len(crawl(*site.urls(9), **settings).errors) == 9
+    assert times(site) == [0]
+
+
+def test_what_is_no_refusal_and_who_is_exempt(crawl, serve):
+    plain, exempt = serve(default=busy(503)), serve(default=busy(after=40))
+    meta = {"dont_obey_robotstxt": True}
+    crawl(*plain.urls(9), *({"url": url, "meta": meta} for url in exempt.urls(9)))
+    assert times(plain) == times(exempt) == [0]
+
+
+def test_the_cap(crawl, serve):
+    site = serve(default=[busy(after=86_400), page()])
+    crawl(site.url(), ROBOTS_MAX_CRAWL_DELAY=50)
+    assert times(site) == [0, 50]
+
+
+def test_requests_in_the_slot_wait_too_and_keep_its_delay(crawl, serve, reactor):
+    site = serve(default=[busy(after=40), page()])
+    crawl(*site.urls(12), DOWNLOAD_DELAY=2, RANDOMIZE_DOWNLOAD_DELAY=False, **reactor)
+    assert site.gaps[0] >= 40
+    assert min(site.gaps) > 1.99
+    assert len(site.pages) == 13
+
+
+def test_a_pause_outlasts_a_stop_and_loses_nothing(crawl, serve, tmp_path):
+    site = serve(default=[busy(after=100), page()])
+    settings = {"JOBDIR": str(tmp_path / "job"), "DOWNLOAD_DELAY": 1}
+    results = [crawl(*site.urls(12), CLOSESPIDER_TIMEOUT=20, **settings), crawl(**settings)]
+    assert [(len(each.items), each.errors) for each in results] == [(0, []), (12, [])]
+    assert site.gaps[0] >= 100
+
+
+@pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 5")])
+def test_half_an_hour_of_refusals_is_an_outage(crawl, serve, world, tmp_path, robots):
+    site, job = serve(robots, default=busy()), str(tmp_path / "job")
+    kept = crawl(*site.urls(100), JOBDIR=job)
+    assert (kept.stats["finish_reason"], kept.errors) == ("robots_unreachable", [])
+    assert 1800 < world.now < 2110
+    assert kept.logged("WARNING", "(100, HTTP 429 to every page for 3")
+    for settings in ({}, {"ROBOTS_UNREACHABLE_WAIT": 0, "JOBDIR": job}):
+        failed = crawl(*site.urls(100), **settings).errors
+        assert [error.kinds[0] for error in failed] == ["RobotsUnreachable"] * 100
