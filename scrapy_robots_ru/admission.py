@@ -29,6 +29,7 @@ class Admission:
     def __init__(
         self,
         parts: Parts,
+        judge: Judge,
         loader: RobotsLoader,
         loans: ConcurrencyLoans,
         pauses: Pauses,
@@ -46,7 +47,7 @@ class Admission:
         self._pauses = pauses
         self._turns = turns
         self._transfers = transfers
-        self._judge = Judge(parts.config)
+        self._judge = judge
         self._reschedule = Rescheduler()
         self._judged_late = 0
         self.is_shut = False
@@ -65,7 +66,7 @@ class Admission:
 
     async def _road(self, request: Request, page: Request) -> Request | None:
         """`page` is the request itself, or what it asks a service to fetch."""
-        if not (origin := origin_for(page)):
+        if not (origin := origin_for(page, self._config)):
             return None
         can_return = self._dispatch.can_return(request, origin)
         has_waited = False

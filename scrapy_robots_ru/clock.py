@@ -86,8 +86,8 @@ class Clock:
         finally:
             timer.cancel()
 
-    async def unless_closing(self, work: Callable[[], Awaitable[_T]]) -> _T:
-        """Run `work`, and cancel it if the crawl closes first."""
+    async def unless_closing(self, work: Callable[[], Awaitable[_T]], timeout: float) -> _T:
+        """Run `work`, and cancel it if the crawl closes or the time runs out first."""
         if self.stopped:
             raise CrawlClosing
         done: Deferred[_T] = Deferred()
@@ -95,11 +95,15 @@ class Clock:
         async def run() -> _T:
             return await work()
 
+        error = TimeoutError(f"no whole answer in {timeout:.0f} seconds")
+        timer = Timer(self, lambda: None if done.called else done.errback(error))
+        timer.set(timeout)
         running = self._loop.start(run())
         running.addBoth(lambda result: None if done.called else done.callback(result))
         try:
             return await self.wait(done)
         finally:
+            timer.cancel()
             running.cancel()
 
     def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:

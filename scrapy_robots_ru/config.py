@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 
 from .rules.agent import agent_names, product_name
@@ -33,6 +34,7 @@ class Config:
     header_enabled: bool
     nofollow_scope: str
     unreachable_wait: float | None
+    forbids_unreadable: bool
     cache_ttl: float
     cache_size: int
     max_held: int
@@ -51,6 +53,8 @@ class Config:
     # Scrapy's own.
     download_timeout: float
     retry_times: int
+    retry_statuses: frozenset[int]
+    host_header: bytes | None
     logstats_interval: float
 
     @classmethod
@@ -65,6 +69,7 @@ class Config:
             header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
             nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
             unreachable_wait=read.optional_seconds("ROBOTS_UNREACHABLE_WAIT"),
+            forbids_unreadable=read.choice("ROBOTS_UNREADABLE", "allow", "forbid") == "forbid",
             cache_ttl=read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False),
             cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
             max_held=read.count("ROBOTS_MAX_HELD", 5_000),
@@ -81,6 +86,8 @@ class Config:
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
             download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,
             retry_times=max(retries, 0),
+            retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),
+            host_header=Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host"),
             logstats_interval=settings.getfloat("LOGSTATS_INTERVAL"),
         )
 

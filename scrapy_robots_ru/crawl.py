@@ -20,7 +20,7 @@ from .backlog.dispatch import Dispatch
 from .backlog.foreign import ForeignScheduler
 from .backlog.local import LocalQueue
 from .clock import Clock, Loop, Timer
-from .compat import patches, queries, queues
+from .compat import handlers, patches, queries, queues
 from .config import Config, is_enabled
 from .events import Events, Waiting, WaitingOrigin
 from .integrations import redis, scrapy_redis
@@ -33,14 +33,14 @@ from .pacing.turns import Turns
 from .pages.filter import PageFilter
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
-from .robotstxt.cache import CachedRobotsTxt, RobotsCache
+from .robotstxt.cache import RobotsCache
 from .robotstxt.fetch import Fetcher
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Source
-from .rules.origin import origin_of
 from .rules.robotstxt import explain_cleaning
+from .targets import origin_for
 from .transfers import Transfers
-from .verdict import was_redirected_from
+from .verdict import Judge, was_redirected_from
 
 logger = logging.getLogger(__name__)
 
@@ -88,12 +88,13 @@ class RobotsCrawl:
         self.turns = turns = Turns(
             clock, engine, events, loans, pauses, self._delay_of, shared_turns
         )
-        readiness = Readiness(crawler, config, clock, cache, loader, loans, pauses, turns)
+        self.judge = judge = Judge(config, partial(handlers.url_on_the_wire, engine))
+        readiness = Readiness(crawler, config, judge, clock, cache, loader, loans, pauses, turns)
         dispatch = Dispatch(clock, engine, events, loans, readiness)
         parts = Parts(config, clock, engine, events, cache, readiness, dispatch)
         loader.demand = self._backlogs = Backlogs(parts, loans, loader, pauses, self._stop)
         transfers = Transfers(crawler, parts, loader, pauses, turns)
-        self.admission = Admission(parts, loader, loans, pauses, turns, transfers)
+        self.admission = Admission(parts, judge, loader, loans, pauses, turns, transfers)
         self._loans = loans
         self._status_timer = Timer(clock, self._publish_status)
         self._on_open += [
@@ -193,10 +194,8 @@ class RobotsCrawl:
 
     def _allow_redirect_to_uncleaned_url(self, request: Request) -> None:
         """A site may redirect a clean URL to the full one, which the filter has already seen."""
-        if "redirect_urls" not in request.meta or not (origin := origin_of(request.url)):
-            return
-        rules = self.cache.last_known(origin)
-        if not isinstance(rules, CachedRobotsTxt):
+        origin = "redirect_urls" in request.meta and origin_for(request, self.config)
+        if not origin or not (rules := self.cache.last_good(origin)):
             return
         url, _ = explain_cleaning(rules.robots, request.url, self.config.clean_param_keep)
         # Once only: a spider that copies meta passes `redirect_urls` on to its links.

@@ -35,6 +35,7 @@ class Reason(Enum):
 
     DISALLOW = "disallow"
     UNREACHABLE = "unreachable"
+    UNREADABLE = "unreadable"
     CLEAN_PARAM = "clean_param"
     NOINDEX = "noindex"
     NOFOLLOW = "nofollow"
@@ -88,6 +89,7 @@ class RulesLoaded:
     previous: RobotsTxt | None
     body: bytes
     page: Request
+    unreadable: str | None  # the cause
 
 
 @dataclass(frozen=True, slots=True)

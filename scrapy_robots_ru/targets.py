@@ -7,14 +7,16 @@ from scrapy import Request
 
 from . import metakeys
 from .compat.queries import proxy_of
-from .rules.origin import origin_of
+from .config import Config
+from .rules.origin import origin_of, with_host_header
 
 
-def origin_for(request: Request) -> str | None:
+def origin_for(request: Request, config: Config) -> str | None:
     """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
     if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
         return None
-    return origin_of(request.url)
+    origin, host = origin_of(request.url), request.headers.get(b"Host") or config.host_header
+    return with_host_header(origin, host.decode("latin-1")) if origin and host else origin
 
 
 def page_behind(request: Request) -> Request | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -11,11 +12,14 @@ from twisted.python.failure import Failure
 
 from . import metakeys
 from .backlog.backlog import Parts
-from .compat import patches
+from .compat import handlers, patches
 from .pacing.pauses import Pauses
 from .pacing.turns import Turns
+from .robotstxt.body import ENCODED_LIMIT
 from .robotstxt.loader import RobotsLoader
 from .targets import note_replacement, page_behind
+
+_HANDLERS_OWN_TIMEOUT_FIRST = 0.25
 
 
 @dataclass(slots=True)
@@ -52,14 +56,17 @@ class Transfers:
 
     def _transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
         """Between the slot's queue and the download handler."""
+        if metakeys.FETCH_ID in request.meta:
+            download = partial(self._bounded, download)
         transfer = self._transfers.get(request)
+        return self._send(request, transfer, download) if transfer else download(request)
 
-        def send() -> Awaitable[Response]:
-            return self._send(request, transfer, download) if transfer else download(request)
-
-        if metakeys.FETCH_ID in request.meta:  # the engine would wait for a fetch that hangs
-            return self._clock.unless_closing(send)
-        return send()
+    def _bounded(self, download: patches.Download, request: Request) -> Awaitable[Response]:
+        """The engine would wait for a fetch that hangs, and not every handler ends one."""
+        self._parts.engine.handler(request.url.partition(":")[0])  # they are imported on first use
+        handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
+        timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
+        return self._clock.unless_closing(lambda: download(request), timeout)
 
     async def _send(
         self, request: Request, transfer: _Transfer, download: patches.Download

@@ -1,5 +1,6 @@
 """Allow, forbid or rewrite: the one reading of robots.txt for the crawl and the command."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from scrapy import Request
@@ -10,6 +11,7 @@ from .events import Dropped, Reason
 from .exceptions import RobotsForbidden, RobotsUnreachable
 from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.outcome import Failed
+from .rules.origin import address_of
 from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning
 
 
@@ -20,20 +22,23 @@ class Objection:
     reason: Reason
     verdict: Verdict
     clean_url: str | None = None
-
-
-_UNREACHABLE = Objection(Reason.UNREACHABLE, Verdict(False))
+    cause: str | None = None
 
 
 class Judge:
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, url_on_the_wire: Callable[[Request], str] = lambda each: each.url
+    ) -> None:
+        self._url_on_the_wire = url_on_the_wire
         self._config = config
 
     def objection(
         self, request: Request, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
     ) -> Objection | None:
         if isinstance(rules, Failed):
-            return _UNREACHABLE
+            return Objection(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
+        if rules.unreadable and self._config.forbids_unreadable:
+            return Objection(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
         return self.objection_of(rules.robots, request, may_rewrite)
 
     def objection_of(
@@ -41,6 +46,8 @@ class Judge:
     ) -> Objection | None:
         if not robots.allowed(request.url):
             return Objection(Reason.DISALLOW, robots.explain(request.url))
+        if (sent := self._url_on_the_wire(request)) != request.url and not robots.allowed(sent):
+            return Objection(Reason.DISALLOW, robots.explain(sent))
         if not (self._config.clean_param and may_rewrite) or request.method != "GET":
             return None
         url, directive = explain_cleaning(robots, request.url, self._config.clean_param_keep)
@@ -68,7 +75,7 @@ def drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Fai
         group=objection.verdict.group,
         file=None if isinstance(rules, Failed) else rules.file,
         clean_url=objection.clean_url,
-        cause=rules.reason if isinstance(rules, Failed) else None,
+        cause=objection.cause,
     )
 
 
@@ -77,7 +84,7 @@ def enforce(
 ) -> Request:
     """Raise, or give the request to send instead."""
     if isinstance(rules, Failed):
-        raise RobotsUnreachable(origin, rules.reason) from rules.cause
+        raise RobotsUnreachable(address_of(origin), rules.reason) from rules.cause
     if not objection.verdict.allowed:
         raise RobotsForbidden(objection.verdict)
     # It goes through the scheduler again, so that Scrapy's own filter finds the duplicates.

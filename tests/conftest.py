@@ -1,4 +1,5 @@
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.crawl import REACTORS, Crawl, Follow  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
 from tests.support.site import ROBOTS, Site  # noqa: E402
+from tests.support.tls import HANDLERS  # noqa: E402
 from tests.support.virtual import World  # noqa: E402
 
 
@@ -59,6 +61,14 @@ def redis(tmp_path):
     server = RedisServer(tmp_path)
     yield server
     server.stop()
+
+
+@pytest.fixture(params=list(HANDLERS))
+def handler(request):
+    """The settings for one of Scrapy's handlers, and the protocol that its sites must offer."""
+    settings = {"DOWNLOAD_HANDLERS": {"https": HANDLERS[request.param]}}
+    tls = "h2" if request.param == "http2" else "http/1.1"
+    return SimpleNamespace(name=request.param, settings=settings, tls=tls)
 
 
 @pytest.fixture(params=list(REACTORS))

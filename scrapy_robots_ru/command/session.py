@@ -105,5 +105,5 @@ class Session:
         """That of the URL's origin, unless the URL names a .txt file itself."""
         is_file = urlsplit(request.url).path.endswith(".txt")
         url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
-        attempt = Attempt(origin_of(request.url) or "", request, ATTEMPT_TIMEOUT)
-        return self.run(lambda _, crawl: crawl.fetcher.fetch_url(url, attempt))
+        attempt = Attempt(origin_of(request.url) or "", url, request, ATTEMPT_TIMEOUT)
+        return self.run(lambda _, crawl: crawl.fetcher.fetch(attempt))

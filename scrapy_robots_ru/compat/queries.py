@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,9 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
-from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.http import Response
 from scrapy.spiders import SitemapSpider
+from scrapy.utils.deprecate import argument_is_required
 
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 
@@ -30,19 +31,11 @@ def gets_http_auth(crawler: Crawler, request: Request) -> bool:
     """Whether HttpAuthMiddleware would add credentials to `request`."""
     probe = request.copy()
     if middleware := crawler.get_downloader_middleware(HttpAuthMiddleware):
-        middleware.process_request(probe)
+        method: Any = middleware.process_request
+        if inspect.iscoroutinefunction(method):  # a subclass that cannot be asked here
+            return True
+        method(probe, *[crawler.spider] * argument_is_required(method, "spider"))
     return "Authorization" in probe.headers
-
-
-def decompressed(crawler: Crawler, response: Response, max_size: int) -> Response:
-    """Undo a Content-Encoding as Scrapy does. Past `max_size` this raises."""
-    middleware = crawler.get_downloader_middleware(HttpCompressionMiddleware)
-    if middleware is None:
-        return response
-    request = Request(response.url, meta={"download_maxsize": max_size})
-    result = middleware.process_response(request, response)
-    assert isinstance(result, Response)
-    return result
 
 
 def is_parsed_as_sitemap(spider: Spider | None, request: Request) -> bool:
@@ -158,14 +151,13 @@ class Engine:
 
     @cached_property
     def connections_per_host(self) -> int | None:
-        """Set if the handler has a connection pool of a fixed size, as the aiohttp one has.
+        """Set if the handler has a connection pool of a fixed size, as the aiohttp one has."""
+        return getattr(self.handler("https"), "_pool_size_per_host", None) or None
 
-        A request that queues for that pool leaves later than we think.
-        """
+    def handler(self, scheme: str) -> object:
         if not _has(self._downloader, "handlers._get_handler"):
             return None
-        handler = self._downloader.handlers._get_handler("https")
-        return getattr(handler, "_pool_size_per_host", None) or None
+        return self._downloader.handlers._get_handler(scheme)
 
     def slot_of(self, request: Request) -> str:
         name: str = self._downloader.get_slot_key(request)

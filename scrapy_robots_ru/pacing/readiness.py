@@ -36,6 +36,7 @@ class Readiness:
         self,
         crawler: Crawler,
         config: Config,
+        judge: Judge,
         clock: Clock,
         cache: RobotsCache,
         loader: RobotsLoader,
@@ -51,16 +52,16 @@ class Readiness:
         self._loans = loans
         self._pauses = pauses
         self._turns = turns
-        self._judge = Judge(config)
+        self._judge = judge
 
     def origin_to_wait_for(self, request: Request) -> str | None:
         """A request to a service waits for its page's origin, unless the service is paced too."""
         try:
-            own = origin_for(request)
+            own = origin_for(request, self._config)
         except ValueError:  # its errback will hear of it
             return None
         if (page := page_behind(request)) and not (own and self._turns.applies_to(own)):
-            return origin_for(page)
+            return origin_for(page, self._config)
         return own
 
     def is_open(self, origin: str) -> bool:

@@ -14,6 +14,7 @@ from .. import metakeys
 from ..config import Config
 from ..events import Dropped, Events, Reason
 from ..rules.text import excerpt, printable
+from .doubts import DoubtReporter
 from .jsonl import ReportFile
 from .summary import Summary
 
@@ -37,6 +38,11 @@ _REASONS = {
         "robotstxt/unreachable",
         "Not sent, since robots.txt is unreachable",
         f"ROBOTS_UNREACHABLE_WAIT sets the wait, and {_EXEMPT_REQUEST}",
+    ),
+    Reason.UNREADABLE: (
+        "robotstxt/forbidden",
+        "Forbidden, since robots.txt is unreadable",
+        f'ROBOTS_UNREADABLE = "allow" opens such sites, and {_EXEMPT_REQUEST}',
     ),
     Reason.NOINDEX: (
         "robotstxt/noindex",
@@ -72,6 +78,7 @@ class DropReporter:
         self._config = config
         self._extra = {"spider": crawler.spider}
         self._summary = Summary()
+        self._doubts = DoubtReporter(crawler, config, events)
         self._file = ReportFile(config.report, crawler.spider) if config.report else None
         events.on(Dropped, self._dropped)
         agents = ", then ".join(config.agents)
@@ -126,7 +133,8 @@ class DropReporter:
         )
 
     def close(self) -> None:
-        logger.info("%s", self._summary.describe(self._config.dry_run), extra=self._extra)
+        lines = [self._summary.describe(self._config.dry_run), *self._doubts.summary()]
+        logger.info("%s", "\n  ".join(lines), extra=self._extra)
         if self._file:
             self._file.close()
 

@@ -24,11 +24,11 @@ from ..events import (
 )
 from ..rules.text import printable
 from .stock_parser import StockParser
+from .summary import first_few
 
 logger = logging.getLogger(__name__)
 
 MAX_ANNOUNCED = 10  # origins, for each kind of INFO line
-_SITES_SHOWN = 5
 
 
 class ProgressReporter:
@@ -94,7 +94,7 @@ class ProgressReporter:
             )
         message = "Only unreachable sites are left, with %d requests: %s. %s."
         total = sum(event.requests.values())
-        logger.warning(message, total, _first_few(sites), result, extra=self._extra)
+        logger.warning(message, total, first_few(sites), result, extra=self._extra)
 
     def _paused(self, event: Paused) -> None:
         if event.is_new:
@@ -132,18 +132,13 @@ class ProgressReporter:
         if not event.origins:
             return
         slowest = sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests))
-        sites = _first_few(
+        sites = first_few(
             [f"{printable(each.origin)} ({each.requests}, {_outlook(each)})" for each in slowest]
         )
         if event.is_at_max_held:
             sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
         total = sum(each.requests for each in slowest)
         logger.info("Robots rules: %d requests held for %s", total, sites, extra=self._extra)
-
-
-def _first_few(sites: list[str]) -> str:
-    more = len(sites) - _SITES_SHOWN
-    return "; ".join(sites[:_SITES_SHOWN]) + (f"; and {more} more" if more > 0 else "")
 
 
 def _seconds(waiting: WaitingOrigin) -> float:

@@ -11,6 +11,11 @@ _SHOWN = 5
 _WIDTH = 120
 
 
+def first_few(sites: list[str]) -> str:
+    more = len(sites) - _SHOWN
+    return "; ".join(sites[:_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+
+
 class _MostFrequent:
     """Bounded counts: when they are full, the rarer half is forgotten."""
 

@@ -21,11 +21,12 @@ class CachedRobotsTxt:
     robots: RobotsTxt
     file: RobotsFile | None
     size: int
+    unreadable: str | None = None  # the cause
 
     @classmethod
     def of(cls, fetched: Fetched, robots: RobotsTxt) -> "CachedRobotsTxt":
         file = RobotsFile(fetched.status, hashlib.sha256(fetched.body).hexdigest(), fetched.time)
-        return cls(robots, file, approximate_bytes(robots))
+        return cls(robots, file, approximate_bytes(robots), fetched.unreadable)
 
 
 EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None, 0)  # by ROBOTS_SITES

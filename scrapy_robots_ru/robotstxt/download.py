@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -16,23 +16,37 @@ from w3lib.http import basic_auth_header
 
 from .. import metakeys
 from ..compat import queries
-from ..rules.origin import origin_of
-from .body import READ_LIMIT, BrokenBody, Inflater, inflater_for
+from ..rules.origin import host_of, origin_of
+from .body import (
+    ENCODED_LIMIT,
+    READ_LIMIT,
+    BrokenBody,
+    decoded_prefix,
+    encodings_of,
+    plain_body,
+)
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
 
-_MAX_ENCODED_BYTES = 2 * READ_LIMIT
-_MAX_INFLATED_BYTES = 16 * 2**20  # for the rare encodings that we leave to Scrapy
-_COMPRESSED = (b"br", b"deflate", b"zstd", b"compress", b"gzip", b"x-gzip")
-_OWN_ORIGIN_META = ("http_user", "http_pass", "http_auth_domain", "cookiejar", "dont_merge_cookies")
+_WAY_META = ("bindaddress",)
+_COOKIE_META = ("cookiejar", "dont_merge_cookies")
+_CREDENTIALS_META = ("http_user", "http_pass", "http_auth_domain")
+
+
+def _is_own_site(url: str, page_url: str) -> bool:
+    """Whether the project's middlewares may log in there: a site may move to https, or to www."""
+    origin, own = origin_of(url) or "", origin_of(page_url) or ""
+    shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
+    return origin == own or (origin.startswith("https:") and longer.endswith(shorter))
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
     """Ask for `url` by the road of `page`. No other meta is taken: it may call for a browser."""
     meta, headers = queries.proxy_of(page)
     is_own_origin = origin_of(url) == origin_of(page.url)
-    meta_keys = ["bindaddress", *(_OWN_ORIGIN_META if is_own_origin else ())]
+    is_own_site = _is_own_site(url, page.url)
+    meta_keys = _WAY_META + _COOKIE_META * is_own_site + _CREDENTIALS_META * is_own_origin
     meta |= {key: page.meta[key] for key in meta_keys if key in page.meta}
     page_url = urlsplit(page.url)
     if is_own_origin and page_url.username is not None:
@@ -41,7 +55,7 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
     for name in ("User-Agent", *(("Authorization", "Host") if is_own_origin else ())):
         if value := page.headers.get(name):
             headers[name] = value
-    if not is_own_origin:
+    if not is_own_site:
         meta["dont_merge_cookies"] = True
     parts = urlsplit(url)
     return Request(
@@ -64,20 +78,19 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
     )
 
 
-def has_credentials(crawler: Crawler, origin: str, page: Request) -> bool:
+def has_credentials(crawler: Crawler, url: str, page: Request) -> bool:
     """Whether the request for robots.txt will log in, as far as can be told beforehand."""
     defaults = crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")
     if any(str(name).lower() == "authorization" for name in defaults):
         return True
-    return queries.gets_http_auth(crawler, robots_request(f"{origin}/robots.txt", page, 0))
+    return queries.gets_http_auth(crawler, robots_request(url, page, 0))
 
 
 @dataclass(slots=True)
 class _Progress:
-    is_own_origin: bool
-    encoding: bytes = b""
-    inflater: Inflater | None = None
-    received: int = 0
+    is_own_site: bool
+    encodings: list[bytes] = field(default_factory=list)
+    received: bytearray = field(default_factory=bytearray)
     is_authorized: bool = False
 
 
@@ -91,37 +104,15 @@ class Downloader:
         """The response, its body as `with_plain_body` leaves it."""
         assert self._crawler.engine
         request = robots_request(url, page, timeout)
-        progress = _Progress(origin_of(url) == origin_of(page.url))
+        progress = _Progress(_is_own_site(url, page.url))
         with self._followed(request, progress):
             response = await self._crawler.engine.download_async(request)
-        if progress.encoding:
-            response.headers["Content-Encoding"] = progress.encoding
-        plain = self.with_plain_body(response)
+        if progress.encodings:
+            response.headers["Content-Encoding"] = b",".join(progress.encodings)
+        plain = with_plain_body(response)
         if progress.is_authorized:
             plain.flags.append(AUTHORIZED)
         return plain
-
-    def with_plain_body(self, response: Response) -> Response:
-        """Decompress and cut the body of a 2xx. No other body is read."""
-        body = self._plain_body(response) if 200 <= response.status < 300 else b""
-        headers = response.headers.copy()
-        headers.pop("Content-Encoding", None)
-        return Response(response.url, status=response.status, headers=headers, body=body)
-
-    def _plain_body(self, response: Response) -> bytes:
-        is_whole = not {"dataloss", "download_stopped"}.intersection(response.flags)
-        body, encoding = response.body, _encoding(response.headers)
-        if body and (inflater := inflater_for(encoding)):
-            inflater.feed(body)
-            body, is_whole = bytes(inflater.output), is_whole and inflater.has_ended
-        elif body and encoding:
-            plain = queries.decompressed(self._crawler, response, _MAX_INFLATED_BYTES)
-            if any(name.strip() in _COMPRESSED for name in _encoding(plain.headers).split(b",")):
-                raise BrokenBody("the body has a Content-Encoding that cannot be read")
-            body = plain.body
-        if not is_whole and len(body) < READ_LIMIT:
-            raise BrokenBody("the body broke off")
-        return body[:READ_LIMIT]
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[None]:
@@ -153,36 +144,41 @@ class Downloader:
         if not (progress := self._progress(request)):
             return
         # By now HttpAuthMiddleware or DEFAULT_REQUEST_HEADERS may have added them.
-        if not progress.is_own_origin:
+        if not progress.is_own_site:
             request.headers.pop("Authorization", None)
             request.headers.pop("Cookie", None)
         progress.is_authorized = "Authorization" in request.headers
 
     def _on_headers(self, request: Request, headers: Headers) -> None:
         if progress := self._progress(request):
-            progress.received, progress.encoding = 0, _encoding(headers)
-            progress.inflater = inflater_for(progress.encoding)
+            progress.received, progress.encodings = bytearray(), encodings_of(headers)
 
     def _on_bytes(self, request: Request, data: bytes) -> None:
         if not (progress := self._progress(request)):
             return
-        progress.received += len(data)
-        if progress.inflater:
+        before = len(progress.received)
+        progress.received += data
+        size = len(progress.received)
+        is_enough = size >= (ENCODED_LIMIT if progress.encodings else READ_LIMIT)
+        if progress.encodings and size.bit_length() > before.bit_length():  # at each doubling
             try:
-                progress.inflater.feed(data)
+                prefix, _ = decoded_prefix(bytes(progress.received), progress.encodings)
+                is_enough |= len(prefix) >= READ_LIMIT
             except BrokenBody:
-                raise StopDownload(fail=False) from None
-            if len(progress.inflater.output) >= READ_LIMIT:
-                raise StopDownload(fail=False)
-        if progress.received >= (_MAX_ENCODED_BYTES if progress.encoding else READ_LIMIT):
+                is_enough = True
+        if is_enough:
             raise StopDownload(fail=False)
 
     def _on_response(self, request: Request, response: Response) -> None:
         # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
         if progress := self._progress(request):
-            progress.encoding = _encoding(response.headers)
+            progress.encodings = encodings_of(response.headers)
             response.headers.pop("Content-Encoding", None)
 
 
-def _encoding(headers: Headers) -> bytes:
-    return b",".join(headers.getlist("Content-Encoding")).strip().lower()
+def with_plain_body(response: Response) -> Response:
+    headers = response.headers.copy()
+    for name in ("Content-Encoding", "Content-Length", "Content-Range"):
+        headers.pop(name, None)
+    status = 200 if response.status == 206 else response.status  # or the next line raises
+    return Response(response.url, status=status, headers=headers, body=plain_body(response))

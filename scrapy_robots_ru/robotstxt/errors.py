@@ -1,8 +1,10 @@
-"""Which network errors are worth waiting out."""
+"""Which network errors look like an outage, and which look final."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 
 import scrapy.exceptions
 from OpenSSL import SSL
@@ -15,7 +17,16 @@ from .outcome import Failed
 
 _REASON_LENGTH = 300
 
-_PASSING = (
+_CONNECTION_CUT = (
+    ConnectionResetError,
+    ConnectionAbortedError,
+    BrokenPipeError,
+    SSL.SysCallError,
+    SSL.ZeroReturnError,
+    ssl.SSLEOFError,
+    ssl.SSLZeroReturnError,
+)
+_TRANSIENT = (
     BrokenBody,
     TimeoutError,
     asyncio.TimeoutError,
@@ -32,27 +43,42 @@ _PASSING = (
     ),
 )
 _TLS = (SSL.Error, ssl.SSLError)
-_CONNECTION_CUT = (SSL.SysCallError, SSL.ZeroReturnError)
+# By name: their libraries are optional.
+_CONNECTION_CUT_NAMES = ("BrokenResourceError", "EndOfStream")
+_PROXY_ERROR_NAMES = ("TunnelError", "ProxyError", "ClientHttpProxyError")
+_OUTAGE_STATUS = re.compile(r"(?:^|'status': )(?:5\d\d|408|429)\b")
 
 
 def failure_of(exception: Exception) -> Failed:
-    chain = list(_chain(exception))
-    # Twisted reports a failed handshake as a response that never came.
-    is_tls = any(isinstance(e, _TLS) and not isinstance(e, _CONNECTION_CUT) for e in chain)
-    for each in chain:
-        each.__traceback__ = None  # the store keeps the error, and must not keep its frames
+    chain = list(_chain(exception, set()))
     if isinstance(exception, BrokenBody):
         reason = str(exception)
     else:
-        reason = f"{type(exception).__name__}: {exception}".removesuffix(": ")
-    is_transient = isinstance(exception, _PASSING) and not is_tls
-    return Failed(excerpt(reason, _REASON_LENGTH), is_transient, exception)
+        reason = type(exception).__name__
+        with suppress(Exception):  # those of HTTP/2 cannot all be printed
+            reason = f"{reason}: {exception}".removesuffix(": ")
+    for each in chain:
+        each.__traceback__ = None  # the cache keeps the error, and must not keep its frames
+    return Failed(excerpt(reason, _REASON_LENGTH), _is_transient(chain), exception)
 
 
-def _chain(exception: BaseException) -> Iterator[BaseException]:
+def _is_transient(chain: list[BaseException]) -> bool:
+    """Handlers wrap the same fault in different errors, so the inner ones decide first."""
+    for each in reversed(chain):
+        name = type(each).__name__
+        if isinstance(each, _CONNECTION_CUT) or name in _CONNECTION_CUT_NAMES:
+            return True
+        if name in _PROXY_ERROR_NAMES:
+            return bool(_OUTAGE_STATUS.search(str(each)))
+    return isinstance(chain[0], _TRANSIENT) and not any(isinstance(each, _TLS) for each in chain)
+
+
+def _chain(exception: object, seen: set[int]) -> Iterator[BaseException]:
+    if not isinstance(exception, BaseException) or id(exception) in seen:
+        return
+    seen.add(id(exception))
     yield exception
-    if exception.__cause__:
-        yield from _chain(exception.__cause__)
+    yield from _chain(exception.__cause__ or exception.__context__, seen)
     if isinstance(exception, ResponseFailed | RequestTransmissionFailed):
-        for reason in exception.reasons:
-            yield from _chain(reason.value)
+        for reason in exception.reasons:  # Failures, or with HTTP/2 bare exceptions
+            yield from _chain(getattr(reason, "value", reason), seen)

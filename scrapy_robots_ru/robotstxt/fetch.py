@@ -19,7 +19,7 @@ from ..events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
 from ..exceptions import CrawlClosing
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
-from .download import AUTHORIZED, Downloader
+from .download import AUTHORIZED, Downloader, with_plain_body
 from .errors import failure_of
 from .outcome import Attempt, Failed, Fetched, Outcome
 
@@ -28,7 +28,8 @@ logger = logging.getLogger(__name__)
 MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PROXY_AUTHENTICATION_REQUIRED = 407
+_PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
+_TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
 _MAX_RETRY_AFTER = 86_400
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
 
@@ -47,10 +48,7 @@ class Fetcher:
         return HttpCache.of(self._crawler)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        return await self.fetch_url(f"{attempt.origin}/robots.txt", attempt)
-
-    async def fetch_url(self, url: str, attempt: Attempt) -> Outcome:
-        page, timeout = attempt.page, attempt.timeout
+        url, page, timeout = attempt.url, attempt.page, attempt.timeout
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
@@ -61,15 +59,19 @@ class Fetcher:
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
         timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
-        for _ in range(1 + attempt.is_first * self._config.retry_times):
-            outcome = await self._downloaded(url, page, timeout)
-            if isinstance(outcome, Fetched):
-                return outcome
-            if outcome.is_transient:
+        for _ in range(1 + self._config.retry_times):
+            outcome, hops = await self._downloaded(url, page, timeout)
+            if isinstance(outcome, Failed):
+                if outcome.is_transient or not attempt.is_first:
+                    break
+            elif outcome.status not in self._config.retry_statuses:  # the next proxy may get in
                 break
-        return stored or outcome
+        if isinstance(outcome, Failed):
+            return stored or outcome
+        self._store(hops, outcome.time)
+        return outcome
 
-    async def _downloaded(self, url: str, page: Request, timeout: float) -> Outcome:
+    async def _downloaded(self, url: str, page: Request, timeout: float) -> tuple[Outcome, _Hops]:
         self._events.publish(AttemptStarted())
         try:
             hops = await _follow(url, lambda url: self._downloader.get(url, page, timeout))
@@ -78,12 +80,9 @@ class Fetcher:
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
                 self._events.publish(AttemptRaised(type(error)))
-            return failure_of(error)
+            return failure_of(error), []
         self._events.publish(AttemptAnswered(hops[-1][1].status))
-        outcome = _outcome(hops, time.time())
-        if isinstance(outcome, Fetched):
-            self._store(hops, outcome.time)
-        return outcome
+        return _outcome(hops, time.time()), hops
 
     async def _stored(self, url: str) -> Fetched | None:
         if not (cache := self._cache):
@@ -93,21 +92,23 @@ class Fetcher:
             response = cache.retrieve(Request(url))
             if response is None:
                 raise LookupError(url)
-            return self._downloader.with_plain_body(response)
+            return with_plain_body(response)
 
         try:
             hops = await _follow(url, retrieve)
             outcome = _outcome(hops, min(_stored_at(response) for _, response in hops))
         except Exception:  # missing or damaged
             return None
-        return outcome if isinstance(outcome, Fetched) else None
+        if isinstance(outcome, Failed):
+            return None
+        is_in_doubt = outcome.status in self._config.retry_statuses and not cache.is_only_source
+        return None if is_in_doubt else outcome
 
     def _store(self, hops: _Hops, fetched_at: float) -> None:
         if not self._cache:
             return
         for url, response in hops:
             response.headers[_FETCH_TIME] = repr(fetched_at)
-            response.headers.pop("Content-Length", None)
             try:
                 self._cache.store(Request(url), response)
             except OSError as error:
@@ -139,10 +140,11 @@ def _redirect_target(url: str, response: Response) -> str | None:
 def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     response = hops[-1][1]
     status = response.status
-    # 407 is a proxy's word, not the site's.
-    is_missing = 400 <= status < 500 and status not in (429, _PROXY_AUTHENTICATION_REQUIRED)
+    is_missing = 400 <= status < 500 and status not in (*_TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
-        return Fetched(status, response.body, fetched_at, AUTHORIZED in hops[0][1].flags)
+        return Fetched(
+            status, response.body, fetched_at, any(AUTHORIZED in each.flags for _, each in hops)
+        )
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
     return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response))
 

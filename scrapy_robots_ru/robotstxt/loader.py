@@ -13,6 +13,7 @@ from ..clock import Clock, Timer, wake
 from ..config import Config
 from ..events import Events, GaveUp, OriginChanged, OutageBegan, RulesLoaded
 from ..exceptions import CrawlClosing
+from ..rules.origin import address_of
 from ..rules.robotstxt import RobotsTxt
 from .cache import CachedRobotsTxt, OriginState, RobotsCache
 from .outcome import MAX_BACKOFF, Attempt, Failed, Fetched, Source
@@ -117,7 +118,8 @@ class RobotsLoader:
             timeout = min(max(left, SHORTEST_TIMEOUT), timeout)
         if state.trouble:
             self._review_at(origin, now + PROBE_PATIENCE * 1.001)
-        self._clock.spawn(self._attempt(Attempt(origin, page, timeout, not state.trouble)))
+        url = f"{address_of(origin)}/robots.txt"
+        self._clock.spawn(self._attempt(Attempt(origin, url, page, timeout, not state.trouble)))
 
     async def _attempt(self, attempt: Attempt) -> None:
         origin = attempt.origin
@@ -142,10 +144,11 @@ class RobotsLoader:
     async def _keep(self, origin: str, state: OriginState, fetched: Fetched, page: Request) -> None:
         robots = RobotsTxt.parse(fetched.body, self._config.agents)
         previous = state.rules.robots if state.rules else None
+        rules = CachedRobotsTxt.of(fetched, robots)
         await self._events.publish_and_wait(
-            RulesLoaded(origin, robots, previous, fetched.body, page)
+            RulesLoaded(origin, robots, previous, fetched.body, page, rules.unreadable)
         )
-        self._cache.keep(state, CachedRobotsTxt.of(fetched, robots))
+        self._cache.keep(state, rules)
         ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
         # An expired copy comes from HTTPCACHE when the site cannot be reached.
         state.due = self._clock.now() + (ttl - age if age < ttl else min(ttl, MAX_BACKOFF))

@@ -5,6 +5,8 @@ from typing import Protocol
 
 from scrapy import Request
 
+from ..rules.lint import kind_without_rules
+
 FIRST_BACKOFF = 1.0
 MAX_BACKOFF = 30.0
 
@@ -17,6 +19,18 @@ class Fetched:
     body: bytes
     time: float  # seconds since the epoch
     used_credentials: bool = False
+
+    @property
+    def unreadable(self) -> str | None:
+        """Why this opens the site without being its rules, or its word that it has none."""
+        if self.status in (404, 410):
+            return None
+        if 300 <= self.status < 400:
+            return "redirects that lead to no file"
+        if self.status >= 400 or (self.status == 202 and not self.body):  # a firewall's challenge
+            return f"HTTP {self.status}"
+        kind = kind_without_rules(self.body)
+        return kind and f"HTTP {self.status} with {kind} and no rules"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +47,7 @@ Outcome = Fetched | Failed
 @dataclass(frozen=True, slots=True)
 class Attempt:
     origin: str
+    url: str
     page: Request  # the fetch goes the same way
     timeout: float
     is_first: bool = True  # later ones are retries themselves

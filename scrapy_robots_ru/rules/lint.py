@@ -20,6 +20,7 @@ WARNING = "warning"
 NOTE = "note"
 
 _HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )
@@ -58,6 +59,19 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
         findings += _group_findings(body, records)
         findings += _ignored_rules(records, names)
     return sorted(findings, key=lambda finding: finding.line)
+
+
+def kind_without_rules(body: bytes) -> str | None:
+    """What a file without a single group is instead, if that is not plain text."""
+    kind = None
+    for _, key, _, written in lines.records(body):
+        if key is lines.USER_AGENT:
+            return None
+        if not key and not kind:
+            kind = (
+                "HTML" if _HTML.search(written) else "binary data" * bool(_BINARY.search(written))
+            )
+    return kind or None
 
 
 def _quoted(text: str) -> str:

@@ -1,6 +1,7 @@
 """The origin of a URL: one robots.txt covers one (RFC 9309, 2.3)."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -32,4 +33,19 @@ def _normal(url: str) -> str:
 
 @lru_cache(maxsize=1024)
 def host_of(origin: str) -> str:
-    return urlsplit(origin).hostname or ""
+    return urlsplit(address_of(origin)).hostname or ""
+
+
+def with_host_header(origin: str, host: str) -> str:
+    """Each name at an address is a site of its own: "http://192.0.2.1 (Host: example.ru)"."""
+    scheme = origin.partition("//")[0]
+    with suppress(ValueError):
+        named = origin_of(f"{scheme}//{host.strip()}") or ""
+        if named == origin:
+            return origin
+        host = named.partition("//")[2]
+    return f"{origin} (Host: {host})"
+
+
+def address_of(origin: str) -> str:
+    return origin.partition(" ")[0]

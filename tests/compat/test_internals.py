@@ -3,6 +3,7 @@
 import pytest
 import scrapy
 from scrapy import Request
+from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.http import Response
 from scrapy.settings import Settings
 from scrapy.spiders import SitemapSpider
@@ -64,16 +65,17 @@ def test_proxy_keys(run, serve):
 
 
 async def built_in_middlewares(crawler, url):
-    import zlib
-
-    packed = Response(url, body=zlib.compress(b"plain"), headers={"Content-Encoding": "deflate"})
-    return queries.gets_http_auth(crawler, Request(url)), queries.decompressed(
-        crawler, packed, 99
-    ).body
+    return queries.gets_http_auth(crawler, Request(url))
 
 
-def test_built_in_middlewares_can_be_called(run):
-    assert run(built_in_middlewares) == (False, b"plain")
+class OldStyleAuth(HttpAuthMiddleware):
+    def process_request(self, request, spider):
+        request.headers["Authorization"] = spider.name
+
+
+def test_the_auth_middleware_can_be_asked(run):
+    assert run(built_in_middlewares) is False
+    assert run(built_in_middlewares, DOWNLOADER_MIDDLEWARES_BASE={OldStyleAuth: 300}) is True
 
 
 async def cache(crawler, url):

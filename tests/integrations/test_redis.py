@@ -1,16 +1,22 @@
 """Several workers and a real Redis."""
 
+import asyncio
 import base64
 import json
 import signal
+import socket
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import pytest
+import redis as redis_py
+import scrapy
 
 from scrapy_robots_ru.integrations.redis.pace import GRACE
 from tests.support.crawl import REACTORS, Follow, wait_until
-from tests.support.redis_server import PASSWORD
+from tests.support.redis_server import PASSWORD, RedisServer
 from tests.support.site import HANG, Reply, gaps, page, rules
 
 DELAY = 0.25
@@ -138,6 +144,7 @@ def test_entries_are_plain_data_for_any_agent(crawl, serve, redis, tmp_path):
 def test_corrupt_entries_are_misses(crawl, serve, redis):
     good = {"version": 1, "status": 200, "time": time.time(), "body": ""}
     changes = [{"version": 2}, {"body": "?"}, {"body": None}, {"time": 1}, {"status": 503}]
+    changes.append({"status": 403})  # as 0.1.0 stored it
     values = [b"\xff", "[]", "[" * 99_999, *(json.dumps(good | change) for change in changes), None]
     sites = [serve(PACED) for _ in values]
     for site, value in zip(sites, values, strict=True):
@@ -228,9 +235,101 @@ def test_a_pause_holds_for_every_worker(launch, serve, redis):
     running = launch(site.url("/early"), other.url(), **settings)
     wait_until(lambda: site.pages and other.pages)
     launch(site.url("/busy"), **settings)
-    wait_until(lambda: redis.client.exists("robotstxt:pauses:1"))
+    wait_until(lambda: redis.client.exists("robotstxt:paused:1"))
     joining = launch(site.url("/new"), **settings)
     wait_until(lambda: "(1, paused for 0:0" in joining.log)
     other.answer_now()
     wait_until(lambda: "(1, paused for 0:0" in running.log)
     assert site.pages == ["/busy", "/early"]
+
+
+@pytest.mark.parametrize("answer", [Reply(status=403), page(), Reply(status=410)], ids=str)
+def test_only_answers_that_hold_for_every_worker_are_shared(crawl, serve, redis, answer):
+    site = serve([answer, RULES])
+    kept = [crawl(site.url("/no"), ROBOTS_REDIS_URL=redis.url).kept for _ in range(2)]
+    assert kept == [["/no"], ["/no"] if answer == Reply(status=410) else []]
+
+
+class Relay:
+    """One address for whichever server is the primary. Open connections stay where they are."""
+
+    def __init__(self, target):
+        self.target, self.listener = target, socket.create_server(("127.0.0.201", 0))
+        self.url = f"redis://:{PASSWORD}@127.0.0.201:{self.listener.getsockname()[1]}"
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        with suppress(OSError):
+            while True:
+                near = self.listener.accept()[0]
+                far = socket.create_connection((self.target.host, self.target.port))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self.copy, args=ends, daemon=True).start()
+
+    def copy(self, source, sink):
+        with suppress(OSError), source:
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+def test_sharing_resumes_after_a_failover(launch, serve, redis, tmp_path_factory, request):
+    promoted, relay, site = RedisServer(tmp_path_factory.mktemp("new")), Relay(redis), serve(PACED)
+    request.addfinalizer(promoted.stop)
+    request.addfinalizer(relay.listener.close)
+    worker = launch(*site.urls(400), ROBOTS_REDIS_URL=relay.url)
+    wait_until(lambda: site.pages)
+    relay.target = promoted
+    redis.client.replicaof(promoted.host, promoted.port)
+    wait_until(lambda: "is back" in worker.log)
+    wait_until(lambda: promoted.client.exists(f"robotstxt:turn:*:{site.origin}"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("replica", "read-only replica"),
+        ("cluster", "Redis Cluster is not supported"),
+        ("-pexpire", "Its ACL must allow"),
+        ("resetkeys", "Its ACL must allow"),
+        ("option", "no option 'sparkle'"),
+    ],
+)
+def test_a_server_that_cannot_serve_us_fails_at_start(crawl, serve, redis, fault, cause):
+    if fault == "replica":
+        redis.client.replicaof("127.0.0.1", 1)
+    elif fault == "cluster":
+        redis.stop()
+        redis.options = {"cluster-enabled": "yes", "cluster-port": redis.port - 1}
+        redis.start()
+    elif fault != "option":
+        redis.client.execute_command("ACL", "SETUSER", "default", fault)
+    site, url = serve(), redis.url + "?sparkle=1" * (fault == "option")
+    log = crawl(site.url(), ROBOTS_REDIS_URL=url, clean=False).log
+    assert cause in log
+    assert PASSWORD not in log
+    assert not site.hits
+
+
+class Blocks(Follow):
+    """Blocks the event loop while a call to Redis is on its way."""
+
+    def parse(self, response):
+        yield {"url": response.url}
+        if response.url.endswith("/p1"):
+            self.crawler.signals.connect(self.block, scrapy.signals.scheduler_empty)
+
+    def block(self):
+        self.crawler.signals.disconnect(self.block, scrapy.signals.scheduler_empty)
+        redis_py.Redis.from_url(self.settings["ROBOTS_REDIS_URL"]).client_pause(500)
+        asyncio.get_event_loop().call_later(0.3, time.sleep, 2.5)
+
+
+def test_a_blocked_event_loop_is_not_an_outage_of_redis(launch, serve, redis):
+    site = serve(PACED)
+    workers = [
+        launch(*site.urls(4), spider=Blocks, ROBOTS_REDIS_URL=redis.url),
+        launch(*site.urls(12, "/other"), ROBOTS_REDIS_URL=redis.url),
+    ]
+    assert [worker.result().logged("WARNING", "Redis") for worker in workers] == [[], []]
+    assert min(site.gaps) >= FLOOR

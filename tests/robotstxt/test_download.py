@@ -1,8 +1,12 @@
-"""robots.txt goes by the same road as the page."""
+"""robots.txt goes the same way as the page."""
 
 import time
+import zlib
 
 import pytest
+import scrapy
+from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from w3lib.http import basic_auth_header
 
 from tests.support.crawl import OURS, Follow
@@ -122,3 +126,49 @@ def test_cache_only_crawl_stays_off_the_network(cached, serve):
     site = serve(RULES)
     assert "HTTPCACHE_IGNORE_MISSING" in cached(site, HTTPCACHE_IGNORE_MISSING=True).errors[0].text
     assert not site.hits
+
+
+class HasACookie(Authorized):
+    async def start(self):
+        login, url = self.starts
+        cookies, exempt = {"sid": "1"}, {"dont_obey_robotstxt": True}
+        await self.crawler.engine.download_async(
+            scrapy.Request(login, cookies=cookies, meta=exempt)
+        )
+        yield scrapy.Request(url, headers={"Authorization": "for this origin only"})
+
+
+def test_the_projects_own_login_follows_a_move_to_https(crawl, serve):
+    secure = serve(RULES, tls="http/1.1")
+    site = serve(redirect(secure.url("/robots.txt")), host=secure.host)
+    crawl(secure.url("/login"), site.url("/no"), spider=HasACookie)
+    (hit,) = secure.robots_hits
+    assert (hit.headers["Authorization"], hit.headers["Cookie"], site.pages) == (BASIC, "sid=1", [])
+
+
+def test_two_host_headers_are_two_sites(crawl, serve):
+    site = serve(lambda hit: RULES if hit.headers["Host"] == "closed.test" else rules())
+    hosts = ["open.test", "closed.test", "OPEN.test:80", f"{site.host}:{site.port}", None]
+    starts = [
+        {"url": site.url(f"/no{number}"), "headers": {"Host": host} if host else {}}
+        for number, host in enumerate(hosts)
+    ]
+    assert crawl(*starts).dropped == [("disallow", "/no1")]
+    assert len(site.robots_hits) == 3
+
+
+class OldAuth(HttpAuthMiddleware):
+    def process_request(self, request, spider):
+        return None
+
+
+class OldCompression(HttpCompressionMiddleware):
+    def process_response(self, request, response, spider):
+        return super().process_response(request, response)
+
+
+def test_subclasses_that_still_take_a_spider(crawl, serve, redis):
+    site = serve(Reply(zlib.compress(RULES.encode()), headers={"Content-Encoding": "deflate"}))
+    middlewares = {OURS: 100, OldAuth: 299, OldCompression: 591}
+    settings = {"DOWNLOADER_MIDDLEWARES": middlewares, "ROBOTS_REDIS_URL": redis.url}
+    assert crawl(site.url("/no"), site.url("/yes"), **settings).kept == ["/yes"]

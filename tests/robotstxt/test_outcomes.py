@@ -2,13 +2,17 @@
 
 import gzip
 import random
+import time
 import zlib
 from collections import Counter
 from email.utils import formatdate
+from functools import partial
 from itertools import repeat
 
 import brotli
 import pytest
+import scrapy
+import zstandard
 
 from tests.support.crawl import OURS, Follow
 from tests.support.site import HANG, RESET, Reply, page, redirect, rules
@@ -17,7 +21,27 @@ from tests.support.virtual import EPOCH
 RULES = rules("Disallow: /no")
 UNREACHABLE = "RobotsUnreachable"
 GZIP = {"Content-Encoding": "gzip"}
-PACKED = gzip.compress((RULES + "".join(f"Disallow: /x{n}\n" for n in range(999))).encode())
+LONG = (RULES + "".join(f"Disallow: /x{n}\n" for n in range(999))).encode()
+PACKED = gzip.compress(LONG)
+ENCODERS = {
+    "gzip": gzip.compress,
+    "gzip, gzip": lambda body: gzip.compress(gzip.compress(body)),
+    "deflate": zlib.compress,
+    "Deflate": lambda body: zlib.compress(body)[2:-4],  # without its header
+    "zstd": zstandard.compress,
+    "br": partial(brotli.compress, quality=1),
+}
+
+
+def encoded(name, body, cut=False):
+    data = ENCODERS[name](body)
+    return Reply(data[: len(data) // 2] if cut else data, headers={"Content-Encoding": name})
+
+
+def dripping():
+    while True:
+        yield b"#\n"
+        time.sleep(0.1)
 
 
 def both(site):
@@ -75,24 +99,56 @@ class TimesOutRobotsOnly:
 QUICK_ROBOTS = {"DOWNLOADER_MIDDLEWARES": {OURS: 100, TimesOutRobotsOnly: 200}}
 FAULTS = {
     "500": Reply(status=500),
-    "429": Reply(status=429),
+    **{str(status): Reply(status=status) for status in (408, 421, 425, 429)},
+    "half by 206": Reply("User-agent: *\n", 206, {"Content-Range": "bytes 0-13/28"}),
+    "the end by 206": Reply("Allow: /\n", 206, {"Content-Range": "bytes 9-17/18"}),
+    "gzip that never starts": Reply(list, headers=GZIP),
+    **{f"short {name}": encoded(name, LONG, cut=True) for name in ENCODERS},
+    "short inner gzip": Reply(
+        gzip.compress(PACKED[:40]), headers={"Content-Encoding": "gzip, gzip"}
+    ),
+    "goaway": Reply(status=0, error=True),
+    "dripping": Reply(dripping),
     "302 without a target": Reply(status=302),
     "timeout": HANG,
     "reset": RESET,
     "short body": Reply("User-agent: *\n", headers={"Content-Length": 99, "Connection": "close"}),
-    "short gzip": Reply(PACKED[:12], headers=GZIP),
     "bad gzip": Reply("User-agent: *\n", headers=GZIP),
     "unreadable encoding": Reply("User-agent: *\n", headers={"Content-Encoding": "compress"}),
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_outage_is_waited_out(crawl, serve, fault, reactor):
-    site = serve([FAULTS[fault], RULES])
-    starts = [*site.urls(20), site.url("/no")]
-    result = crawl(*starts, **QUICK_ROBOTS, DOWNLOAD_FAIL_ON_DATALOSS=False, **reactor)
-    assert site.pages == result.kept == sorted(f"/p{n}" for n in range(20))
-    assert result.failed == [("/no", "RobotsForbidden")]
+def check_outages(crawl, serve, settings, tls=None):
+    """One request each: an error that looked final would cost it."""
+    sites = {name: serve([fault, fault, RULES], tls=tls) for name, fault in FAULTS.items()}
+    if tls:
+        sites["reset handshake"] = serve(RULES, tls=tls)
+        sites["reset handshake"].handshakes_to_reset = 4
+    starts = [url for site in sites.values() for url in both(site)]
+    options = {"DOWNLOAD_FAIL_ON_DATALOSS": False, "CONCURRENT_REQUESTS": 64, **QUICK_ROBOTS}
+    result = crawl(*starts, **options, **settings, clean=False)
+    assert {name: site.pages for name, site in sites.items()} == {name: ["/yes"] for name in sites}
+    assert result.failed == [("/no", "RobotsForbidden")] * len(sites)
+    assert "scrapy_robots_ru" not in "".join(result.logged("ERROR"))
+
+
+def test_outages_are_waited_out_under_every_reactor(crawl, serve, reactor):
+    check_outages(crawl, serve, reactor)
+
+
+def test_outages_are_waited_out_by_every_handler(crawl, serve, handler):
+    check_outages(crawl, serve, handler.settings, handler.tls)
+
+
+@pytest.mark.parametrize(("status", "is_outage"), [(503, True), (407, False)])
+def test_a_proxys_answer_to_connect(crawl, serve, handler, status, is_outage):
+    if handler.name == "http2":
+        pytest.skip("this handler has no tunnels")
+    proxy = serve(default=Reply(status=status))
+    start = {"url": "https://127.0.0.9:1/", "meta": {"proxy": proxy.origin}}
+    result = crawl(start, ROBOTS_UNREACHABLE_WAIT=1.5, **handler.settings)
+    assert result.failed == [("/", UNREACHABLE)]
+    assert bool(result.logged("INFO", "tried again")) is is_outage
 
 
 @pytest.mark.virtual
@@ -171,29 +227,44 @@ BODIES = {
     "huge": Reply(HUGE),
     "endless": Reply(endless),
     "endless gzip": Reply(endless_gzip, headers=GZIP),
-    "gzip bomb": Reply(gzip.compress(HUGE + b"#" * 2**25), headers=GZIP),
     "gzip in two members": Reply(gzip.compress(b"#\n") + PACKED + b"\0", headers=GZIP),
-    "brotli": Reply(brotli.compress(HUGE), headers={"Content-Encoding": "br"}),
-    "brotli bomb": Reply(
-        brotli.compress(HUGE + b"#" * 2**25, quality=1), headers={"Content-Encoding": "br"}
-    ),
-    "deflate": Reply(zlib.compress(HUGE), headers={"Content-Encoding": "deflate"}),
+    **{f"{name} bomb": encoded(name, HUGE + b"#" * 2**24) for name in ENCODERS},
+    **{f"whole {name}": encoded(name, LONG) for name in ENCODERS},
+    "all by 206": Reply(LONG, 206, {"Content-Range": f"bytes 0-{len(LONG) - 1}/{len(LONG)}"}),
     "a charset as encoding": Reply(RULES, headers={"Content-Encoding": "utf-8"}),
 }
 
 
-@pytest.mark.parametrize("body", BODIES)
-def test_first_part_of_any_body_is_obeyed(crawl, serve, body, reactor):
-    site = serve(BODIES[body])
-    result = crawl(*both(site), DOWNLOAD_MAXSIZE=1000, ROBOTS_UNREACHABLE_WAIT=0, **reactor)
-    assert site.pages == ["/yes"]
-    assert result.stats["downloader/response_bytes"] < 2**21
+def check_bodies(crawl, serve, settings, tls=None):
+    sites = {name: serve(body, tls=tls) for name, body in BODIES.items()}
+    starts = [url for site in sites.values() for url in both(site)]
+    result = crawl(*starts, spider=Measures, DOWNLOAD_MAXSIZE=1000, **settings)
+    assert {name: site.pages for name, site in sites.items()} == {name: ["/yes"] for name in sites}
+    assert result.stats["robotstxt/request_count"] == len(sites)
+    assert result.stats["largest"] < 2**21
     assert result.stats.get("httpcompression/response_bytes", 0) < 2**21
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_invariants_under_mixed_faults(crawl, serve, seed, reactor):
-    rng = random.Random(seed)
+class Measures(Follow):
+    async def start(self):
+        self.crawler.signals.connect(self.downloaded, scrapy.signals.response_downloaded)
+        async for request in super().start():
+            yield request
+
+    def downloaded(self, response):
+        self.crawler.stats.max_value("largest", len(response.body))
+
+
+def test_first_part_of_any_body_is_obeyed_under_every_reactor(crawl, serve, reactor):
+    check_bodies(crawl, serve, reactor)
+
+
+def test_first_part_of_any_body_is_obeyed_by_every_handler(crawl, serve, handler):
+    check_bodies(crawl, serve, handler.settings, handler.tls)
+
+
+def test_invariants_under_mixed_faults(crawl, serve, reactor):
+    rng = random.Random(str(reactor))
     faults = list(FAULTS.values())
     sites, starts = [], []
     for _ in range(25):

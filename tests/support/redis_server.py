@@ -14,12 +14,12 @@ PASSWORD = "s3cret"
 
 
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, **options):
         if not shutil.which("redis-server"):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
         with socket.create_server(("127.0.0.200", 0)) as free:
             self.host, self.port = free.getsockname()
-        self.folder = folder
+        self.folder, self.options = folder, options
         self.url = f"redis://:{PASSWORD}@{self.host}:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self.scheduler = {
@@ -32,7 +32,7 @@ class RedisServer:
 
     def start(self):
         options = {"bind": self.host, "port": self.port, "requirepass": PASSWORD, "save": ""}
-        options |= {"dir": self.folder, "unixsocket": "redis.sock"}
+        options |= {"dir": self.folder, "unixsocket": "redis.sock", **self.options}
         arguments = [str(each) for name, value in options.items() for each in (f"--{name}", value)]
         self.process = subprocess.Popen(["redis-server", *arguments], stdout=subprocess.DEVNULL)
         wait_until(self._is_listening)

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
+from .tls import Http2, server_context
+
 ROBOTS = "/robots.txt"
 _SO_TIMESTAMPNS = 35
 
@@ -21,6 +23,11 @@ class Reply:
     headers: dict = field(default_factory=dict)
     delay: float = 0
     error: object = None  # what a virtual site raises instead
+
+    def chunks(self):
+        if callable(self.body):
+            return self.body()
+        return [self.body.encode() if isinstance(self.body, str) else self.body]
 
 
 HANG = Reply(delay=120)
@@ -98,8 +105,10 @@ class Recorder:
 
 
 class Site(Recorder):
-    def __init__(self, host, routes=None, default=None, port=0):
+    def __init__(self, host, routes=None, default=None, port=0, tls=None):
+        """`tls` is the protocol to offer: "http/1.1" or "h2"."""
         super().__init__(routes, default)
+        self.tls, self.handshakes_to_reset = tls, 0
         self.lock = threading.Lock()
         self.closed = threading.Event()
         self.delays_are_over = threading.Event()
@@ -107,7 +116,7 @@ class Site(Recorder):
         self.server = _Server((host, port), _Handler)
         self.server.site = self
         self.host, self.port = self.server.server_address
-        self.origin = f"http://{self.host}:{self.port}"
+        self.origin = f"http{'s' * bool(tls)}://{self.host}:{self.port}"
         threading.Thread(target=self._serve, daemon=True).start()
 
     def reply(self, hit):
@@ -142,6 +151,22 @@ class _Server(ThreadingHTTPServer):
         self.socket.bind(self.server_address)  # without the base class's DNS lookup
         self.server_address = self.socket.getsockname()
 
+    def finish_request(self, connection, address):
+        site = self.site
+        if site.handshakes_to_reset:
+            site.handshakes_to_reset -= 1
+            connection.recv(1)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            connection.close()
+        elif not site.tls:
+            super().finish_request(connection, address)
+        else:
+            with server_context(site.tls).wrap_socket(connection, server_side=True) as secure:
+                if site.tls == "h2":
+                    Http2(secure, site, Hit).serve()
+                else:
+                    super().finish_request(secure, address)
+
     def handle_error(self, *_):
         if not isinstance(sys.exc_info()[1], OSError):
             raise
@@ -153,7 +178,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle_one_request(self):
         # The kernel's time of arrival: on a busy machine this thread may wake late.
-        _, extras, _, _ = self.connection.recvmsg(1, 64, socket.MSG_PEEK)
+        is_plain = not self.server.site.tls
+        extras = self.connection.recvmsg(1, 64, socket.MSG_PEEK)[1] if is_plain else None
+        if not is_plain:
+            self.rfile.peek()
         seconds, nanoseconds = struct.unpack("ll", extras[0][2]) if extras else (time.time(), 0)
         self.arrival = seconds + nanoseconds / 1e9
         super().handle_one_request()
@@ -173,14 +201,14 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(reply)
 
-    do_POST = do_GET
+    do_POST = do_CONNECT = do_GET
 
     def _send(self, reply):
         headers = {"Content-Type": "text/plain" if ROBOTS in self.path else "text/html"}
+        chunks = reply.chunks()
         if callable(reply.body):
-            chunks, headers["Connection"] = reply.body(), "close"
+            headers["Connection"] = "close"
         else:
-            chunks = [reply.body.encode() if isinstance(reply.body, str) else reply.body]
             headers["Content-Length"] = len(chunks[0])
         self.send_response(reply.status)
         for name, values in (headers | reply.headers).items():

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -38,6 +39,26 @@ if redis.call('MGET', KEYS[1])[1] == ARGV[1] then
 end
 return 0
 """
+_KINDS = ("rules", "outage", "failures", "lease", "turn", "pause", "paused")
+# Every command that we use, on every kind of key.
+_PROBE = """
+for _, key in ipairs(KEYS) do
+  redis.call('SET', key, '', 'PX', 1000)
+  redis.call('PEXPIRE', key, redis.call('PTTL', key))
+  redis.call('MGET', key)
+  redis.call('DEL', key)
+end
+"""
+_REMEDIES = (
+    ("read ?only", "It is a read-only replica; give the primary's address"),
+    ("cluster|slot|moved", "Redis Cluster is not supported"),
+    (
+        "noperm|acl|can't (run|access)",
+        "Its ACL must allow EVAL, SET, MGET, DEL, PTTL and PEXPIRE under ROBOTS_REDIS_PREFIX",
+    ),
+    ("oom|memory", "It is out of memory"),
+    ("", "Start Redis, or correct the address or the password"),
+)
 
 
 def ms(seconds: float) -> int:
@@ -64,20 +85,27 @@ class Connection:
                 retry=Retry(NoBackoff(), 1),  # a pooled connection may have gone stale
                 retry_on_error=[redis.ConnectionError],
             )
-        except (ValueError, TypeError):
+            self._pool.make_connection()  # type: ignore[no-untyped-call,unused-ignore]
+        except (ValueError, TypeError) as error:
             valid = "a Redis URL, with any '/', '?', '#' or '@' in its password percent-encoded"
+            option = re.search(r"keyword argument '(\w+)'", str(error))
+            if option and not self._where.endswith("..."):
+                valid = f"no option {option[1]!r}, which redis-py {redis.__version__} lacks"
             raise SettingError("ROBOTS_REDIS_URL", self._where, valid) from None
         except _ERRORS as error:
+            text = f"{type(error).__name__} {error}"
+            remedy = next(remedy for sign, remedy in _REMEDIES if re.search(sign, text, re.I))
             raise ConnectionError(
                 f"Cannot use Redis at ROBOTS_REDIS_URL = {self._where!r} "
-                f"({type(error).__name__}). Start Redis, or correct the address or the password."
+                f"({type(error).__name__}). {remedy}."
             ) from None
         self._client: Any = redis.asyncio.Redis.from_pool(self._pool)
 
     def _check(self, url: str) -> None:
         client = redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT)
         with client:
-            client.eval("return 1", 0)
+            keys = [self.key(kind, "probe") for kind in _KINDS]
+            client.eval(_PROBE, len(keys), *keys)
 
     def key(self, kind: str, *names: str) -> str:
         return ":".join([self._prefix, kind, *(quote(name, safe=":/*") for name in names)])
@@ -115,8 +143,10 @@ class Connection:
         while not self.is_up:
             await self._clock.sleep(_RECONNECT_EVERY)
             try:
+                # After a failover, the old connections lead to a replica.
+                await self._pool.disconnect(inuse_connections=False)
                 # A write: a Redis that is full or read-only still answers PING.
-                await self._execute("SET", self.key("probe"), "", "PX", 1)
+                await self._execute("SET", self.key("lease", "probe"), "", "PX", 1)
             except _ERRORS:
                 continue
             self.is_up = True

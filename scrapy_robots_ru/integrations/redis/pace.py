@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from ...clock import Clock, Timer
 from ...events import Events, Paused
@@ -19,19 +20,24 @@ if is_own or redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then
   redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[2])
 end
 """
-_NOW = "local time = redis.call('TIME') local now = time[1] * 1000 + math.floor(time[2] / 1000)"
-PAUSE = f"""{_NOW}
-local length = tonumber(ARGV[2])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now)
-if (tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) or 0) < now + length then
-  redis.call('ZADD', KEYS[1], now + length, ARGV[1])
-  length = math.max(length, redis.call('PTTL', KEYS[1]))
-  redis.call('PEXPIRE', KEYS[1], length)
-  redis.call('SET', KEYS[2], ARGV[3], 'PX', length)
+# The list has a token that marks each change, and then a line for each paused origin.
+_PAUSE = """
+local length, lines = tonumber(ARGV[1]), {ARGV[2], KEYS[2]}
+if redis.call('PTTL', KEYS[2]) >= length then return end
+redis.call('SET', KEYS[2], '', 'PX', length)
+for key in string.gmatch(redis.call('MGET', KEYS[1])[1] or '', '\\n([^\\n]+)') do
+  local left = redis.call('PTTL', key)
+  if left > 0 and key ~= KEYS[2] then
+    table.insert(lines, key)
+    length = math.max(length, left)
+  end
 end
+redis.call('SET', KEYS[1], table.concat(lines, '\\n'), 'PX', length)
 """
-READ_PAUSES = f"""{_NOW}
-return {{now, redis.call('ZRANGEBYSCORE', KEYS[1], now, '+inf', 'WITHSCORES')}}
+_TIME_LEFT = """
+local left = {}
+for at, key in ipairs(KEYS) do left[at] = redis.call('PTTL', key) end
+return left
 """
 
 
@@ -83,14 +89,15 @@ class RedisTurns:
 
 
 class RedisPauses:
-    """One small key tells whether any pause has changed, so that pages need no call."""
+    """One key lists them all and is polled, so that pages need no call."""
 
     def __init__(self, connection: Connection, clock: Clock, events: Events, own: Pauses) -> None:
         self._redis = connection
         self._clock = clock
         self._own = own
-        self._keys = connection.key("pauses", str(FORMAT)), connection.key("paused", str(FORMAT))
-        self._change: bytes | None = None
+        self._list_key = connection.key("paused", str(FORMAT))
+        self._stem = connection.key("pause", str(FORMAT), "")
+        self._last_list: bytes | None = None
         self._is_following = False
         events.on(Paused, self._share)
 
@@ -102,8 +109,9 @@ class RedisPauses:
         await self._read()
 
     def _share(self, event: Paused) -> None:
-        arguments = event.origin, ms(event.seconds), uuid.uuid4().hex
-        self._clock.spawn(self._redis.call("EVAL", PAUSE, 2, *self._keys, *arguments))
+        keys = self._list_key, self._redis.key("pause", str(FORMAT), event.origin)
+        arguments = ms(event.seconds), uuid.uuid4().hex
+        self._clock.spawn(self._redis.call("EVAL", _PAUSE, 2, *keys, *arguments))
 
     async def _poll(self) -> None:
         while True:
@@ -111,10 +119,11 @@ class RedisPauses:
             await self._read()
 
     async def _read(self) -> None:
-        (change,) = await self._redis.call("MGET", self._keys[1]) or (None,)
-        if change in (None, self._change):
+        (listed,) = await self._redis.call("MGET", self._list_key) or (None,)
+        if listed in (None, self._last_list):
             return
-        if answer := await self._redis.call("EVAL", READ_PAUSES, 1, self._keys[0]):
-            self._change, (now, ends) = change, answer
-            for origin, end in zip(ends[::2], ends[1::2], strict=True):
-                self._own.extend(origin.decode(errors="replace"), (float(end) - now) / 1000)
+        keys = listed.decode(errors="replace").split("\n")[1:]
+        if times := await self._redis.call("EVAL", _TIME_LEFT, len(keys), *keys):
+            self._last_list = listed
+            for key, left in zip(keys, times, strict=True):
+                self._own.extend(unquote(key.removeprefix(self._stem)), left / 1000)

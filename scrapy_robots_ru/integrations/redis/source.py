@@ -21,7 +21,6 @@ from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
 LEASE = 4.0  # the longest that a dead worker holds the others up
 _POLL = 0.1
 _OUTAGE_MEMORY = 120.0
-_UNAUTHORIZED = 401
 
 _READ = """
 local entries = redis.call('MGET', KEYS[1], KEYS[2])
@@ -51,7 +50,7 @@ class SharedSource:
     async def fetch(self, attempt: Attempt) -> Outcome:
         origin, timeout = attempt.origin, attempt.timeout
         await self._before_fetch()
-        if has_credentials(self._crawler, origin, attempt.page):
+        if has_credentials(self._crawler, attempt.url, attempt.page):
             return await self._source.fetch(attempt)
         lease, token = self._redis.key("lease", origin), uuid.uuid4().hex
         give_up = self._clock.now() + timeout + LEASE
@@ -99,8 +98,8 @@ class SharedSource:
 
     async def _share_rules(self, origin: str, fetched: Fetched) -> None:
         left = self._ttl - (time.time() - fetched.time)
-        # A 401 says nothing about the rules for a worker whose own middleware logs in.
-        if left > 0 and not fetched.used_credentials and fetched.status != _UNAUTHORIZED:
+        # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
+        if left > 0 and not fetched.used_credentials and not fetched.unreadable:
             body = base64.b64encode(fetched.body).decode()
             await self._put(
                 "rules", origin, left, status=fetched.status, time=fetched.time, body=body
@@ -137,4 +136,4 @@ def _rules_entry(stored: bytes | None) -> Fetched | None:
         fetched = Fetched(int(entry["status"]), body[:READ_LIMIT], float(entry["time"]))
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
-    return fetched if 200 <= fetched.status < 500 and fetched.status != 429 else None
+    return fetched if fetched.status >= 200 and not fetched.unreadable else None

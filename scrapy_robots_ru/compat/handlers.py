@@ -1,0 +1,56 @@
+"""Where Scrapy's download handlers differ."""
+
+import re
+import sys
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlparse
+
+import scrapy
+from scrapy import Request
+
+from .queries import Engine
+
+_MAY_CHANGE = re.compile(r"%(?:2[6BFbf]|3[BDFbdf])|[;\t\r\n]|\?(?:#|$)").search
+
+
+def handler_names(engine: Engine, scheme: str) -> set[str]:
+    """The classes of the handler, and of the one that a plug-in falls back on."""
+    handler = engine.handler(scheme)
+    fallback = getattr(handler, "_fallback_handler", None)
+    return {kind.__name__ for each in (handler, fallback) for kind in type(each).__mro__}
+
+
+def url_on_the_wire(engine: Engine, request: Request) -> str:
+    """The URL as its handler will spell it, where that can be another URL to robots.txt."""
+    url = request.url
+    if not _MAY_CHANGE(url):
+        return url
+    parts = urlparse(url)
+    names = handler_names(engine, parts.scheme)
+    if "HttpxDownloadHandler" in names:
+        return url
+    if "AiohttpDownloadHandler" in names:
+        as_is = bool(request.meta.get("verbatim_url"))
+        path = import_module("yarl").URL(url, encoded=as_is).raw_path_qs
+        return f"{parts.scheme}://{parts.netloc}{path}"
+    return (parts._replace(params="") if "H2DownloadHandler" in names else parts).geturl()
+
+
+def limit_http2_bodies(meta_key: str, limit: int) -> None:
+    """End the body of requests with `meta_key` at `limit`. Before Scrapy 2.18, the HTTP/2
+    handler sends no `bytes_received`, and its own limit throws the first part away too."""
+    module: Any = sys.modules.get("scrapy.core.http2.stream")
+    if scrapy.version_info >= (2, 18) or not module or hasattr(module.Stream, meta_key):
+        return
+    receive_data = module.Stream.receive_data
+
+    def receive_within_limit(stream: Any, data: bytes, length: int) -> None:
+        receive_data(stream, data, length)
+        if meta_key in stream._request.meta and stream._response["body"].tell() >= limit:
+            if not stream._protocol.conn.streams[stream.stream_id].closed:
+                stream._protocol.conn.reset_stream(stream.stream_id)
+            stream.close(module.StreamCloseReason.ENDED)
+
+    module.Stream.receive_data = receive_within_limit
+    setattr(module.Stream, meta_key, True)
