@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any, TypeVar, cast
 
-from scrapy.http import HtmlResponse, Response, XmlResponse
+from parsel import Selector
+from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
 from ..rules.agent import agent_names
+from ..rules.markup import only_tags
 from ..rules.noindex import Stripped, strip_blocks
 from ..rules.page import NO_RULES, PageRules, Source, is_for_us, may_restrict, read_page_rules
 
@@ -15,6 +17,9 @@ _R = TypeVar("_R", bound=Response)
 
 _NOINDEX = re.compile(rb"noindex", re.IGNORECASE)
 _HTML_ROOT = re.compile(rb"<html[\s>]")
+_STARTS_AS_HTML = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head)\b").match
+_HAS_MARKUP = re.compile(rb"(?i)<(?:!doctype html|html|head|body|meta|title)\b").search
+_DEEP = 250
 # Older libxml2 versions make elements of the text in these.
 _IN_TEXT = "ancestor::textarea or ancestor::title"
 
@@ -35,9 +40,16 @@ def restrictions(response: Response, names: list[str], with_headers: bool) -> Pa
 
 
 def is_html(response: Response) -> bool:
-    """XHTML may be served as XML."""
-    return isinstance(response, HtmlResponse) or (
-        isinstance(response, XmlResponse) and bool(_HTML_ROOT.search(response.body, 0, 1024))
+    """Scrapy takes much HTML for plain text, and XHTML may be served as XML."""
+    if isinstance(response, HtmlResponse):
+        return True
+    if isinstance(response, XmlResponse):
+        return bool(_HTML_ROOT.search(response.body, 0, 1024))
+    if not isinstance(response, TextResponse):
+        return False
+    kind = (response.headers.get("Content-Type") or b"").lower()
+    return b"html" in kind or bool(
+        (_STARTS_AS_HTML if kind else _HAS_MARKUP)(response.body, 0, 4096)
     )
 
 
@@ -45,13 +57,23 @@ def elements(response: Response, name: str) -> list[Any]:
     """The lxml elements of that name, from the tree that the spider gets too."""
     if not is_html(response):
         return []
-    assert isinstance(response, HtmlResponse | XmlResponse)
+    assert isinstance(response, TextResponse)
     root = response.selector.root
     if not hasattr(root, "xpath"):  # parsel takes a body that is valid JSON for JSON
         return []
     is_xml = isinstance(response, XmlResponse)
+    if not is_xml and _may_be_cut(root):
+        root = Selector(only_tags(response.text, name), type="html").root
     found: list[Any] = root.xpath(f"//*[local-name()='{name}']" if is_xml else f"//{name}")
     return found
+
+
+def _may_be_cut(element: Any) -> bool:
+    """libxml2 stops reading where tags are nested too deep."""
+    depth = 0
+    while (element := next(reversed(element), None)) is not None:
+        depth += 1
+    return depth >= _DEEP
 
 
 def _headers(response: Response) -> list[Source]:
@@ -76,7 +98,7 @@ def without_blocks(response: _R) -> tuple[_R, Stripped | None]:
     body = response.body
     if not is_html(response) or not (0 in body or _NOINDEX.search(body)):
         return response, None
-    assert isinstance(response, HtmlResponse | XmlResponse)
+    assert isinstance(response, TextResponse)
     # Where markup is ASCII, latin-1 gives back every other octet as it was, even a bad one.
     codec = response.encoding if 0 in "<".encode(response.encoding) else "latin-1"
     stripped = strip_blocks(body.decode(codec, "replace"))

@@ -5,39 +5,17 @@ byte for byte. So this reads the markup as a run of tokens.
 """
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-_BLANK = r"[ \t\n\r\f]"
-# Every branch also ends at the end of the page, so none fails late and is tried again.
-_MARKUP = re.compile(
-    r"<!--(?:-?>|(?P<comment>.*?)(?:--!?>|\Z))"
-    r"|<(?P<tag>/?[A-Za-z][^ \t\n\r\f/>]*)"
-    rf"""[^>=]*(?:={_BLANK}*(?:"[^"]*"?|'[^']*'?|[^ \t\n\r\f>]*)[^>=]*)*>?"""
-    r"|<[!?/][^>]*>?",
-    re.DOTALL,
-)
+from .markup import tokens
+
 _COMMENT_MARK = re.compile(r"\s*(?:(/)\s*)?noindex\s*", re.IGNORECASE)
-_RAW_TEXT_END = {
-    name: re.compile(rf"</{name}[ \t\n\r\f/>]", re.IGNORECASE)
-    for name in ("script", "style", "textarea", "title", "xmp")
-}
 
 
 class Stripped(NamedTuple):
     html: str
     mark: str  # of the first block that held text
     line: int
-
-
-def _markup(html: str) -> Iterator[re.Match[str]]:
-    at = 0
-    while token := _MARKUP.search(html, at):
-        yield token
-        at = token.end()
-        if raw_text_end := _RAW_TEXT_END.get((token["tag"] or "").lower()):
-            end = raw_text_end.search(html, at)
-            at = end.start() if end else len(html)
 
 
 def _opens(token: re.Match[str]) -> bool | None:
@@ -53,7 +31,7 @@ def strip_blocks(html: str) -> Stripped | None:
     kept: list[str] = []
     block = first = None
     copied = text_start = 0
-    for token in (*_markup(html), None):
+    for token in (*tokens(html), None):
         text_end = token.start() if token else len(html)
         # Line ends stay, so that what follows keeps its line number.
         if block and (text := html[text_start:text_end]).strip(" \t\n\r\f"):

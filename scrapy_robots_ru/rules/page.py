@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime, time, timedelta, timezone
 from email.utils import parsedate_to_datetime
 from html import unescape
 from typing import NamedTuple
@@ -13,14 +13,27 @@ from .agent import named_robot
 _FOR_EVERYONE = ("robots", "*")
 _FLAGS = frozenset({"noindex", "nofollow", "none", "index", "follow", "all", "noarchive"})
 
+_DIRECTIVE = (
+    r"(?:no(?:index|follow|ne|archive|cache|snippet|translate|imageindex|ai|imageai|ml|odp|ydir"
+    r"|yaca|sitelinkssearchbox|pagereadaloud)|index(?:ifembedded)?|follow|all|archive"
+    r"|unavailable[_-]after|max-[a-z-]+|ai-(?:training|grounding))(?![\w-])"
+)
+_IS_DIRECTIVE = re.compile(_DIRECTIVE).fullmatch
+_DIRECTIVE_FOLLOWS = re.compile(rf"""(?:[\w.-]+ ?: ?){{0,4}}["'“”„«»]?{_DIRECTIVE}""").match
 _WORD = re.compile(r"""([^\s,;:"'“”„«»]+)(\s*:\s*)?""")
 _VALUE = re.compile(r"[^\s,;]*")
-_NUMBER = re.compile(r"-?\d+(?![^\s,;])")
 # A date holds spaces, colons, and a comma after its weekday or before its year.
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},)?"
     r"(?:(?!\b(?:no[^v]|max-|index|follow|all)|unavailable)[^,;]|,(?= ?\d{4}))"
     r"{0,64}"
+)
+
+_ISO_DATE = re.compile(
+    r"(\d{4})-?(?:(\d\d)-?(\d\d)|W(\d\d)(?:-?(\d))?)"
+    r"(?:[T ](\d\d)(?::?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)?)?"
+    r" ?(?:Z|UTC|GMT)?(?:([+-])(\d\d)(?::?(\d\d))?)?",
+    re.ASCII,
 )
 
 # It stops short at anything unusual, since a match that fails could take quadratic time.
@@ -104,11 +117,12 @@ def _directives(content: str, names: Collection[str]) -> Iterator[tuple[str, str
         if word[2] and name not in _FLAGS:
             if name in ("unavailable_after", "unavailable-after"):
                 name, value = "unavailable_after", _DATE.match(content, at)
-            elif name.startswith("max-") or _NUMBER.match(content, at):
-                value = _VALUE.match(content, at)
             else:
-                ours = name in _FOR_EVERYONE or named_robot(name) in names
-                continue
+                is_own = name in _FOR_EVERYONE or named_robot(name) in names
+                if is_own or (_DIRECTIVE_FOLLOWS(content, at) and not _IS_DIRECTIVE(name)):
+                    ours = is_own
+                    continue
+                value = _VALUE.match(content, at)
         if value:
             at = value.end()
         if ours:
@@ -118,7 +132,7 @@ def _directives(content: str, names: Collection[str]) -> Iterator[tuple[str, str
 def _date(text: str) -> datetime | None:
     text = text.upper()
     for read, spelling in (
-        (datetime.fromisoformat, re.sub(r" ?(?:Z|UTC|GMT)$", "+00:00", text)),
+        (_iso_date, text),
         (parsedate_to_datetime, text),
         (parsedate_to_datetime, text + " 00:00"),
     ):
@@ -128,6 +142,22 @@ def _date(text: str) -> datetime | None:
             continue
         return date if date.tzinfo else date.replace(tzinfo=timezone.utc)
     return None
+
+
+def _iso_date(text: str) -> datetime:
+    """What `datetime.fromisoformat` accepts depends on Python's version."""
+    if not (parts := _ISO_DATE.fullmatch(text)):
+        raise ValueError(text)
+    year, month, day, week, weekday, hour, minute, second, fraction, sign, hours, minutes = (
+        parts.groups("")
+    )
+    if week:
+        date = datetime.fromisocalendar(int(year), int(week), int(weekday or 1))
+    else:
+        date = datetime(int(year), int(month), int(day))
+    clock = time(int(hour or 0), int(minute or 0), int(second or 0), int(f"{fraction:0<6.6}"))
+    offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
+    return datetime.combine(date, clock, timezone(-offset if sign == "-" else offset))
 
 
 def may_restrict(html: bytes, names: Collection[str]) -> bool:

@@ -44,6 +44,7 @@ def test_real_pages():
             for each in ("utf-16", "utf-32", "utf-8-sig", "koi8-r")
         ),
         b"<html><body></body></html>" + tag("noindex").encode(),
+        b"<div>" * 3000 + b"<!-- <meta name=robots content=none> -->" + tag("noindex").encode(),
         b"<div>" * 500 + tag("noindex").encode(),
         b"<p>" + b"x" * 600_000 + tag("noindex").encode(),
         tag("\n NoIndex\n", " ROBOTS ").encode(),
@@ -64,7 +65,8 @@ def test_only_html_has_tags():
     assert (
         page_rules(XmlResponse(URL, body=f"<rss>{tag('none')}</rss>".encode()), "a") == PageRules()
     )
-    assert page_rules(TextResponse(URL, body=html), "a") == PageRules()
+    listing = TextResponse(URL, body=b"Write " + html, headers={"Content-Type": "text/plain"})
+    assert page_rules(listing, "a") == PageRules()
     assert page_rules(HtmlResponse(URL, body=b'{"a": 1}'), "a") == PageRules()
 
 
@@ -83,6 +85,8 @@ def test_other_directives():
         "2010-11-25",
         "2010-11-25T00:00:00Z",
         "2010-11-25T03:00:00+03:00",
+        *("2010-11-25T03:00:00+0300", "2010-11-25T03:00+03", "2010-11-24 21:00:00 -03:00"),
+        *("2010-11-25T00:00:00.0Z", "20101125", "20101125T000000Z", "2010-W47-4"),
         "25 Nov 2010",
         "25 November 2010 03:00:00 +0300",
         "Thursday, 25-Nov-10 00:00:00 GMT",
@@ -96,3 +100,40 @@ def test_unavailable_after(date, joint):
     assert rules.unavailable_after == datetime(2010, 11, 25, tzinfo=timezone.utc)
     assert rules.noindex
     assert rules.nofollow
+
+
+@pytest.mark.parametrize(
+    ("value", "noindex"),
+    [
+        ("ai-training:disallow, noindex", True),
+        ("ai-training: none noindex", True),
+        ("some-limit: large; noindex", True),
+        ("other: nofollow, webalta: novel, noindex", True),
+        ("other: ai-training:disallow, noindex", False),
+        ("other: another: noindex", False),
+        ("other: max-snippet:1, noindex", False),
+        ("max-image-preview: none", False),
+    ],
+)
+def test_a_prefix_names_a_robot_only_before_a_known_directive(value, noindex):
+    assert header(value).noindex is noindex
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [
+        ("Hello", "text/html"),
+        ('<!DOCTYPE HTML PUBLIC "-//W3C//DTD HTML 4.01//EN">\n<HTML lang="ru">', None),
+        ("<!-- saved -->", None),
+        ("\n<html>", "text/plain"),
+    ],
+)
+def test_html_that_scrapy_takes_for_text(start, kind):
+    headers = {"Content-Type": kind} if kind else {}
+    response = TextResponse(URL, body=(start + tag("none")).encode(), headers=headers)
+    assert both_ways(response) == (True, True)
+
+
+def test_a_tag_in_a_page_that_is_too_deep_keeps_its_line():
+    response = HtmlResponse(URL, body=("<b>\n" * 3000 + tag("noindex")).encode())
+    assert page_rules(response, "Webalta").noindex_line == 3001
