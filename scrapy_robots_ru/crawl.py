@@ -33,6 +33,7 @@ from .pacing.turns import Turns
 from .pages.filter import PageFilter
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
+from .reporting.start import announce
 from .robotstxt.cache import RobotsCache
 from .robotstxt.fetch import Fetcher
 from .robotstxt.loader import RobotsLoader
@@ -59,6 +60,7 @@ class RobotsCrawl:
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.pages = PageFilter(crawler, config, self.events)
         self._reporter = DropReporter(crawler, config, self.events)
+        announce(crawler, config)
         self._sharing: redis.Sharing | None = None
         self._on_close: list[Callable[[], None]] = []
         self._on_open: list[Callable[[], None]] = []

@@ -7,12 +7,15 @@ from scrapy.crawler import Crawler
 
 from ..config import Config
 from ..events import Events, RulesLoaded
+from ..rules.doubts import doubtful_line
+from ..rules.robotstxt import group_of
 from ..rules.text import printable
 from .summary import first_few
 
 logger = logging.getLogger(__name__)
 
 _UNREADABLE = "robotstxt/unreadable"
+_DOUBTFUL = "robotstxt/doubtful"
 
 
 class DoubtReporter:
@@ -20,12 +23,16 @@ class DoubtReporter:
         self._crawler = crawler
         self._config = config
         self._extra = {"spider": crawler.spider}
-        self._origins: dict[str, dict[str, str]] = {_UNREADABLE: {}}  # by stat, with the cause
+        # By stat, with the cause.
+        self._origins: dict[str, dict[str, str]] = {_UNREADABLE: {}, _DOUBTFUL: {}}
         events.on(RulesLoaded, self._loaded)
 
     def summary(self) -> Iterator[str]:
         result = "Closed" if self._config.forbids_unreadable else "Open"
-        titles = {_UNREADABLE: f"{result}, with robots.txt unreadable"}
+        titles = {
+            _UNREADABLE: f"{result}, with robots.txt unreadable",
+            _DOUBTFUL: "With a line that closes nothing",
+        }
         for stat, origins in self._origins.items():
             if origins:
                 sites = [f"{origin} ({cause})" for origin, cause in origins.items()]
@@ -40,6 +47,13 @@ class DoubtReporter:
                 result = 'RFC 9309 opens the site; ROBOTS_UNREADABLE = "forbid" would close it'
             message = "robots.txt of %s is unreadable (%s). %s. The summary lists further ones."
             logger.warning(message, origin, event.unreadable, result, extra=self._extra)
+        doubt = doubtful_line(event.body, self._config.agents, group_of(event.robots))
+        if doubt and self._is_first(_DOUBTFUL, origin, where := f"line {doubt[0]}, {doubt[1]}"):
+            message = (
+                "robots.txt of %s may mean to forbid more than it does (%s); `scrapy robots "
+                "lint` explains. The summary lists further such sites."
+            )
+            logger.warning(message, origin, where, extra=self._extra)
 
     def _is_first(self, stat: str, origin: str, cause: str) -> bool:
         """Count the origin, once."""

@@ -81,17 +81,6 @@ class DropReporter:
         self._doubts = DoubtReporter(crawler, config, events)
         self._file = ReportFile(config.report, crawler.spider) if config.report else None
         events.on(Dropped, self._dropped)
-        agents = ", then ".join(config.agents)
-        message = "Obeying robots rules as %s (from %s)"
-        logger.info(message, agents, config.agent_setting, extra=self._extra)
-        if sites := config.sites.entries.values():
-            logger.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)), extra=self._extra)
-        if config.dry_run:
-            logger.warning(
-                "ROBOTS_DRY_RUN is on: robots rules are not enforced. What would be dropped is "
-                "only counted and reported.",
-                extra=self._extra,
-            )
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {

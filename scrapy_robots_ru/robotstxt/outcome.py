@@ -5,7 +5,7 @@ from typing import Protocol
 
 from scrapy import Request
 
-from ..rules.lint import kind_without_rules
+from ..rules.doubts import kind_without_rules
 
 FIRST_BACKOFF = 1.0
 MAX_BACKOFF = 30.0

@@ -17,9 +17,14 @@ REQUEST_RATE = "Request-rate"
 SITEMAP = "Sitemap"
 HOST = "Host"
 CLEAN_PARAM = "Clean-param"
+CONTENT_USAGE = "Content-Usage"
+CONTENT_SIGNAL = "Content-Signal"
 UNKNOWN = ""
 
-KEYS = (USER_AGENT, ALLOW, DISALLOW, CRAWL_DELAY, REQUEST_RATE, SITEMAP, HOST, CLEAN_PARAM)
+KEYS = (
+    *(USER_AGENT, ALLOW, DISALLOW, CRAWL_DELAY, REQUEST_RATE, SITEMAP, HOST, CLEAN_PARAM),
+    *(CONTENT_USAGE, CONTENT_SIGNAL),
+)
 
 # Line number, one of KEYS or UNKNOWN, the value, and the line without its comment.
 Record = tuple[int, str, bytes, bytes]
@@ -28,6 +33,7 @@ _SPELLINGS = {
     **{key.lower().replace("-", joint): key for key in KEYS for joint in ("-", "", " ", "_")},
     **dict.fromkeys(("dissallow", "dissalow", "disalow", "diasllow", "disallaw"), DISALLOW),
     **dict.fromkeys(("sitemaps", "site-map"), SITEMAP),
+    "content-signals": CONTENT_SIGNAL,
 }
 _USUAL_KEYS = {
     spelling.encode(): key for key in KEYS for spelling in (key, key.lower(), key.title())
@@ -43,6 +49,10 @@ _LOOK_ALIKES = str.maketrans(
     "АВЕКМНОРСТУХаеорсухіѕ‐‑–—\u200bABCDEFGHIJKLMNOPQRSTUVWXYZ",
     "abekmhopctyxaeopcyxis---- abcdefghijklmnopqrstuvwxyz",
 )
+_STARTS_WITH_TAG = re.compile(rb"\s*<").match
+_PRE = re.compile(rb"(?i)<pre\b[^<>]*>")
+_PRE_END = re.compile(rb"(?i)</pre\s*>")
+_ENTITIES = {b"&lt;": b"<", b"&gt;": b">", b"&nbsp;": b" ", b"&amp;": b"&"}  # all that it writes
 _BLANKS = b" \t\v\f\0\x1a"  # with the padding and the end-of-file mark of old editors
 _UTF8_BOM = b"\xef\xbb\xbf"
 _WIDE_BLANKS = " \t\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -55,10 +65,25 @@ def read_lines(body: bytes) -> list[bytes]:
     if encoding and encoding != "utf-8":
         head = head.decode(encoding, "replace").encode()
     # Google's suite also wants a BOM skipped that has lost its last octets.
-    lines = head.lstrip(_UTF8_BOM).splitlines()
+    head = head.lstrip(_UTF8_BOM)
+    lines = (unwrapped(head) or head).splitlines()
     if beyond and not head.endswith((b"\n", b"\r")) and not beyond.startswith((b"\n", b"\r")):
         del lines[-1:]
     return lines
+
+
+def unwrapped(body: bytes) -> bytes | None:
+    """A browser shows a text file inside <pre>. This is the file again, with its line numbers."""
+    opening = _STARTS_WITH_TAG(body) and _PRE.search(body, 0, 4096)
+    if not opening:
+        return None
+    text = _PRE_END.split(body[opening.end() :], 1)
+    if b"user-agent" not in text[0].lower():
+        return None
+    for entity, character in _ENTITIES.items():
+        text[0] = text[0].replace(entity, character)
+    before = body[: body.rfind(b"\n", 0, opening.end()) + 1]
+    return before + text[0] + b"".join(b"#" + rest for rest in text[1:])
 
 
 def records(body: bytes) -> Iterator[Record]:

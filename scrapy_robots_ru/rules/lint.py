@@ -10,7 +10,7 @@ from urllib.parse import quote
 from . import lines
 from .agent import EVERYONE
 from .clean_param import split_directive
-from .delay import crawl_delay, request_rate_delay
+from .delay import crawl_delay, is_plain_delay, request_rate_delay
 from .lines import ALLOW, DISALLOW, Record
 from .paths import pattern_spellings
 from .robotstxt import Groups
@@ -19,8 +19,7 @@ from .text import decoded, excerpt
 WARNING = "warning"
 NOTE = "note"
 
-_HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
-_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
+HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
 _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )
@@ -61,26 +60,14 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.line)
 
 
-def kind_without_rules(body: bytes) -> str | None:
-    """What a file without a single group is instead, if that is not plain text."""
-    kind = None
-    for _, key, _, written in lines.records(body):
-        if key is lines.USER_AGENT:
-            return None
-        if not key and not kind:
-            kind = (
-                "HTML" if _HTML.search(written) else "binary data" * bool(_BINARY.search(written))
-            )
-    return kind or None
-
-
 def _quoted(text: str) -> str:
     return f'"{excerpt(text, _QUOTED)}"'
 
 
 def _whole_file(body: bytes, records: list[Record]) -> Iterator[Finding]:
     unknown = [(line, written) for line, key, _, written in records if not key]
-    if line := next((line for line, written in unknown if _HTML.search(written)), 0):
+    line = next((line for line, written in unknown if HTML.search(written)), 0)
+    if line := line or int(bool(lines.unwrapped(body))):
         message = "HTML stands in place of rules; serve plain text, or 404 if there are no rules"
         yield Finding(line, "html", WARNING, message)
     elif line := next((line for line, written in unknown if 0 in written), 0):
@@ -120,9 +107,14 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
     text = decoded(value)
     if key in (ALLOW, DISALLOW):
         if value:
-            yield from _path_problems(key, value, text)
-    elif key is lines.CRAWL_DELAY and crawl_delay(value) is None:
-        yield "bad-crawl-delay", f'{_quoted(text)} is ignored; write seconds, as "2" or "0.5"'
+            yield from path_problems(key, value, text)
+    elif key and key is not lines.USER_AGENT and _INNER_KEY.search(text):
+        yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
+    elif key is lines.CRAWL_DELAY and not (
+        is_plain_delay(value) and crawl_delay(value) is not None
+    ):
+        fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
+        yield "bad-crawl-delay", f'{_quoted(text)} {fate}; write seconds, as "2" or "0.5"'
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
         yield "bad-request-rate", f'{_quoted(text)} is ignored; write requests/time, as "10/1m"'
     elif key is lines.CLEAN_PARAM:
@@ -143,7 +135,7 @@ def _agent_problems(text: str) -> Iterator[Problem]:
         yield "bad-user-agent", f"{_quoted(text)} has Cyrillic letters; write the Latin name"
 
 
-def _path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
+def path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
     if url := _FULL_URL.match(text):
         fixed = f"{key}: {url[1] or '/'}"
         yield "full-url", f"a full URL matches nothing; write {_quoted(fixed)}"
@@ -182,7 +174,7 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
         elif key in (ALLOW, DISALLOW, lines.CRAWL_DELAY, lines.REQUEST_RATE) and not agent:
             message = f'{key} before any User-agent is ignored; put "User-agent: *" above it'
             yield Finding(line, "no-user-agent", WARNING, message)
-        elif key in (ALLOW, DISALLOW):
+        elif key in (ALLOW, DISALLOW, lines.CONTENT_USAGE):
             has_rule = True
         elif key:
             has_other_line = True

@@ -19,6 +19,7 @@ _URL_OCTET = re.compile(rf"%[0-9A-Fa-f]{{2}}|[^{_PLAIN}]".encode())
 _PATTERN_OCTET = re.compile(
     rf"%[0-9A-Fa-f]{{2}}|(?!%[0-9A-Fa-f]?(?:\*|\Z)|\$\Z)[^{_PLAIN}*]".encode()
 )
+_CUT_ESCAPE = re.compile(r"%([0-9A-Fa-f])(?=\*|\Z)")
 _HIGH_ESCAPES = re.compile(r"(?:%[89A-F][0-9A-F])+")
 _HIGH_OCTETS = re.compile(rb"[\x80-\xff]+")
 _HEX = "0123456789ABCDEFabcdef"
@@ -73,7 +74,11 @@ def pattern_spellings(value: bytes) -> tuple[str, ...]:
     """The patterns that a rule's value stands for. Only `*` and a last `$` stay special."""
     # A raw windows-1251 "Р" is a letter. As an octet it would match half of UTF-8 Cyrillic.
     value = _HIGH_OCTETS.sub(lambda run: _as_utf8(run[0]), value)
-    spellings = _with_utf8_spelling(_PATTERN_OCTET.sub(_normal, value).decode())
+    pattern = _PATTERN_OCTET.sub(_normal, value).decode()
+    spellings = _with_utf8_spelling(_CUT_ESCAPE.sub(lambda cut: cut[0].upper(), pattern))
+    # It may also be a bare "%", as in `/sale-50%a`.
+    if (literal := _CUT_ESCAPE.sub(r"%25\1", pattern)) != pattern:
+        spellings += _with_utf8_spelling(literal)
     if ":" in spellings[0]:
         spellings += tuple(filter(None, map(_other_spelling_of_inner_url, spellings)))
     return spellings

@@ -47,7 +47,8 @@ class Groups:
         self.site_wide: list[Record] = []
         wanted = {name.lower() for name in names}
         named: dict[str, list[Record]] = {}
-        after_rule = False
+        slowed: set[str] = set()  # the names that the next delay belongs to
+        after_rule = after_delay = False
         for record in records:
             _, key, value, _ = record
             if key is DISALLOW or key is ALLOW:
@@ -57,20 +58,28 @@ class Groups:
                         rules.append(record)
             elif key is lines.USER_AGENT:
                 if after_rule:
-                    named, after_rule = {}, False
+                    named, slowed, after_rule = {}, set(), False
+                if after_delay:  # they have their own, and the next is another robot's
+                    slowed, after_delay = set(), False
                 if (name := named_robot(value.decode("latin-1"))) in wanted:
                     named[name] = self.rules.setdefault(name, [])
-            elif key is lines.CRAWL_DELAY:
-                self._slow_down(named, crawl_delay(value))
-            elif key is lines.REQUEST_RATE:
-                self._slow_down(named, request_rate_delay(value))
+                    slowed.add(name)
+            elif key is lines.CRAWL_DELAY or key is lines.REQUEST_RATE:
+                if slowed:
+                    read = crawl_delay if key is lines.CRAWL_DELAY else request_rate_delay
+                    after_delay |= self._slow_down(slowed, read(value))
+            elif key is lines.CONTENT_USAGE:
+                after_rule = True
+            elif key is lines.CONTENT_SIGNAL:
+                pass
             elif value:
                 self.site_wide.append(record)
 
-    def _slow_down(self, names: Iterable[str], delay: float | None) -> None:
+    def _slow_down(self, names: Iterable[str], delay: float | None) -> bool:
         if delay is not None:
             for name in names:
                 self.delays[name] = max(delay, self.delays.get(name, 0))
+        return delay is not None
 
     def first_named(self, names: Iterable[str]) -> str | None:
         return next((name for name in names if name.lower() in self.rules), None)

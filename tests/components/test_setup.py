@@ -38,7 +38,7 @@ def test_one_entry_is_enough(crawl, site, settings):
     assert result.kept == ["/", "/star"]
     assert result.dropped == [("disallow", "/own"), ("noindex", "/hidden")]
     assert len(result.logged("INFO", "as Webalta (from ROBOTS_AGENT)")) == 1
-    assert site.hits[-1].headers["User-Agent"].startswith("Scrapy/")
+    assert site.hits[-1].headers["User-Agent"] == "Webalta/2.0"
 
 
 def test_spider_middleware_alone(crawl, site):
@@ -63,7 +63,11 @@ def test_everything_off(crawl, site, settings):
 
 
 def test_off_leaves_the_stock_middleware_as_it_was(crawl, site):
-    assert crawl(site.url(), spider=Off, **ADDON).kept == ["/", "/hidden", "/own"]
+    assert crawl(site.url(), spider=Off, USER_AGENT="Other", **ADDON).kept == [
+        "/",
+        "/hidden",
+        "/own",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -98,3 +102,25 @@ def test_bad_setting_fails_at_start(crawl, site):
     result = crawl(site.url(), ROBOTS_NOFOLLOW_SCOPE="outer", clean=False)
     assert "ROBOTS_NOFOLLOW_SCOPE = 'outer' is not valid: expected 'all' or" in result.log
     assert not site.hits
+
+
+@pytest.mark.parametrize(
+    ("settings", "level"),
+    [
+        ({"USER_AGENT": "Scrapy/2.19 (+https://scrapy.org)"}, "WARNING"),
+        (
+            {"DEFAULT_REQUEST_HEADERS": {"user-agent": "Mozilla/5.0 (compatible; Other/1)"}},
+            "WARNING",
+        ),
+        (
+            {"USER_AGENT": "Mozilla/5.0 (X11; Linux x86_64; rv:120.0) Gecko/2010 Firefox/120"},
+            "INFO",
+        ),
+        ({"USER_AGENT": "Mozilla/5.0 (compatible; WebAlta Crawler/2.0)"}, None),
+    ],
+)
+def test_a_header_without_our_name_is_pointed_out_and_left_alone(crawl, site, settings, level):
+    result = crawl(site.url("/star"), **settings)
+    lines = [line for line in result.log.splitlines() if "does not say Webalta" in line]
+    assert [line.split()[3] for line in lines] == ([f"{level}:"] if level else [])
+    assert site.hits[-1].headers["User-Agent"] in str(settings)

@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from scrapy_robots_ru import RobotsTxt
+from scrapy_robots_ru.rules.lint import lint
 
 SITE = "http://example.ru"
 
@@ -71,3 +72,31 @@ def test_longest_match_whatever_the_encodings(in_url):
     robots = RobotsTxt.parse(f"{text}Disallow: /дома?q=я".encode(), "Webalta")
     assert robots.allowed(f"{SITE}/{quote('дома', encoding=in_url)}")
     assert not robots.allowed(f"{SITE}/{quote('дома')}?q={quote('я', encoding=in_url)}")
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        *((value, 5) for value in ("5s", "5 Seconds", "5 сек", "5 сек.", "5с", '"5"', "5;", "«5»")),
+        *((value, 120) for value in ("2 min", "2m", "2 минуты", "'2 minutes';")),
+        *(("500ms", 0.5), ("0,5 sec", 0.5), ("1 hour", 3600)),
+        *((value, None) for value in ("5 pages", "5-10", "5 10", "s", "1e3", "-5s")),
+    ],
+)
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_delay_with_a_unit(value, seconds, encoding):
+    body = f"User-agent: *\nCrawl-delay: {value}".encode(encoding)
+    assert RobotsTxt.parse(body, "Webalta").crawl_delay == seconds
+    assert [finding.code for finding in lint(body)] == ["bad-crawl-delay"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["<pre>", '<html><head><meta name="a"></head><body><PRE style="a: b;">', "<html>\n<pre>"],
+)
+def test_a_file_that_a_browser_wrapped(start):
+    body = f"{start}User-agent: *\nDisallow: /*?a&amp;b\nDisallow: /z</pre></body></html>".encode()
+    robots = RobotsTxt.parse(body, "Webalta")
+    assert [robots.allowed(SITE + path) for path in ("/?a&b", "/z", "/y")] == [False, False, True]
+    assert robots.explain(SITE + "/z").line == 3 + start.count("\n")
+    assert [finding.code for finding in lint(body)] == ["html"]

@@ -91,6 +91,13 @@ def test_the_way_a_file_is_saved_changes_no_verdict(rng):
             assert saved.explain(url) == clean.explain(url), (text, encoding)
 
 
+def test_a_rule_closes_the_url_that_is_spelled_like_it(rng):
+    for _ in range(3000):
+        path = random_path(rng, [*PIECES, *"%%%dD0 ;:|[\\^$ё", "%FF", "://", ".."]).rstrip("$ ")
+        robots = RobotsTxt.parse(f"User-agent: *\nDisallow: {path}".encode(), "Webalta")
+        assert not robots.allowed(SITE + path), path
+
+
 def noise(rng, words):
     def piece():
         return rng.choice(words).encode() if rng.random() < 0.8 else rng.randbytes(rng.randrange(4))

@@ -61,6 +61,8 @@ def test_names_in_order_of_fallback(agent, group):
         ("/a$b", "/a$b", False),
         ("/*%", "/a%20b", False),
         ("/*%", "/a:b", True),
+        ("/sale-50%a", "/sale-50%a", False),
+        ("/%d", "/%D0%B0", False),
         ("/100%z", "/100%25z", False),
         ("/a*a$", "/a", True),
         ("/a$", "/a#fragment", False),
@@ -115,6 +117,21 @@ def test_crawl_delay_belongs_to_the_agents_above_it():
     text = "User-agent: A\nCrawl-delay: 1\nUser-agent: B\nCrawl-delay: 0.5\nUser-agent: C\nAllow: /"
     text += "\nUser-agent: *\nCrawl-delay: 9"
     assert [parse(text, agent).crawl_delay for agent in "ABCD"] == [1, 0.5, None, 9]
+
+
+def test_a_robots_own_delay_is_not_replaced_by_the_next_robots():
+    text = "User-agent: *\nCrawl-delay: 1\nUser-agent: Slow\nCrawl-delay: 120\nDisallow: /a"
+    assert [parse(text, agent).crawl_delay for agent in ("Webalta", "Slow")] == [1, 120]
+    assert not parse(text).allowed(SITE + "/a")
+
+
+@pytest.mark.parametrize(
+    ("line", "allowed"),
+    [("Content-Usage: train-ai=n", True), ("Content-Signal: ai-train=no", False)],
+)
+def test_which_usage_line_ends_a_group(line, allowed):
+    robots = parse(f"User-agent: *\n{line}\nUser-agent: GPTBot\nDisallow: /")
+    assert (robots.allowed(SITE + "/a"), robots.host) == (allowed, None)
 
 
 def test_sitemaps_and_host_stand_anywhere():

@@ -27,6 +27,7 @@ STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 SETTINGS = {
     "DOWNLOADER_MIDDLEWARES": {OURS: 100},
     "ROBOTS_AGENT": "Webalta",
+    "USER_AGENT": "Webalta/2.0",
     "ROBOTSTXT_OBEY": True,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
     "DOWNLOAD_DELAY": 0,

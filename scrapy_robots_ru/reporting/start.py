@@ -1,0 +1,49 @@
+"""What the log says when a crawl starts."""
+
+import logging
+import re
+from contextlib import suppress
+
+from scrapy.crawler import Crawler
+from scrapy.http import Headers
+
+from ..config import Config
+from ..rules.agent import BROWSER, product_name
+from ..rules.text import excerpt
+
+logger = logging.getLogger(__name__)
+
+
+def announce(crawler: Crawler, config: Config) -> None:
+    log = logging.LoggerAdapter(logger, {"spider": crawler.spider})
+    agents = ", then ".join(config.agents)
+    log.info("Obeying robots rules as %s (from %s)", agents, config.agent_setting)
+    header = _user_agent(crawler)
+    if not any(re.search(rf"(?i)(?<![a-z]){re.escape(name)}", header) for name in config.agents):
+        log.log(
+            logging.WARNING if _names_a_robot(header) else logging.INFO,
+            'The User-Agent header, "%s", does not say %s, and sites write their rules for the '
+            'name that they see. Put it in USER_AGENT, as in "%s/1.0 (+https://example.ru/bot)".',
+            excerpt(header, 200),
+            *config.agents[:1] * 2,
+        )
+    if sites := config.sites.entries.values():
+        log.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)))
+    if config.dry_run:
+        log.warning(
+            "ROBOTS_DRY_RUN is on: robots rules are not enforced, so forbidden requests are sent, "
+            "even those that Scrapy's own middleware would stop, and no Crawl-delay is kept. What "
+            "would be dropped is only counted and reported."
+        )
+
+
+def _user_agent(crawler: Crawler) -> str:
+    default = Headers(crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
+    header = default or getattr(crawler.spider, "user_agent", crawler.settings["USER_AGENT"])
+    return header.decode(errors="replace") if isinstance(header, bytes) else str(header or "")
+
+
+def _names_a_robot(header: str) -> bool:
+    with suppress(ValueError):
+        return product_name(header).lower() != BROWSER.lower()
+    return False
