@@ -1,7 +1,7 @@
 """robots.txt and meta robots for Scrapy. The names in `__all__` are public; nothing else is."""
 
 from .components.addon import Addon
-from .components.downloadermiddleware import RobotsTxtMiddleware
+from .components.downloadermiddleware import RobotsTxtMiddleware, check_url
 from .components.spidermiddleware import MetaRobotsMiddleware
 from .exceptions import RobotsForbidden, RobotsUnreachable
 from .pages.response import page_rules, strip_noindex
@@ -18,6 +18,7 @@ __all__ = [
     "RobotsTxtMiddleware",
     "RobotsUnreachable",
     "Verdict",
+    "check_url",
     "page_rules",
     "robots_dropped",
     "strip_noindex",

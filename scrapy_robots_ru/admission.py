@@ -1,13 +1,14 @@
 """The way of a request through the downloader middleware: rules, verdict, turn, send."""
 
+import math
 from contextlib import suppress
+from typing import Any
 
 from scrapy import Request
-from twisted.internet.defer import Deferred
+from scrapy.http import Response
 
 from . import metakeys
 from .backlog.backlog import Parts
-from .clock import Timer, wake
 from .exceptions import CrawlClosing
 from .pacing.loans import ConcurrencyLoans
 from .pacing.pauses import Pauses
@@ -16,13 +17,15 @@ from .pacing.turns import Turns
 from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Failed
-from .targets import origin_for, page_behind
+from .targets import origin_for, page_behind, stand_in
 from .transfers import Transfers
 from .verdict import Judge, drop_of, enforce
 
 DRY_RUN_PATIENCE = 0.5
+BRIEF_ATTEMPT = 3.0
 
 _NO_ANSWER = Failed("no answer before the crawl closed", True)
+_NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", True)
 
 
 class Admission:
@@ -74,12 +77,14 @@ class Admission:
             # 1. The rules.
             rules = self._cache.current(origin) or await self._load(request, page, origin)
             if not rules:
-                return None if self._config.dry_run else self._back_to_backlog(request)
+                if self._config.dry_run:
+                    break
+                return self._back_to_backlog(request)
             # 2. The verdict.
-            if rewritten := self.decide(page, origin, rules, may_rewrite=page is request):
+            if rewritten := self._decide(request, page, origin, rules, page is request):
                 return rewritten
             if refusal := self._pauses.failure(origin, in_backlog=can_return):
-                self.decide(page, origin, refusal)
+                self._decide(request, page, origin, refusal)
             # 3. The turn. It may come hours later, so the rules are then asked again.
             if has_waited or self._has_turn(request, origin):
                 break
@@ -97,8 +102,47 @@ class Admission:
             return self._reschedule(request)
         return None
 
-    def decide(
-        self, page: Request, origin: str, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
+    async def check(self, request: Request, part: Request, is_urgent: bool = False) -> str | None:
+        """Raise if `part`, which something else fetches for `request`, is forbidden. Return its
+        origin. If it `is_urgent`, its robots.txt gets one short attempt."""
+        if not (origin := origin_for(part, self._config)):
+            return None
+        rules: CachedRobotsTxt | Failed | None = self._cache.current(origin)
+        if not rules and self._config.dry_run:
+            await self._judge_without_waiting(request, part, origin)
+            return origin
+        if not rules and is_urgent:
+            rules = await self._load_briefly(part, origin)
+        rules = rules or await self._load(part, part, origin)
+        assert rules
+        self._decide(request, part, origin, rules)
+        return origin
+
+    def check_final_url(self, request: Request, response: Response) -> Any:
+        """A service or a browser may have been led to another URL. It is too late not to ask."""
+        if response.url == request.url or not self._transfers.is_admitted(request):
+            return response
+        page = page_behind(request) or request
+        is_reported = request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url
+        if is_reported or response.url.partition("#")[0] == page.url.partition("#")[0]:
+            return response
+
+        async def checked() -> Request | Response:
+            try:
+                await self.check(request, stand_in(response.url, page, page.url))
+            except CrawlClosing:
+                return self._reschedule(request)
+            return response
+
+        return checked()
+
+    def _decide(
+        self,
+        request: Request,
+        page: Request,
+        origin: str,
+        rules: CachedRobotsTxt | Failed,
+        may_rewrite: bool = False,
     ) -> Request | None:
         """Raise, or give another request to send. A dry run only makes the same record."""
         if not (objection := self._judge.objection(page, rules, may_rewrite)):
@@ -107,7 +151,7 @@ class Admission:
         if not self._config.dry_run:
             return enforce(objection, page, origin, rules)
         if not objection.verdict.allowed:
-            page.meta[metakeys.WOULD_BE_DROPPED] = page.url
+            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
         return None
 
     async def _load(
@@ -115,7 +159,7 @@ class Admission:
     ) -> CachedRobotsTxt | Failed | None:
         """None if the request goes on without them: to the backlog, or in a dry run to the site."""
         if self._config.dry_run:
-            await self._judge_without_waiting(page, origin)
+            await self._judge_without_waiting(request, page, origin)
             return None
         can_return = self._dispatch.can_return(request, origin)
         self._loans.lend(request, origin)
@@ -146,22 +190,24 @@ class Admission:
         self._dispatch.flights[request].sender.expect_back(copy)
         return copy
 
-    async def _judge_without_waiting(self, page: Request, origin: str) -> None:
-        judged: Deferred[None] = Deferred()
+    async def _load_briefly(self, page: Request, origin: str) -> CachedRobotsTxt | Failed:
+        async def load() -> None:
+            await self._loader.load(origin, page, can_return=True, timeout=BRIEF_ATTEMPT)
 
+        await self._clock.wait_at_most(BRIEF_ATTEMPT - self._loader.loading_for(origin), load())
+        return self._cache.last_known(origin) or _NO_QUICK_ANSWER
+
+    async def _judge_without_waiting(self, request: Request, page: Request, origin: str) -> None:
         async def judge() -> None:
             self._judged_late += 1
             rules = None
             with suppress(CrawlClosing):
                 rules = await self._loader.load(origin, page)
             self._judged_late -= 1
-            self.decide(page, origin, rules or self._cache.last_known(origin) or _NO_ANSWER)
-            wake(judged)
+            rules = rules or self._cache.last_known(origin) or _NO_ANSWER
+            self._decide(request, page, origin, rules, may_rewrite=page is request)
 
-        patience = Timer(self._clock, lambda: wake(judged))
-        if self._judged_late < self._config.max_held:
-            patience.set(DRY_RUN_PATIENCE - self._loader.loading_for(origin))
-        self._clock.spawn(judge())
+        patience = DRY_RUN_PATIENCE - self._loader.loading_for(origin)
+        is_full = self._judged_late >= self._config.max_held
         with suppress(CrawlClosing):
-            await self._clock.wait(judged)
-        patience.cancel()
+            await self._clock.wait_at_most(math.inf if is_full else patience, judge())

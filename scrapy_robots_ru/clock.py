@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Protocol, TypeVar, cast
@@ -83,6 +84,23 @@ class Clock:
         timer.set(seconds)
         try:
             await self.wait(waiter)
+        finally:
+            timer.cancel()
+
+    async def wait_at_most(self, seconds: float, work: Coroutine[Any, Any, None]) -> None:
+        """After that, `work` goes on without us."""
+        done: Deferred[None] = Deferred()
+
+        async def run() -> None:
+            await work
+            wake(done)
+
+        timer = Timer(self, lambda: wake(done))
+        if seconds < math.inf:
+            timer.set(seconds)
+        self.spawn(run())
+        try:
+            await self.wait(done)
         finally:
             timer.cancel()
 

@@ -47,6 +47,7 @@ class Config:
     clean_param_keep: frozenset[str]
     strip_noindex: bool
     rel_nofollow: bool
+    browser_scope: str
     redis_url: str | None = field(repr=False)
     redis_prefix: str
 
@@ -82,6 +83,7 @@ class Config:
             clean_param_keep=read.names("ROBOTS_CLEAN_PARAM_KEEP"),
             strip_noindex=read.flag("ROBOTS_STRIP_NOINDEX", False),
             rel_nofollow=read.flag("ROBOTS_REL_NOFOLLOW", False),
+            browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
             download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,

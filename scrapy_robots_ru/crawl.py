@@ -23,7 +23,9 @@ from .clock import Clock, Loop, Timer
 from .compat import handlers, patches, queries, queues
 from .config import Config, is_enabled
 from .events import Events, Waiting, WaitingOrigin
-from .integrations import redis, scrapy_redis
+from .exceptions import RobotsUnreachable
+from .integrations import playwright, redis, scrapy_redis
+from .integrations.services import Services
 from .pacing.loans import ConcurrencyLoans, LendingSource
 from .pacing.pace import restore_turns, save_turns
 from .pacing.pauses import Pauses
@@ -34,11 +36,12 @@ from .pages.filter import PageFilter
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
 from .reporting.start import announce
-from .robotstxt.cache import RobotsCache
+from .robotstxt.cache import CachedRobotsTxt, RobotsCache
 from .robotstxt.fetch import Fetcher
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Source
-from .rules.robotstxt import explain_cleaning
+from .rules.origin import address_of
+from .rules.robotstxt import Verdict, explain_cleaning
 from .targets import origin_for
 from .transfers import Transfers
 from .verdict import Judge, was_redirected_from
@@ -62,6 +65,7 @@ class RobotsCrawl:
         self._reporter = DropReporter(crawler, config, self.events)
         announce(crawler, config)
         self._sharing: redis.Sharing | None = None
+        self._browser: playwright.Closable | None = None
         self._on_close: list[Callable[[], None]] = []
         self._on_open: list[Callable[[], None]] = []
         crawler.signals.connect(self.open, signals.spider_opened)
@@ -79,7 +83,9 @@ class RobotsCrawl:
         limit = patches.ConcurrencyLimit(crawler, engine)
         loans = ConcurrencyLoans(engine, limit, events, config.max_held, lambda: cache.is_overfull)
         self._pauses = pauses = Pauses(config, clock, events)
-        self.fetcher = Fetcher(crawler, config, events)
+        has_browser = playwright.is_configured(crawler.settings)
+        services = Services(crawler.settings, has_browser)
+        self.fetcher = Fetcher(crawler, config, events, services)
         source: Source = LendingSource(self.fetcher, loans, clock)
         if config.redis_url:
             self._sharing = redis.share(crawler, config, clock, events, source, pauses)
@@ -97,12 +103,16 @@ class RobotsCrawl:
         loader.demand = self._backlogs = Backlogs(parts, loans, loader, pauses, self._stop)
         transfers = Transfers(crawler, parts, loader, pauses, turns)
         self.admission = Admission(parts, judge, loader, loans, pauses, turns, transfers)
+        if has_browser:
+            rules = playwright.Rules(config, clock, self.admission, turns, transfers, services)
+            transfers.browser = self._browser = playwright.guard(crawler, engine, rules)
         self._loans = loans
         self._status_timer = Timer(clock, self._publish_status)
         self._on_open += [
             queues.replace_priority_queue(crawler, self._build_queue),
             partial(patches.remove_stock_middleware, crawler),
             transfers.open,
+            partial(patches.process_responses_last, crawler, self.admission.check_final_url),
             self._open_backlogs,
             self._resume_turns,
         ]
@@ -114,7 +124,20 @@ class RobotsCrawl:
                 self._allow_redirect_to_uncleaned_url, signals.request_scheduled
             )
 
+    async def verdict(self, url: str) -> Verdict:
+        self.open()
+        request = Request(url)
+        if not (origin := origin_for(request, self.config)):
+            return Verdict(True)
+        rules = self.cache.current(origin) or await self.loader.load(origin, request)
+        if not isinstance(rules, CachedRobotsTxt):
+            assert rules
+            raise RobotsUnreachable(address_of(origin), rules.reason) from rules.cause
+        objection = self.judge.objection(request, rules, may_rewrite=False)
+        return objection.verdict if objection else rules.robots.explain(request.url)
+
     def obey_page_rules(self) -> None:
+        self.on_open(partial(patches.check_media, self._crawler, self.pages.check_file))
         if self.config.strip_noindex:  # a spider middleware cannot replace the response
             self.on_open(
                 lambda: patches.process_responses_last(self._crawler, self.pages.strip_blocks)
@@ -210,6 +233,8 @@ class RobotsCrawl:
         for step in self._on_close:
             step()
         await self.clock.close()  # its tasks may still report
+        if self._browser:
+            await self._browser.close()
         if self._sharing:
             await self._sharing.close()
         self._reporter.close()

@@ -10,6 +10,8 @@ from .compat.queries import proxy_of
 from .config import Config
 from .rules.origin import origin_of, with_host_header
 
+_PLUGINS = ("impersonate", "playwright", "zyte_api")
+
 
 def origin_for(request: Request, config: Config) -> str | None:
     """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
@@ -24,11 +26,16 @@ def page_behind(request: Request) -> Request | None:
     urls = request.meta.get(metakeys.SERVICE_FOR)
     if not urls or urls[1] != request.url:  # spiders copy meta to other requests
         return None
+    return stand_in(urls[0], request, request.meta.get(metakeys.SOURCE_PAGE))
+
+
+def stand_in(url: str, request: Request, source_page: str | None) -> Request:
+    """A request for `url` to judge, never to send. Its robots.txt goes the way of `request`."""
     meta, headers = proxy_of(request)
+    meta |= {key: value for key, value in request.meta.items() if str(key).startswith(_PLUGINS)}
     if agent := request.headers.get("User-Agent"):
         headers["User-Agent"] = agent
-    meta[metakeys.SOURCE_PAGE] = request.meta.get(metakeys.SOURCE_PAGE)
-    return Request(urls[0], headers=headers, meta=meta)
+    return Request(url, headers=headers, meta=meta | {metakeys.SOURCE_PAGE: source_page})
 
 
 def note_replacement(request: Request, replacement: Request, was_admitted: bool) -> None:

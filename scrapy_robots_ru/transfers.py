@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -20,6 +21,15 @@ from .robotstxt.loader import RobotsLoader
 from .targets import note_replacement, page_behind
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
+
+
+class Browser(Protocol):
+    def takes(self, request: Request) -> bool: ...
+
+    async def download(
+        self, request: Request, origin: str | None, download: patches.Download
+    ) -> Response:
+        """`origin` is None for a request that is exempt."""
 
 
 @dataclass(slots=True)
@@ -40,6 +50,7 @@ class Transfers:
         self._turns = turns
         self._transfers: dict[Request, _Transfer] = {}
         self._hears_first_bytes = False
+        self.browser: Browser | None = None
 
     def open(self) -> None:
         if self._parts.engine.sees_transfers:
@@ -54,12 +65,32 @@ class Transfers:
             self._transfers[request] = _Transfer(origin)
             self._parts.cache.pin(origin)
 
+    def is_admitted(self, request: Request) -> bool:
+        return request in self._transfers
+
     def _transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
         """Between the slot's queue and the download handler."""
         if metakeys.FETCH_ID in request.meta:
             download = partial(self._bounded, download)
         transfer = self._transfers.get(request)
+        if self.browser and self.browser.takes(request):
+            return self._send_by_browser(self.browser, request, transfer, download)
         return self._send(request, transfer, download) if transfer else download(request)
+
+    async def _send_by_browser(
+        self,
+        browser: Browser,
+        request: Request,
+        transfer: _Transfer | None,
+        download: patches.Download,
+    ) -> Response:
+        """The last stop is in there: it may first have to wait for a free page."""
+        if transfer:
+            transfer.is_sent = True
+        try:
+            return await browser.download(request, transfer.origin if transfer else None, download)
+        finally:
+            self._turns.answered(request, is_timed=False)
 
     def _bounded(self, download: patches.Download, request: Request) -> Awaitable[Response]:
         """The engine would wait for a fetch that hangs, and not every handler ends one."""
@@ -81,7 +112,7 @@ class Transfers:
             self._listen_for_first_bytes()
         try:
             response = await download(request)
-            self._hear(transfer.origin, response, departed)
+            self.hear(transfer.origin, response, departed)
             self._turns.answered(request, is_timed=is_direct)
             return response
         finally:
@@ -99,7 +130,7 @@ class Transfers:
         if not page_behind(request):
             self._turns.first_byte(request)
 
-    def _hear(self, origin: str, response: Response, departed: float) -> None:
+    def hear(self, origin: str, response: Response, departed: float) -> None:
         self._loader.last_answer = self._clock.now()
         self._pauses.hear(origin, response, departed)
 
@@ -108,8 +139,9 @@ class Transfers:
         transfer = self._transfers.get(request)
         if transfer and not transfer.is_sent:
             transfer.is_sent = True
-            if "cached" not in response.flags:
-                self._hear(transfer.origin, response, self._clock.now())
+            # scrapy-poet answers with a DummyResponse where nothing needs the page.
+            if "cached" not in response.flags and type(response).__name__ != "DummyResponse":
+                self.hear(transfer.origin, response, self._clock.now())
                 self._turns.answered(request, is_timed=False)
         return response
 

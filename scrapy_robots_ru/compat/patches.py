@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from scrapy import Request, Spider, signals
@@ -69,10 +70,23 @@ def process_responses_first(crawler: Crawler, method: Callable[..., Response]) -
     methods["process_response"] = deque([method, *methods["process_response"]])
 
 
-def process_responses_last(crawler: Crawler, method: Callable[..., Response]) -> None:
+def process_responses_last(crawler: Crawler, method: Callable[..., Any]) -> None:
     """Run `method` after decompression and HTTPCACHE, whatever our priority is."""
     methods = _middleware_methods(crawler)
     methods["process_response"] = deque([*methods["process_response"], method])
+
+
+def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) -> None:
+    """Let `check` raise IgnoreRequest before FilesPipeline or ImagesPipeline stores a file."""
+    engine: Any = crawler.engine
+
+    def checked(store: Any, response: Response, request: Request, *args: Any, **rest: Any) -> Any:
+        check(request, response)
+        return store(response, request, *args, **rest)
+
+    for pipeline in getattr(engine.scraper.itemproc, "middlewares", ()):
+        if hasattr(pipeline, "media_downloaded"):
+            pipeline.media_downloaded = partial(checked, pipeline.media_downloaded)
 
 
 def watch_transfers(

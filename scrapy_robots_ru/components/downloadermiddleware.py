@@ -7,6 +7,7 @@ from scrapy.crawler import Crawler
 
 from ..compat.patches import add_component
 from ..crawl import RobotsCrawl
+from ..rules.robotstxt import Verdict
 from .spidermiddleware import PRIORITY, MetaRobotsMiddleware
 
 _REMEDY = (
@@ -34,6 +35,16 @@ class RobotsTxtMiddleware:
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         return self._crawl.admission.recover(request, exception)
+
+
+async def check_url(crawler: Crawler, url: str) -> Verdict:
+    """What the running crawl's robots.txt rules say of `url`, for code that fetches by itself.
+
+    It raises RobotsUnreachable if they cannot be had. It takes no turn and makes no record.
+    """
+    if not crawler.get_downloader_middleware(RobotsTxtMiddleware):
+        raise RuntimeError("check_url needs scrapy_robots_ru.RobotsTxtMiddleware to be enabled")
+    return await RobotsCrawl.of(crawler).verdict(url)
 
 
 def _install_page_rules(crawler: Crawler, crawl: RobotsCrawl) -> None:

@@ -6,6 +6,7 @@ from weakref import proxy
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
@@ -13,6 +14,7 @@ from .. import metakeys
 from ..config import Config
 from ..events import Dropped, Events, Reason
 from ..rules.page import PageRules
+from ..rules.text import excerpt
 from .links import Links, NofollowAnchors, anchors_if_any_is_nofollow
 from .response import restrictions, without_blocks
 
@@ -77,6 +79,17 @@ class PageFilter:
         request, item = (dropped, None) if isinstance(dropped, Request) else (None, dropped)
         url = request.url if request else page
         self._events.publish(Dropped(reason, url, page, rule, line, request, item))
+
+    def check_file(self, request: Request, response: Response) -> None:
+        """Raise if a media pipeline may not store it."""
+        if self._is_exempt(request, response) or not self._config.header_enabled:
+            return
+        rules = restrictions(response, self._names, with_headers=True)
+        if rules.noindex:
+            page, rule = response.url, rules.noindex_rule
+            self._report(Reason.NOINDEX, page, rule, rules.noindex_line, request)
+            if not self._config.dry_run:
+                raise IgnoreRequest(f"Not stored, because of {excerpt(rule or '')}")
 
     def strip_blocks(self, request: Request, response: Response) -> Response:
         if request.callback is NO_CALLBACK:  # files are saved as they are

@@ -15,6 +15,8 @@ from ..rules.page import NO_RULES, PageRules, Source, is_for_us, may_restrict, r
 
 _R = TypeVar("_R", bound=Response)
 
+RULE_HEADERS = (b"X-Robots-Tag",)
+
 _NOINDEX = re.compile(rb"noindex", re.IGNORECASE)
 _HTML_ROOT = re.compile(rb"<html[\s>]")
 _STARTS_AS_HTML = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head)\b").match

@@ -1,10 +1,10 @@
-"""One HTTP request for a robots.txt: on the page's road, and with a bounded body."""
+"""One HTTP request for a robots.txt: the way its page goes, and with a bounded body."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from scrapy import Request, signals
@@ -42,7 +42,7 @@ def _is_own_site(url: str, page_url: str) -> bool:
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
-    """Ask for `url` by the road of `page`. No other meta is taken: it may call for a browser."""
+    """Ask for `url` the way that `page` goes. No other meta is taken: it may call for a browser."""
     meta, headers = queries.proxy_of(page)
     is_own_origin = origin_of(url) == origin_of(page.url)
     is_own_site = _is_own_site(url, page.url)
@@ -88,14 +88,22 @@ def has_credentials(crawler: Crawler, url: str, page: Request) -> bool:
 
 @dataclass(slots=True)
 class _Progress:
+    page: Request
     is_own_site: bool
     encodings: list[bytes] = field(default_factory=list)
     received: bytearray = field(default_factory=bytearray)
     is_authorized: bool = False
 
 
+class Plugins(Protocol):
+    def before_middlewares(self, request: Request, page: Request) -> None: ...
+
+    def after_middlewares(self, request: Request, page: Request) -> None: ...
+
+
 class Downloader:
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, plugins: Plugins) -> None:
+        self._plugins = plugins
         self._crawler = crawler
         self._ids = count()
         self._running: dict[int, _Progress] = {}
@@ -104,7 +112,8 @@ class Downloader:
         """The response, its body as `with_plain_body` leaves it."""
         assert self._crawler.engine
         request = robots_request(url, page, timeout)
-        progress = _Progress(_is_own_site(url, page.url))
+        self._plugins.before_middlewares(request, page)
+        progress = _Progress(page, _is_own_site(url, page.url))
         with self._followed(request, progress):
             response = await self._crawler.engine.download_async(request)
         if progress.encodings:
@@ -143,6 +152,7 @@ class Downloader:
     def _on_departure(self, request: Request) -> None:
         if not (progress := self._progress(request)):
             return
+        self._plugins.after_middlewares(request, progress.page)
         # By now HttpAuthMiddleware or DEFAULT_REQUEST_HEADERS may have added them.
         if not progress.is_own_site:
             request.headers.pop("Authorization", None)

@@ -19,7 +19,7 @@ from ..events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
 from ..exceptions import CrawlClosing
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
-from .download import AUTHORIZED, Downloader, with_plain_body
+from .download import AUTHORIZED, Downloader, Plugins, with_plain_body
 from .errors import failure_of
 from .outcome import Attempt, Failed, Fetched, Outcome
 
@@ -37,11 +37,11 @@ _Hops = list[tuple[str, Response]]
 
 
 class Fetcher:
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
+    def __init__(self, crawler: Crawler, config: Config, events: Events, plugins: Plugins) -> None:
         self._crawler = crawler
         self._config = config
         self._events = events
-        self._downloader = Downloader(crawler)
+        self._downloader = Downloader(crawler, plugins)
 
     @cached_property
     def _cache(self) -> HttpCache | None:

@@ -74,7 +74,7 @@ class RobotsLoader:
             self._events.publish(OriginChanged(origin))
 
     async def load(
-        self, origin: str, page: Request, can_return: bool = False
+        self, origin: str, page: Request, can_return: bool = False, timeout: float = ATTEMPT_TIMEOUT
     ) -> CachedRobotsTxt | Failed | None:
         """The rules, after waiting if that makes sense. A request that `can_return` to the
         scheduler waits for one attempt, and gets None if the outage goes on."""
@@ -87,7 +87,7 @@ class RobotsLoader:
                 waiter = _Waiter(page, can_return, Deferred())
                 self._waiters.setdefault(origin, []).append(waiter)
                 if is_due:
-                    self._start(origin, state, page)
+                    self._start(origin, state, page, timeout)
                 elif origin not in self._timers:
                     self._review(origin)
                 await self._clock.wait(waiter.woken)
@@ -110,9 +110,10 @@ class RobotsLoader:
             return is_patient and not can_return
         return not trouble or is_patient or self.loading_for(origin) < PROBE_PATIENCE
 
-    def _start(self, origin: str, state: OriginState, page: Request) -> None:
+    def _start(
+        self, origin: str, state: OriginState, page: Request, timeout: float = ATTEMPT_TIMEOUT
+    ) -> None:
         now = self._started[origin] = self._clock.now()
-        timeout = ATTEMPT_TIMEOUT
         if self._config.unreachable_wait and not (state.trouble and state.trouble.is_over):
             left = (state.trouble.since if state.trouble else now) + self._wait_in_place - now
             timeout = min(max(left, SHORTEST_TIMEOUT), timeout)

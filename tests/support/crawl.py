@@ -88,6 +88,8 @@ class Error:
 
 @dataclass
 class Result:
+    current = None  # in the crawl's process
+
     items: list = field(default_factory=list)
     errors: list = field(default_factory=list)
     records: list = field(default_factory=list)
@@ -162,7 +164,7 @@ def _run(spider, starts, settings, log, output):
     os.environ.update(settings.pop("environ", {}))
     warnings.filterwarnings("error", module="scrapy_robots_ru")
     _stay_on_loopback()
-    result = Result(world=settings.pop("world", None))
+    result = Result.current = Result(world=settings.pop("world", None))
     if result.world:
         settings = result.world.enter() | settings
 

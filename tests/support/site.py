@@ -14,6 +14,7 @@ from .tls import Http2, server_context
 
 ROBOTS = "/robots.txt"
 _SO_TIMESTAMPNS = 35
+_taking = threading.Lock()
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Hit:
     headers: object
     method: str
     proxy: str = None
+    body: bytes = b""
 
 
 class Recorder:
@@ -100,8 +102,13 @@ class Recorder:
         self.hits.append(hit)
         route = self.routes.get(hit.path, Reply(status=404) if hit.path == ROBOTS else self.default)
         while isinstance(route, list) or callable(route):
-            route = route(hit) if callable(route) else route.pop(0) if route[1:] else route[0]
+            route = route(hit) if callable(route) else _next_of(route)
         return route if isinstance(route, Reply) else Reply(route)
+
+
+def _next_of(replies):
+    with _taking:
+        return replies.pop(0) if len(replies) > 1 else replies[0]
 
 
 class Site(Recorder):
@@ -118,10 +125,6 @@ class Site(Recorder):
         self.host, self.port = self.server.server_address
         self.origin = f"http{'s' * bool(tls)}://{self.host}:{self.port}"
         threading.Thread(target=self._serve, daemon=True).start()
-
-    def reply(self, hit):
-        with self.lock:
-            return super().reply(hit)
 
     def close(self):
         if not self.closed.is_set():
@@ -188,8 +191,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         site = self.server.site
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = site.reply(Hit(self.path, self.arrival, self.headers, self.command))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        reply = site.reply(Hit(self.path, self.arrival, self.headers, self.command, body=body))
         with site.lock:
             site.in_flight += 1
             site.most_in_flight = max(site.most_in_flight, site.in_flight)

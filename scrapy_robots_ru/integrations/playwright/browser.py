@@ -1,0 +1,192 @@
+"""Sends Scrapy's requests through scrapy-playwright with the guard on, and judges for it."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from playwright.async_api import Browser, Page, Playwright, async_playwright
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Headers, Response
+from scrapy.utils.misc import load_object
+
+from ... import metakeys
+from ...compat.handlers import handler_names
+from ...compat.patches import Download
+from ...compat.queries import Engine
+from ...exceptions import RobotsForbidden
+from ...pages.response import RULE_HEADERS
+from ...targets import stand_in
+from . import Rules
+from .chromium import Answered, Guard
+from .visit import Visit
+
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_INIT_CALLBACK = "playwright_page_init_callback"
+
+
+class GuardedBrowser:
+    def __init__(self, crawler: Crawler, engine: Engine, rules: Rules) -> None:
+        self._engine = engine
+        self._rules = rules
+        self._loop = asyncio.get_event_loop()
+        self._guards: dict[Browser, Guard] = {}
+        self._visits: dict[Page, Visit] = {}
+        self._for_socks: asyncio.Future[Playwright] | None = None
+        kind = crawler.settings.get("PLAYWRIGHT_BROWSER_TYPE") or "chromium"
+        self._is_chromium = kind == "chromium"
+        if not self._is_chromium:
+            logger.warning(
+                "In %s, robots.txt is checked only for the first and the final URL of a page. "
+                "Redirects, navigations, frames and subresources may reach forbidden URLs, and "
+                "take no turn under Crawl-delay. In Chromium they are all checked.",
+                kind,
+                extra={"spider": crawler.spider},
+            )
+
+    def takes(self, request: Request) -> bool:
+        if metakeys.FETCH_ID in request.meta:
+            return str(request.meta.get("proxy")).startswith("socks")
+        return bool(request.meta.get("playwright")) and (
+            "ScrapyPlaywrightDownloadHandler"
+            in handler_names(self._engine, request.url.partition(":")[0].lower())
+        )
+
+    async def download(self, request: Request, origin: str | None, download: Download) -> Response:
+        if metakeys.FETCH_ID in request.meta:
+            timeout = request.meta["download_timeout"]
+            return await self._rules.clock.unless_closing(lambda: self._by_socks(request), timeout)
+        self._rules.services.note_context(request)
+        visit, own_callback = Visit(request, origin), request.meta.get(_INIT_CALLBACK)
+
+        async def init(page: Page, request: Request) -> None:
+            self._enter(page, visit)
+            if own_callback:
+                await load_object(own_callback)(page, request)
+
+        # Only for now: meta is copied to other requests, and stored.
+        request.meta[_INIT_CALLBACK] = init
+        try:
+            response = await download(request)
+        finally:
+            del request.meta[_INIT_CALLBACK]
+            if own_callback:
+                request.meta[_INIT_CALLBACK] = own_callback
+        if origin and not self._is_chromium:
+            self._rules.transfers.hear(origin, response, self._rules.clock.now())
+        if visit.headers is not None:
+            last = _headers(visit.headers)
+            for name in RULE_HEADERS:
+                response.headers.pop(name, None)
+                if name in last:
+                    response.headers.setlist(name, last.getlist(name))
+        return response
+
+    async def close(self) -> None:
+        if self._for_socks:
+            await (await self._for_socks).stop()
+
+    async def part(self, visit: Visit, url: str) -> None:
+        await self._in_crawl(self._check(visit, url, is_main=False))
+
+    async def document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
+        with visit.held_up():
+            return await self._in_crawl(self._document(visit, url, is_main))
+
+    def _enter(self, page: Page, visit: Visit) -> None:
+        if before := self._visits.get(page):
+            before.leave()
+        else:
+            page.on("close", lambda _: self._visits.__delitem__(page))
+        self._visits[page] = visit
+
+        async def before_first() -> None:
+            if self._is_chromium:
+                await self._arm(page, visit)
+            elif visit.origin:
+                await self._in_crawl(self._rules.turns.depart(visit.request, visit.origin))
+
+        visit.enter(page, before_first)
+
+    async def _arm(self, page: Page, visit: Visit) -> None:
+        try:
+            browser = page.context.browser
+            assert browser, "the page's browser is out of reach"
+            if browser not in self._guards:
+                only_documents = self._rules.config.browser_scope == "documents"
+                self._guards[browser] = Guard(browser, self, only_documents)
+                browser.on("disconnected", lambda _: self._guards.__delitem__(browser))
+            await self._guards[browser].watch(page, visit)
+        except Exception as error:
+            if page.is_closed():  # scrapy-playwright tries again with a new one
+                raise
+            if visit.origin and not self._rules.config.dry_run:
+                message = f"Not loaded, since the browser's requests cannot be checked: {error}"
+                raise IgnoreRequest(message) from error
+
+    async def _in_crawl(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """On Windows, Playwright has a thread of its own."""
+        if asyncio.get_running_loop() is self._loop:
+            return await work
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    async def _check(self, visit: Visit, url: str, is_main: bool) -> tuple[Request, str | None]:
+        if visit.origin is None or not url.startswith("http"):
+            return visit.request, None
+        part = stand_in(url, visit.request, visit.url)
+        # A dry run leaves out the page rules of a page that would never have been seen.
+        marked = visit.request if is_main and not visit.has_document else part
+        if url in visit.refused and not is_main:
+            raise IgnoreRequest
+        try:
+            return part, await self._rules.admission.check(marked, part, is_urgent=not is_main)
+        except RobotsForbidden:
+            visit.refused.add(url)
+            raise
+
+    async def _document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
+        turns, holder, origin = self._rules.turns, visit.request, visit.origin
+        if is_main and not visit.has_departed:  # the middleware has judged this one
+            visit.has_departed = True
+        else:
+            holder, origin = await self._check(visit, url, is_main)
+        if not origin:
+            return None
+        await turns.depart(holder, origin)
+        departed = self._rules.clock.now()
+
+        async def note(status: int, headers: list[tuple[str, str]]) -> None:
+            if status:
+                answer = Response(url, status=status, headers=_headers(headers))
+                self._rules.transfers.hear(origin, answer, departed)
+            turns.answered(holder, is_timed=bool(status))
+
+        return lambda status, headers: self._in_crawl(note(status, headers))
+
+    async def _by_socks(self, request: Request) -> Response:
+        """Scrapy's own handler cannot use the SOCKS proxy of a browser context."""
+        self._for_socks = self._for_socks or asyncio.ensure_future(async_playwright().start())
+        client = await (await asyncio.shield(self._for_socks)).request.new_context(
+            proxy={"server": request.meta["proxy"]}, ignore_https_errors=True
+        )
+        try:
+            asked = dict(request.headers.to_unicode_dict())
+            answer = await client.get(request.url, headers=asked, max_redirects=0, timeout=0)  # type: ignore[arg-type]
+            headers = _headers([(each["name"], each["value"]) for each in answer.headers_array])
+            headers.pop("Content-Encoding", None)
+            body = await answer.body()
+        finally:
+            await client.dispose()
+        return Response(request.url, status=answer.status, headers=headers, body=body)
+
+
+def _headers(pairs: list[tuple[str, str]]) -> Headers:
+    headers = Headers()
+    for name, value in pairs:
+        headers.appendlist(name, value)
+    return headers

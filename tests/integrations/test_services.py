@@ -1,0 +1,179 @@
+"""The real plug-ins, against mocks of their services."""
+
+import base64
+import io
+import json
+import sys
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+import scrapy
+from PIL import Image
+
+from scrapy_robots_ru import RobotsUnreachable, Verdict, check_url
+from tests.support.crawl import OURS, Follow
+from tests.support.site import Reply, page, redirect, rules, tag
+
+RULES = rules("Disallow: /no")
+JSON = {"Content-Type": "application/json"}
+
+
+def fetch(url):
+    """As a service does it: with redirects."""
+    with build_opener(ProxyHandler({})).open(url) as answer:
+        return answer.url, answer.read()
+
+
+@pytest.fixture
+def site(serve):
+    routes = {"/": page("/hidden", "/moved", "/no/1"), "/hidden": tag("noindex")}
+    routes |= {"/moved": redirect("/no/2"), "/no/2": page("/behind")}
+    return serve(RULES + "Crawl-delay: 0.2", routes)
+
+
+def check(site, result):
+    assert result.kept == ["/"]
+    assert result.dropped == [("disallow", "/no/1"), ("disallow", "/no/2"), ("noindex", "/hidden")]
+    assert site.pages == ["/", "/hidden", "/moved", "/no/2"]
+    site.hits = [hit for hit in site.hits if hit.path != "/no/2"]
+    assert min(site.gaps) >= 0.2
+
+
+def zyte_api(hit):
+    asked = json.loads(hit.body)
+    url, body = fetch(asked["url"])
+    answer = {"url": url, "statusCode": 200}
+    if asked.get("browserHtml"):
+        answer["browserHtml"] = body.decode() if b"<" in body else "<html></html>"
+    if asked.get("httpResponseBody"):
+        answer["httpResponseBody"] = base64.b64encode(body).decode()
+        answer["httpResponseHeaders"] = [{"name": "Content-Type", "value": "text/html"}]
+    return Reply(json.dumps(answer), headers=JSON)
+
+
+@pytest.fixture
+def zyte(serve):
+    mock = serve(default=zyte_api)
+    mock.settings = {
+        "ADDONS": {"scrapy_zyte_api.Addon": 500},
+        "ZYTE_API_KEY": "mock",
+        "ZYTE_API_URL": mock.url(),
+    }
+    return mock
+
+
+def test_zyte_api_renders_everything_but_robots_txt(crawl, site, zyte):
+    params = {"browserHtml": True, "geolocation": "RU"}
+    check(site, crawl(site.url(), ZYTE_API_AUTOMAP_PARAMS=params, **zyte.settings))
+    assert json.loads(zyte.hits[0].body) == {
+        "url": site.url("/robots.txt"),
+        "geolocation": "RU",
+        "httpResponseBody": True,
+        "httpResponseHeaders": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("transparent", "meta", "is_paid"),
+    [
+        (False, {}, False),
+        (True, {"zyte_api_automap": False}, False),
+        (False, {"zyte_api": {"browserHtml": True}}, True),
+    ],
+)
+def test_zyte_api_is_used_only_where_the_page_uses_it(
+    crawl, site, zyte, transparent, meta, is_paid
+):
+    start = {"url": site.url("/no"), "meta": meta}
+    result = crawl(start, ZYTE_API_TRANSPARENT_MODE=transparent, **zyte.settings)
+    assert (result.dropped, len(zyte.hits)) == ([("disallow", "/no")], is_paid)
+
+
+def splash(hit):
+    url, body = fetch(json.loads(hit.body)["url"])
+    return Reply(json.dumps({"url": url, "html": body.decode()}), headers=JSON)
+
+
+class Splashing(Follow):
+    def splash(self, url):
+        from scrapy_splash import SplashRequest
+
+        options = {"endpoint": "render.json", "slot_policy": "scrapy_default"}
+        return SplashRequest(url, errback=self.failed, **options)
+
+    async def start(self):
+        yield self.splash(self.starts[0])
+
+    def parse(self, response):
+        yield {"url": response.url}
+        for href in response.css("a::attr(href)").getall():
+            yield self.splash(response.urljoin(href))
+
+
+@pytest.mark.skipif(scrapy.version_info >= (2, 19), reason="scrapy-splash does not import on it")
+@pytest.mark.parametrize("priority", [100, 900])
+def test_splash(crawl, serve, site, priority):
+    settings = {
+        "SPLASH_URL": serve(default=splash).url(),
+        "DOWNLOADER_MIDDLEWARES": {OURS: priority, "scrapy_splash.SplashMiddleware": 725},
+        "REQUEST_FINGERPRINTER_CLASS": "scrapy_splash.SplashRequestFingerprinter",
+    }
+    check(site, crawl(site.url(), spider=Splashing, **settings))
+
+
+def test_impersonation_gets_robots_txt_past_a_firewall(crawl, serve):
+    site = serve(lambda hit: RULES if hit.headers["sec-ch-ua"] else Reply(status=403))
+    starts = [{"url": site.url(path), "meta": {"impersonate": "chrome"}} for path in ("/no", "/a")]
+    handlers = {"http": "scrapy_impersonate.ImpersonateDownloadHandler"}
+    assert crawl(*starts, DOWNLOAD_HANDLERS=handlers).kept == ["/a"]
+
+
+class Media(Follow):
+    def parse(self, response):
+        urls = [response.urljoin(href) for href in response.css("a::attr(href)").getall()]
+        yield {"url": response.url, "file_urls": urls, "image_urls": urls}
+
+
+def image(**headers):
+    Image.new("RGB", (1, 1)).save(data := io.BytesIO(), "PNG")
+    return Reply(data.getvalue(), headers={"Content-Type": "image/png", **headers})
+
+
+@pytest.mark.parametrize("kind", ["files", "images"])
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_media_pipelines_store_no_file_that_says_noindex(crawl, serve, tmp_path, kind, dry_run):
+    values = {"/a": "noindex", "/b": "webalta: none", "/c": "other: noindex", "/d": "nofollow"}
+    routes = {path: image(**{"X-Robots-Tag": value}) for path, value in values.items()}
+    site = serve(routes=routes | {"/": page(*routes)})
+    settings = {
+        "ITEM_PIPELINES": {f"scrapy.pipelines.{kind}.{kind.title()}Pipeline": 1},
+        f"{kind.upper()}_STORE": str(tmp_path / "store"),
+    }
+    result = crawl(site.url(), spider=Media, ROBOTS_DRY_RUN=dry_run, **settings)
+    stored = [each["url"] for each in result.items[0][kind]]
+    assert stored == list(map(site.url, routes if dry_run else ["/c", "/d"]))
+    assert len(list(tmp_path.glob("store/full/*"))) == len(stored)
+    assert result.dropped == [("noindex", "/a"), ("noindex", "/b")]
+    assert not result.logged("WARNING", "scrapy.pipelines")
+
+
+class Asks(Follow):
+    async def start(self):
+        for url in self.starts:
+            try:
+                self.result.notes.append(await check_url(self.crawler, url))
+            except RobotsUnreachable as error:
+                self.result.notes.append((error.reason, round(self.result.world.now)))
+        self.result.notes.append(
+            [name for name in sys.modules if "integrations.playwright." in name]
+        )
+        yield scrapy.Request(self.starts[0])
+
+
+@pytest.mark.virtual
+def test_check_url(crawl, serve, reactor):
+    site, down = serve(rules("Disallow: /корзина")), serve(Reply(status=503))
+    result = crawl(site.url("/a"), site.url("/корзина"), down.url(), spider=Asks, **reactor)
+    forbidden = Verdict(False, "Disallow: /корзина", 2, "*")
+    assert result.notes == [Verdict(True, group="*"), forbidden, ("HTTP 503", 120), []]
+    assert (len(site.robots_hits), result.records) == (1, [])
