@@ -43,7 +43,7 @@ if hasattr(default_settings, "TWISTED_REACTOR_ENABLED"):
     REACTORS["none"] = {"TWISTED_REACTOR_ENABLED": False}
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "scrapy.core.engine", "pytest"])
+_processes.set_forkserver_preload(["tests.support.preload"])
 
 
 class Follow(scrapy.Spider):
