@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.crawl import REACTORS, Crawl, Follow  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
-from tests.support.site import ROBOTS, Site  # noqa: E402
+from tests.support.site import ROBOTS, Site, chain  # noqa: E402
 from tests.support.tls import HANDLERS  # noqa: E402
 from tests.support.virtual import World  # noqa: E402
 
@@ -54,6 +54,19 @@ def crawl(launch):
         return launch(*starts, **options).result(clean=clean)
 
     return run
+
+
+@pytest.fixture
+def time_alone(crawl, serve, world):
+    """When a chain of pages ends, if nothing else is crawled. It leaves the clock at 0."""
+
+    def measure(length, latency):
+        site = serve(routes=chain(length), latency=latency)
+        crawl(site.url("/0"))
+        world.now = 0
+        return site.hits[-1].time
+
+    return measure
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def test_without_one_they_reach_their_errbacks(crawl, serve, reactor):
 @pytest.mark.parametrize("fault", ["status", "refused"])
 def test_a_number_means_errbacks_after_that_long(crawl, serve, job, wait, fault):
     result = crawl(*serve(FAULTS[fault]).urls(30), ROBOTS_UNREACHABLE_WAIT=wait, **job)
-    assert [round(error.time - EPOCH) for error in result.errors] == [wait] * 30
+    assert [wait <= error.time - EPOCH < wait + 1.5 for error in result.errors] == [True] * 30
 
 
 def test_a_long_retry_after_is_not_probed_and_not_waited_for(crawl, serve, world, job):

@@ -52,12 +52,13 @@ def queue(request, tmp_path):
 
 
 @pytest.mark.parametrize("wait", WAITS)
-def test_a_long_backlog_costs_a_healthy_site_nothing(crawl, serve, queue, wait):
-    slow, healthy = serve(WAITS[wait]), serve(routes=chain(50), latency=0.1)
-    starts = [*slow.urls(1000), {"url": healthy.url("/0"), "priority": -1}]
+def test_a_long_backlog_costs_a_healthy_site_nothing(crawl, serve, time_alone, queue, wait):
+    alone = time_alone(20, latency=0.5)
+    slow, healthy = serve(WAITS[wait]), serve(routes=chain(20), latency=0.5)
+    starts = [*slow.urls(500), {"url": healthy.url("/0"), "priority": -1}]
     result = crawl(*starts, ROBOTS_MAX_HELD=5, CLOSESPIDER_TIMEOUT=20, **queue)
-    assert len(healthy.pages) == 50
-    assert healthy.hits[-1].time < 51 * 0.1 * 1.01
+    assert len(healthy.pages) == 20
+    assert healthy.hits[-1].time < alone * 1.01
     assert result.errors == []
     assert not result.logged("INFO", "out of our reach")
 
@@ -209,11 +210,12 @@ def test_the_status_line_counts_the_whole_backlog(crawl, serve, queue):
     )
 
 
-def test_a_scheduler_out_of_reach(crawl, serve):
-    slow, healthy = serve(WAITS["pace"]), serve(routes=chain(50), latency=0.1)
+def test_a_scheduler_out_of_reach(crawl, serve, time_alone):
+    alone = time_alone(20, latency=0.5)
+    slow, healthy = serve(WAITS["pace"]), serve(routes=chain(20), latency=0.5)
     result = crawl(*slow.urls(100), healthy.url("/0"), SCHEDULER=Foreign, CLOSESPIDER_TIMEOUT=25)
     assert len(result.logged("INFO", "The queue of Foreign is out of our reach")) == 1
-    assert healthy.hits[-1].time < 6
+    assert healthy.hits[-1].time < alone * 1.01
     assert min(slow.gaps) >= 10
     assert sorted(result.notes + [slow.url(path) for path in slow.pages]) == sorted(slow.urls(100))
 

@@ -13,10 +13,11 @@ QUEUES = [f"scrapy_redis.queue.{name}Queue" for name in ("Priority", "Fifo", "Li
 
 
 @pytest.mark.virtual
-def test_a_backlog_costs_a_healthy_site_nothing(crawl, serve, redis):
+def test_a_backlog_costs_a_healthy_site_nothing(crawl, serve, time_alone, redis):
+    alone = time_alone(30, latency=0.1)
     slow, healthy = serve(rules("Crawl-delay: 10")), serve(routes=chain(30), latency=0.1)
     crawl(*slow.urls(500), healthy.url("/0"), CLOSESPIDER_TIMEOUT=15, **redis.scheduler)
-    assert healthy.hits[-1].time < 31 * 0.1 * 1.01
+    assert healthy.hits[-1].time < alone * 1.01
     assert redis.client.hgetall(INDEX) == {slow.origin.encode(): b"498"}
 
 

@@ -18,13 +18,14 @@ def times(site):
     return sorted({round(hit.time) for hit in site.page_hits})
 
 
-def test_three_seconds_of_429_cost_no_page(crawl, serve, reactor):
+def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
+    alone = time_alone(20, latency=0.01)
     site, healthy = serve(default=During(0, 3, busy())), serve(routes=chain(20))
     result = crawl(*site.urls(60), healthy.url("/0"), **reactor)
     assert len(result.items) == 80
     assert result.stats["robotstxt/paused"] == 2
     assert result.stats["retry/count"] == 8 + 1
-    assert healthy.hits[-1].time < 0.5
+    assert healthy.hits[-1].time < alone * 1.01
 
 
 @pytest.mark.parametrize("status", [429, 503])
