@@ -2,13 +2,12 @@
 
 import math
 from contextlib import suppress
-from typing import Any
 
 from scrapy import Request
-from scrapy.http import Response
 
 from . import metakeys
 from .backlog.backlog import Parts
+from .events import Reason
 from .exceptions import CrawlClosing
 from .pacing.loans import ConcurrencyLoans
 from .pacing.pauses import Pauses
@@ -17,7 +16,8 @@ from .pacing.turns import Turns
 from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Failed
-from .targets import origin_for, page_behind, stand_in
+from .robotstxt.tdmrep import TdmRepLoader
+from .targets import origin_for, page_behind
 from .transfers import Transfers
 from .verdict import Judge, drop_of, enforce
 
@@ -38,6 +38,7 @@ class Admission:
         pauses: Pauses,
         turns: Turns,
         transfers: Transfers,
+        tdmrep: TdmRepLoader,
     ) -> None:
         self._config = parts.config
         self._events = parts.events
@@ -50,8 +51,9 @@ class Admission:
         self._pauses = pauses
         self._turns = turns
         self._transfers = transfers
+        self._tdmrep = tdmrep
         self._judge = judge
-        self._reschedule = Rescheduler()
+        self.reschedule = Rescheduler()
         self._judged_late = 0
         self.is_shut = False
 
@@ -65,7 +67,7 @@ class Admission:
                 return instead
             return await self._road(request, request)
         except CrawlClosing:
-            return self._reschedule(request)
+            return self.reschedule(request)
 
     async def _road(self, request: Request, page: Request) -> Request | None:
         """`page` is the request itself, or what it asks a service to fetch."""
@@ -85,6 +87,9 @@ class Admission:
                 return rewritten
             if refusal := self._pauses.failure(origin, in_backlog=can_return):
                 self._decide(request, page, origin, refusal)
+            if self._tdmrep.is_missing(origin, page) and not self._config.dry_run:
+                await self.load_tdmrep(request, page, origin)
+                continue
             # 3. The turn. It may come hours later, so the rules are then asked again.
             if has_waited or self._has_turn(request, origin):
                 break
@@ -93,13 +98,13 @@ class Admission:
             await self._wait_for_turn(request, origin)
             has_waited = True
         # 4. Send.
-        self._transfers.expect(request, origin)
+        self._transfers.expect(request, origin, rules)
         return None
 
     def recover(self, request: Request, exception: Exception) -> Request | None:
         """A wait at the last stop is behind all middlewares, and so ends as an exception."""
         if isinstance(exception, CrawlClosing) and metakeys.FETCH_ID not in request.meta:
-            return self._reschedule(request)
+            return self.reschedule(request)
         return None
 
     async def check(self, request: Request, part: Request, is_urgent: bool = False) -> str | None:
@@ -118,23 +123,13 @@ class Admission:
         self._decide(request, part, origin, rules)
         return origin
 
-    def check_final_url(self, request: Request, response: Response) -> Any:
-        """A service or a browser may have been led to another URL. It is too late not to ask."""
-        if response.url == request.url or not self._transfers.is_admitted(request):
-            return response
-        page = page_behind(request) or request
-        is_reported = request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url
-        if is_reported or response.url.partition("#")[0] == page.url.partition("#")[0]:
-            return response
-
-        async def checked() -> Request | Response:
-            try:
-                await self.check(request, stand_in(response.url, page, page.url))
-            except CrawlClosing:
-                return self._reschedule(request)
-            return response
-
-        return checked()
+    async def load_tdmrep(self, request: Request, page: Request, origin: str) -> None:
+        self._turns.release(request)  # the file needs a turn too
+        self._loans.lend(request, origin)
+        try:
+            await self._tdmrep.load(origin, page)
+        finally:
+            self._loans.reclaim(request)
 
     def _decide(
         self,
@@ -145,8 +140,12 @@ class Admission:
         may_rewrite: bool = False,
     ) -> Request | None:
         """Raise, or give another request to send. A dry run only makes the same record."""
-        if not (objection := self._judge.objection(page, rules, may_rewrite)):
+        is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
+        if not (objection := self._judge.objection(page, rules, may_rewrite and not is_our_own)):
             return None
+        if is_our_own:
+            is_banned = objection.reason is not Reason.USAGE
+            return enforce(objection, page, origin, rules) if is_banned else None
         self._events.publish(drop_of(objection, page, rules))
         if not self._config.dry_run:
             return enforce(objection, page, origin, rules)
@@ -186,7 +185,7 @@ class Admission:
             await self._turns.wait(request, origin)
 
     def _back_to_backlog(self, request: Request) -> Request:
-        copy = self._reschedule(request, is_final=False)
+        copy = self.reschedule(request, is_final=False)
         self._dispatch.flights[request].sender.expect_back(copy)
         return copy
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 from collections.abc import Callable
@@ -12,7 +13,9 @@ from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 
 from .rules.agent import agent_names, product_name
+from .rules.robotstxt import RobotsTxt
 from .rules.text import printable
+from .rules.usage import PURPOSES, purposes_of
 from .site_settings import BadEntry, Sites
 
 _T = TypeVar("_T")
@@ -48,6 +51,9 @@ class Config:
     strip_noindex: bool
     rel_nofollow: bool
     browser_scope: str
+    purposes: tuple[str, ...]
+    also_obey: tuple[str, ...]
+    audit: str | None
     redis_url: str | None = field(repr=False)
     redis_prefix: str
 
@@ -63,10 +69,11 @@ class Config:
         read = _Reader(settings)
         agent_setting, agents = read.agents()
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
+        meta_enabled = read.flag("ROBOTS_META_ENABLED", True)
         return cls(
             agents=agents,
             agent_setting=agent_setting,
-            meta_enabled=read.flag("ROBOTS_META_ENABLED", True),
+            meta_enabled=meta_enabled,
             header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
             nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
             unreachable_wait=read.optional_seconds("ROBOTS_UNREACHABLE_WAIT"),
@@ -81,8 +88,11 @@ class Config:
             report=read.path("ROBOTS_REPORT"),
             clean_param=read.flag("ROBOTS_CLEAN_PARAM", False),
             clean_param_keep=read.names("ROBOTS_CLEAN_PARAM_KEEP"),
-            strip_noindex=read.flag("ROBOTS_STRIP_NOINDEX", False),
-            rel_nofollow=read.flag("ROBOTS_REL_NOFOLLOW", False),
+            strip_noindex=read.flag("ROBOTS_STRIP_NOINDEX", False) and meta_enabled,
+            rel_nofollow=read.flag("ROBOTS_REL_NOFOLLOW", False) and meta_enabled,
+            purposes=read.several("ROBOTS_PURPOSE", purposes_of, f"any of {', '.join(PURPOSES)}"),
+            also_obey=read.several("ROBOTS_ALSO_OBEY", agent_names, f"a list, each {_NAME_FORM}"),
+            audit=read.path("ROBOTS_AUDIT"),
             browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
@@ -91,6 +101,15 @@ class Config:
             retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),
             host_header=Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host"),
             logstats_interval=settings.getfloat("LOGSTATS_INTERVAL"),
+        )
+
+    @property
+    def reads_pages(self) -> bool:
+        return self.meta_enabled or bool(self.purposes)
+
+    def parse(self, robots_txt: bytes) -> RobotsTxt:
+        return RobotsTxt.parse(
+            robots_txt, self.agents, purpose=self.purposes, also_obey=self.also_obey
         )
 
 
@@ -158,7 +177,7 @@ class _Reader:
         return self._read(name, default, str.strip, "a string that is not empty", bool)
 
     def path(self, name: str) -> str | None:
-        return self._read(name, "", lambda value: os.fsdecode(value or ""), "a file path") or None
+        return self._read(name, "", lambda value: os.fsdecode(value or ""), "a path") or None
 
     def names(self, name: str) -> frozenset[str]:
         def convert(_: object) -> frozenset[str]:
@@ -168,6 +187,16 @@ class _Reader:
             return not any(char in each for each in names for char in "&=\"'")
 
         return self._read(name, (), convert, "a list of names, or 'page,PAGEN_1'", check)
+
+    def several(
+        self, name: str, convert: Callable[[Any], tuple[str, ...]], valid: str
+    ) -> tuple[str, ...]:
+        def read(value: Any) -> tuple[str, ...]:
+            is_json = isinstance(value, str) and value.lstrip().startswith("[")
+            value = json.loads(value) if is_json else value
+            return convert(value) if value else ()
+
+        return self._read(name, (), read, valid)
 
     def sites(self, name: str) -> Sites:
         try:

@@ -14,6 +14,7 @@ from scrapy.exceptions import NotConfigured
 
 from . import metakeys
 from .admission import Admission
+from .arrival import Arrival
 from .backlog.backlog import Parts
 from .backlog.backlogs import Backlogs
 from .backlog.dispatch import Dispatch
@@ -33,6 +34,7 @@ from .pacing.readiness import Readiness, delay_of
 from .pacing.rescheduler import skip_filter_once
 from .pacing.turns import Turns
 from .pages.filter import PageFilter
+from .reporting.audit import Audit
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
 from .reporting.start import announce
@@ -40,6 +42,7 @@ from .robotstxt.cache import CachedRobotsTxt, RobotsCache
 from .robotstxt.fetch import Fetcher
 from .robotstxt.loader import RobotsLoader
 from .robotstxt.outcome import Source
+from .robotstxt.tdmrep import TdmRepLoader
 from .rules.origin import address_of
 from .rules.robotstxt import Verdict, explain_cleaning
 from .targets import origin_for
@@ -102,7 +105,11 @@ class RobotsCrawl:
         parts = Parts(config, clock, engine, events, cache, readiness, dispatch)
         loader.demand = self._backlogs = Backlogs(parts, loans, loader, pauses, self._stop)
         transfers = Transfers(crawler, parts, loader, pauses, turns)
-        self.admission = Admission(parts, judge, loader, loans, pauses, turns, transfers)
+        tdmrep = TdmRepLoader(config, clock, cache, source, events)
+        self.admission = Admission(parts, judge, loader, loans, pauses, turns, transfers, tdmrep)
+        arrival = Arrival(parts, self.admission, transfers, tdmrep, self.pages)
+        if config.audit:
+            self._on_close.append(Audit(crawler, config, events).close)
         if has_browser:
             rules = playwright.Rules(config, clock, self.admission, turns, transfers, services)
             transfers.browser = self._browser = playwright.guard(crawler, engine, rules)
@@ -112,7 +119,7 @@ class RobotsCrawl:
             queues.replace_priority_queue(crawler, self._build_queue),
             partial(patches.remove_stock_middleware, crawler),
             transfers.open,
-            partial(patches.process_responses_last, crawler, self.admission.check_final_url),
+            partial(patches.process_responses_last, crawler, arrival.process_response),
             self._open_backlogs,
             self._resume_turns,
         ]
@@ -137,6 +144,7 @@ class RobotsCrawl:
         return objection.verdict if objection else rules.robots.explain(request.url)
 
     def obey_page_rules(self) -> None:
+        self.pages.open()
         self.on_open(partial(patches.check_media, self._crawler, self.pages.check_file))
         if self.config.strip_noindex:  # a spider middleware cannot replace the response
             self.on_open(

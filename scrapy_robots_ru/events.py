@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from scrapy import Request
 
-from .rules.robotstxt import RobotsTxt
+from .rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
 
@@ -37,6 +37,7 @@ class Reason(Enum):
     UNREACHABLE = "unreachable"
     UNREADABLE = "unreadable"
     CLEAN_PARAM = "clean_param"
+    USAGE = "usage"
     NOINDEX = "noindex"
     NOFOLLOW = "nofollow"
     REL_NOFOLLOW = "rel_nofollow"
@@ -65,6 +66,23 @@ class Dropped:
     file: RobotsFile | None = None
     clean_url: str | None = None
     cause: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A page or a file that nothing forbids."""
+
+    url: str
+    verdict: Verdict | None  # None if it was exempt from robots.txt
+    file: RobotsFile | None
+    unreadable: str | None
+    exemptions: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TdmRepFailed:
+    origin: str
+    cause: str
 
 
 @dataclass(frozen=True, slots=True)

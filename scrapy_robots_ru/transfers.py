@@ -17,7 +17,9 @@ from .compat import handlers, patches
 from .pacing.pauses import Pauses
 from .pacing.turns import Turns
 from .robotstxt.body import ENCODED_LIMIT
+from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.loader import RobotsLoader
+from .robotstxt.outcome import Failed
 from .targets import note_replacement, page_behind
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
@@ -34,7 +36,8 @@ class Browser(Protocol):
 
 @dataclass(slots=True)
 class _Transfer:
-    origin: str
+    origin: str  # the one whose turn it takes
+    rules: CachedRobotsTxt | None  # those that let its page go
     is_sent: bool = False
 
 
@@ -57,13 +60,18 @@ class Transfers:
             patches.watch_transfers(self._crawler, self._transfer, self._left)
             patches.process_responses_first(self._crawler, self._responded)
 
-    def expect(self, request: Request, origin: str) -> None:
+    def expect(self, request: Request, origin: str, rules: CachedRobotsTxt | Failed | None) -> None:
         if not self._parts.engine.sees_transfers:
             return
         if request not in self._transfers:
             origin = self._parts.readiness.origin_to_wait_for(request) or origin
-            self._transfers[request] = _Transfer(origin)
+            self._transfers[request] = _Transfer(
+                origin, rules if isinstance(rules, CachedRobotsTxt) else None
+            )
             self._parts.cache.pin(origin)
+
+    def rules_for(self, request: Request) -> CachedRobotsTxt | None:
+        return self._transfers[request].rules
 
     def is_admitted(self, request: Request) -> bool:
         return request in self._transfers

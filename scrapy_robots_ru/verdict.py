@@ -12,7 +12,7 @@ from .exceptions import RobotsForbidden, RobotsUnreachable
 from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.outcome import Failed
 from .rules.origin import address_of
-from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning
+from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning, is_refusal_of_use
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +45,22 @@ class Judge:
         self, robots: RobotsTxt, request: Request, may_rewrite: bool = True
     ) -> Objection | None:
         if not robots.allowed(request.url):
-            return Objection(Reason.DISALLOW, robots.explain(request.url))
+            return _ban(robots.explain(request.url))
         if (sent := self._url_on_the_wire(request)) != request.url and not robots.allowed(sent):
-            return Objection(Reason.DISALLOW, robots.explain(sent))
+            return _ban(robots.explain(sent))
         if not (self._config.clean_param and may_rewrite) or request.method != "GET":
             return None
         url, directive = explain_cleaning(robots, request.url, self._config.clean_param_keep)
         if url == request.url or was_redirected_from(request, url):
             return None
         if not robots.allowed(url):
-            return Objection(Reason.DISALLOW, robots.explain(url), url)
+            return _ban(robots.explain(url), url)
         return Objection(Reason.CLEAN_PARAM, directive, url)
+
+
+def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
+    reason = Reason.USAGE if is_refusal_of_use(verdict) else Reason.DISALLOW
+    return Objection(reason, verdict, clean_url)
 
 
 def was_redirected_from(request: Request, url: str) -> bool:

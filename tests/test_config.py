@@ -43,6 +43,12 @@ def test_agent(settings, agents):
         ("ROBOTS_CLEAN_PARAM_KEEP", 5),
         ("ROBOTS_REDIS_URL", "127.0.0.1:6379"),
         ("ROBOTS_REDIS_PREFIX", ""),
+        *(("ROBOTS_PURPOSE", value) for value in ("training", True, ["search", 5], "[search")),
+        *(("ROBOTS_ALSO_OBEY", value) for value in ("*", ["GPTBot", "Бот"], 5)),
+        ("ROBOTS_UNREADABLE", "close"),
+        ("ROBOTS_BROWSER_SCOPE", "pages"),
+        ("ROBOTS_BACKOFF", "often"),
+        ("ROBOTS_AUDIT", True),
     ],
 )
 def test_bad_setting_names_itself_its_value_and_what_is_valid(name, value):

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
@@ -16,10 +17,9 @@ from ..robotstxt.body import READ_LIMIT
 from ..robotstxt.outcome import Failed
 from ..rules.agent import agent_names
 from ..rules.lint import WARNING, lint
-from ..rules.robotstxt import RobotsTxt
-from ..rules.text import excerpt
 from . import output
 from .check import Check
+from .lines import batches
 from .session import CommandError, Session, prepare_settings, request_for
 
 _SYNTAX = "check URL... | lint FILE|URL | merge SPIDER"
@@ -43,13 +43,14 @@ class RobotsCommand(ScrapyCommand):
     def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--agent", metavar="NAME", help="the robot (default: the project's)")
+        parser.add_argument("--purpose", metavar="USE", help="as ROBOTS_PURPOSE, such as ai-train")
         parser.add_argument("--robots", metavar="FILE", help="check against a local robots.txt")
         parser.add_argument("--page", action="store_true", help="also show allowed pages' rules")
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         assert self.settings is not None
-        prepare_settings(self.settings, opts.agent)
+        prepare_settings(self.settings, opts.agent, opts.purpose)
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
@@ -59,7 +60,7 @@ class RobotsCommand(ScrapyCommand):
             self.exitcode = self._run(args, opts)
             sys.stdout.flush()
         except (CommandError, SettingError) as error:
-            _complain(str(error))
+            output.complain(str(error))
             self.exitcode = 2
         except BrokenPipeError:  # as in `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -79,27 +80,25 @@ class RobotsCommand(ScrapyCommand):
         match args:
             case ["check", _, *_]:
                 return _check(args[1:], opts, config, session)
-            case ["lint", target] if not (opts.robots or opts.page):
+            case ["lint", target] if not (opts.robots or opts.page or opts.purpose):
                 return _lint(target, opts, config, session)
             case ["merge", spider]:
                 return _merge(spider, self.settings)
             case ["lint", _]:
-                raise CommandError("--robots and --page belong to check, not to lint")
+                raise CommandError("--robots, --page and --purpose belong to check, not to lint")
         raise CommandError(f"expected {_SYNTAX}; see scrapy robots --help")
 
 
 def _check(arguments: list[str], opts: Namespace, config: Config, session: Session) -> int:
-    urls = [url for each in arguments for url in (_standard_input() if each == "-" else [each])]
-    draft = None if opts.robots is None else RobotsTxt.parse(_read(opts.robots), config.agents)
-    check = Check(urls, config, draft, with_pages=opts.page)
+    draft = None if opts.robots is None else _read(opts.robots)
+    printer = output.CheckOutput(config, opts.json)
+    check = Check(config, draft, opts.page, printer.show)
     if check.needs_network:
-        session.run(check.fetch)
-    rows = check.rows()
-    output.print_lines(output.as_json(rows) if opts.json else output.check_table(rows, config))
-    errors = dict.fromkeys(row["error"] for row in rows if "error" in row)
-    for error in errors:
-        _complain(error)
-    return 2 if errors else int(not all(row["allowed"] for row in rows) or check.led_to_forbidden)
+        session.run(partial(check.run, batches(arguments)))
+    else:
+        check.run_offline(batches(arguments))
+    printer.clear_progress()
+    return printer.status
 
 
 def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int:
@@ -108,7 +107,9 @@ def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int
         if isinstance(outcome, Failed):
             raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
         if outcome.status >= 300:
-            _complain(f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed")
+            output.complain(
+                f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
+            )
         body = outcome.body
     else:
         body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
@@ -131,21 +132,9 @@ def _merge(spider: str, settings: BaseSettings) -> int:
     return 0
 
 
-def _standard_input() -> list[str]:
-    try:
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CommandError("standard input is not UTF-8") from None
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
 def _read(path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
             return file.read(READ_LIMIT)
     except OSError as error:
         raise CommandError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _complain(message: str) -> None:
-    print(f"scrapy robots: {excerpt(message)}", file=sys.stderr)

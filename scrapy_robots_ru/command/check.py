@@ -1,5 +1,7 @@
-"""`scrapy robots check`: a row for each URL."""
+"""`scrapy robots check`: a row for each URL. It remembers origins, and never rows."""
 
+import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from scrapy import Request
@@ -8,109 +10,149 @@ from scrapy.crawler import Crawler
 from ..config import Config
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
-from ..pages.response import page_rules
-from ..robotstxt.cache import CachedRobotsTxt
+from ..pages.response import restrictions
+from ..reporting.jsonl import timestamp
+from ..robotstxt.cache import EXEMPT, CachedRobotsTxt
 from ..robotstxt.errors import failure_of
-from ..robotstxt.outcome import Failed
-from ..rules.origin import origin_of
-from ..rules.robotstxt import RobotsTxt, Verdict
-from ..rules.text import printable
+from ..robotstxt.outcome import Failed, Fetched
+from ..rules.page import NO_RULES
+from ..rules.robotstxt import Verdict
+from ..rules.text import excerpt, printable
+from ..targets import origin_for
 from ..verdict import Judge
-from .session import for_each, request_for
+from .lines import BadLine
+from .session import CommandError, for_each, request_for
 
 Row = dict[str, Any]
+Batch = list[str | BadLine]
 
 _ANY_SITE = "http://site.invalid"
 
 
 class Check:
     def __init__(
-        self, urls: list[str], config: Config, draft: RobotsTxt | None, with_pages: bool
+        self,
+        config: Config,
+        draft: bytes | None,
+        with_pages: bool,
+        show: Callable[[list[Row]], None],
     ) -> None:
-        self._urls = urls
         self._config = config
-        self._draft = draft
+        self._draft = None
+        if draft is not None:
+            self._draft = CachedRobotsTxt.of(Fetched(200, draft, time.time()), config.parse(draft))
         self._with_pages = with_pages
+        self._show = show
+        self._judge = Judge(config)
+        self._known: dict[str, CachedRobotsTxt | Failed] = {}
         self.needs_network = draft is None or with_pages
-        self.led_to_forbidden = False
-        self._requests = {
-            url: request_for(_ANY_SITE + url if url[:1] == "/" and not self.needs_network else url)
-            for url in urls
-        }
-        self._known: dict[str, RobotsTxt | Failed] = {}
-        self._pages: dict[str, Row] = {}
 
-    async def fetch(self, crawler: Crawler, crawl: RobotsCrawl) -> None:
+    def run_offline(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            self._show([self._row(line, self._request(line)) for line in batch])
+
+    async def run(self, batches: Iterable[Batch], crawler: Crawler, crawl: RobotsCrawl) -> None:
+        """Input is read between batches, when waiting for it holds up no download."""
+
         async def load(origin_and_page: tuple[str, Request]) -> None:
-            rules = await crawl.loader.load(*origin_and_page)
+            origin, page = origin_and_page
+            rules = crawl.cache.current(origin) or await crawl.loader.load(origin, page)
             assert rules
-            self._known[origin_and_page[0]] = (
-                rules.robots if isinstance(rules, CachedRobotsTxt) else rules
-            )
+            self._known[origin] = rules
 
-        async def fetch_page(url: str) -> None:
-            self._pages[url] = await self._page(crawler, self._requests[url])
+        async def add_page(row_and_request: tuple[Row, Request | str]) -> None:
+            row, request = row_and_request
+            if row["allowed"] and isinstance(request, Request):
+                row |= await self._page(crawler, crawl, request)
 
-        if self._draft is None:
-            origins = {_origin(request): request for request in self._requests.values()}
-            await for_each(crawl, origins.items(), load)
-        if self._with_pages:
-            allowed = [url for url in self._requests if self._row(url)["allowed"]]
-            await for_each(crawl, allowed, fetch_page)
+        self._judge = crawl.judge
+        for batch in batches:
+            requests = list(map(self._request, batch))
+            origins = {self._origin(each): each for each in requests if isinstance(each, Request)}
+            if not self._draft:
+                await for_each(crawl, [e for e in origins.items() if e[0] not in self._known], load)
+            rows = list(map(self._row, batch, requests))
+            if self._with_pages:
+                await for_each(crawl, zip(rows, requests, strict=True), add_page)
+            self._show(rows)
 
-    def rows(self) -> list[Row]:
-        return [self._row(url) | self._pages.get(url, {}) for url in self._urls]
+    def _request(self, line: str | BadLine) -> Request | str:
+        """Or what is wrong with the line."""
+        if isinstance(line, BadLine):
+            return line.error
+        try:
+            is_path = line[:1] == "/" and not self.needs_network
+            return request_for(_ANY_SITE + line if is_path else line)
+        except CommandError as error:
+            return excerpt(str(error))
 
-    def _row(self, url: str) -> Row:
-        request = self._requests[url]
-        robots = self._draft or self._known[_origin(request)]
-        if isinstance(robots, Failed):
-            error = RobotsUnreachable(_origin(request), robots.reason)
-            return _verdict_row(url, Verdict(False), None) | {"error": str(error)}
-        objection = Judge(self._config).objection_of(robots, request)
+    def _origin(self, request: Request) -> str:
+        return origin_for(request, self._config) or ""
+
+    def _row(self, line: str | BadLine, request: Request | str) -> Row:
+        url = line.start if isinstance(line, BadLine) else line
+        if isinstance(request, str):
+            return _unknown(url, request)
+        origin = self._origin(request)
+        site = self._config.sites.of(origin)
+        rules = (self._draft or self._known[origin]) if site.robotstxt else EXEMPT
+        if isinstance(rules, Failed):
+            error = str(RobotsUnreachable(origin, rules.reason))
+            return _unknown(url, error) | {"robots_status": rules.status}
+        objection, robots = self._judge.objection(request, rules), rules.robots
         is_forbidden = objection and not objection.verdict.allowed
         verdict = objection.verdict if objection and is_forbidden else robots.explain(request.url)
+        row = _verdict_row(url, verdict)
+        row["crawl_delay"] = robots.crawl_delay if site.crawl_delay is None else site.crawl_delay
+        if file := rules.file:
+            row["robots_sha256"] = file.sha256
+            if not self._draft:
+                row |= {
+                    "robots_status": file.status,
+                    "robots_fetched_at": timestamp(file.fetched_at),
+                }
         clean_url = robots.clean_url(request.url, self._config.clean_param_keep)
-        row = _verdict_row(url, verdict, robots.crawl_delay)
         if clean_url != request.url:
             row["clean_url"] = printable(clean_url.removeprefix(_ANY_SITE))
+        if rules.unreadable:
+            row["robots_unreadable"] = rules.unreadable
+        if site.key:
+            row["site_settings"] = str(site)
         return row
 
-    async def _page(self, crawler: Crawler, request: Request) -> Row:
+    async def _page(self, crawler: Crawler, crawl: RobotsCrawl, request: Request) -> Row:
         """Through the middleware: the live robots.txt and its delay hold, even with a draft."""
         assert crawler.engine
+        config = self._config
         try:
             response = await crawler.engine.download_async(request.copy())
         except RobotsForbidden as error:
-            self.led_to_forbidden = True
             return {"page": {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}}
         except Exception as error:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
-        if not self._config.header_enabled:
-            response.headers.pop("X-Robots-Tag", None)
-        rules = page_rules(response, self._config.agents)
-        return {
-            "page": {
-                "status": response.status,
-                "noindex": rules.noindex,
-                "nofollow": rules.nofollow,
-                "noindex_rule": rules.noindex_rule,
-                "nofollow_rule": rules.nofollow_rule,
-                "directives": sorted(rules.directives),
-            }
-        }
+        rules = NO_RULES
+        if config.sites.of_url(response.url).page_rules:
+            names = [name.lower() for name in config.agents]
+            reservation = crawl.pages.reservations.get(response.request or request)
+            rules = restrictions(
+                response, names, config.header_enabled, config.purposes, reservation, reads_all=True
+            )
+        fields = "noindex", "nofollow", "noindex_rule", "nofollow_rule", "refuses_use", "usage_rule"
+        page = {"status": response.status, **{name: getattr(rules, name) for name in fields}}
+        return {"page": page | {"directives": sorted(rules.directives)}}
 
 
-def _origin(request: Request) -> str:
-    return origin_of(request.url) or ""
+def _unknown(url: str, error: str) -> Row:
+    return _verdict_row(url, Verdict(False)) | {"verdict": "unknown", "error": error}
 
 
-def _verdict_row(url: str, verdict: Verdict, crawl_delay: float | None) -> Row:
+def _verdict_row(url: str, verdict: Verdict) -> Row:
     return {
         "url": printable(url),
         "allowed": verdict.allowed,
+        "verdict": "allowed" if verdict.allowed else "forbidden",
         "rule": verdict.rule,
         "line": verdict.line,
         "group": verdict.group,
-        "crawl_delay": crawl_delay,
+        **dict.fromkeys(("crawl_delay", "robots_status", "robots_sha256", "robots_fetched_at")),
     }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
@@ -11,7 +12,9 @@ from ..rules.lint import Finding
 from ..rules.text import decoded, excerpt
 from .check import Row
 
+_HEADER = ("VERDICT", "URL", "GROUP", "DELAY", "RULE")
 _WIDEST_ALIGNED = 80
+_MOST_ERRORS = 100
 _LETTER_ESCAPES = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+")
 _PUNYCODE_LABEL = re.compile(r"(?<=[/.])xn--[a-z0-9-]+")
 
@@ -37,19 +40,60 @@ def readable(text: str) -> str:
     return excerpt(_PUNYCODE_LABEL.sub(label, text))
 
 
-def check_table(rows: list[Row], config: Config) -> Iterator[str]:
-    header, *lines = _aligned([("VERDICT", "URL", "GROUP", "DELAY", "RULE"), *map(_cells, rows)])
-    yield f"Agent: {', '.join(config.agents)}"
-    yield header
-    for row, line in zip(rows, lines, strict=True):
-        yield line
-        for detail in _details(row, config):
-            yield " " * header.index("URL") + detail
+class CheckOutput:
+    """Prints rows as they come, and keeps what the exit status needs."""
+
+    def __init__(self, config: Config, as_json: bool) -> None:
+        self._config = config
+        self._as_json = as_json
+        self._widths: list[int] = []
+        self._count = 0
+        self._errors: set[str] = set()
+        self.status = 0
+
+    def show(self, rows: list[Row]) -> None:
+        self.clear_progress()
+        print_lines(as_json(rows) if self._as_json else self._table(rows))
+        sys.stdout.flush()
+        for row in rows:
+            is_forbidden = not row["allowed"] or "forbidden_by" in row.get("page", ())
+            self.status = max(self.status, 2 if "error" in row else int(is_forbidden))
+            if "error" in row:
+                self._complain_once(row["error"])
+        self._count += len(rows)
+        if sys.stderr.isatty():
+            print(f"\r{self._count:,} URLs checked", end="", file=sys.stderr, flush=True)
+
+    def clear_progress(self) -> None:
+        if self._count and sys.stderr.isatty():
+            print("\r" + " " * 30 + "\r", end="", file=sys.stderr, flush=True)
+
+    def _complain_once(self, error: str) -> None:
+        if error not in self._errors and len(self._errors) <= _MOST_ERRORS:
+            self._errors.add(error)
+            is_last = len(self._errors) > _MOST_ERRORS
+            complain("further errors stand only in their rows" if is_last else error)
+
+    def _table(self, rows: list[Row]) -> Iterator[str]:
+        cells = list(map(_cells, rows))
+        if not self._widths:  # the first batch sets them
+            self._widths = _widths([_HEADER, *cells])
+            yield f"Agent: {', '.join(self._config.agents)}"
+            yield _aligned(_HEADER, self._widths)
+        for row, its_cells in zip(rows, cells, strict=True):
+            yield _aligned(its_cells, self._widths)
+            for detail in _details(row, self._config):
+                yield " " * (self._widths[0] + 2) + detail
+
+
+def complain(message: str) -> None:
+    print(f"scrapy robots: {excerpt(message)}", file=sys.stderr)
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    is_unreachable = "error" in row and not row["allowed"]
-    verdict = "allowed" if row["allowed"] else "unreachable" if is_unreachable else "forbidden"
+    verdict = row["verdict"]
+    if verdict == "unknown" and row["error"].startswith("robots.txt of "):
+        verdict = "unreachable"
     delay = "-" if row["crawl_delay"] is None else f"{row['crawl_delay']:g} s"
     rule = f"line {row['line']}: {readable(row['rule'])}" if row["rule"] else "-"
     return verdict, readable(row["url"]), row["group"] or "-", delay, rule
@@ -59,21 +103,31 @@ def _details(row: Row, config: Config) -> Iterator[str]:
     if "clean_url" in row:
         note = "" if config.clean_param else " (if ROBOTS_CLEAN_PARAM is on)"
         yield f"Clean-param: {readable(row['clean_url'])}{note}"
+    if "site_settings" in row:
+        yield excerpt(f"ROBOTS_SITES: {row['site_settings']}")
+    if "robots_unreadable" in row:
+        yield f"robots.txt is unreadable: {row['robots_unreadable']}"
+    if row["verdict"] == "unknown":
+        yield excerpt(row["error"])
     page = row.get("page", {})
     if "forbidden_by" in page:
         yield f"page: it or its redirect is forbidden by {readable(page['forbidden_by'])}"
     elif page:
         yield excerpt(f"page: HTTP {page['status']}, {', '.join(page['directives']) or 'no rules'}")
-        for name in ("noindex", "nofollow"):
-            if page[name]:
+        for name in ("noindex", "nofollow", "usage"):
+            if page[f"{name}_rule"]:
                 yield f"{name}: {excerpt(page[f'{name}_rule'])}"
 
 
 def lint_table(findings: list[Finding]) -> list[str]:
     rows = [(f"line {each.line}", each.severity, each.code, each.message) for each in findings]
-    return _aligned(rows) or ["No findings."]
+    widths = _widths(rows)
+    return [_aligned(row, widths) for row in rows] or ["No findings."]
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [min(max(map(len, column)), _WIDEST_ALIGNED) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [min(max(map(len, column)), _WIDEST_ALIGNED) for column in zip(*rows, strict=True)]
+
+
+def _aligned(row: Sequence[str], widths: list[int]) -> str:
+    return "  ".join(map(str.ljust, row, widths)).rstrip()

@@ -21,11 +21,12 @@ _T = TypeVar("_T")
 
 _AT_A_TIME = 16
 
-# The project's road to a site stays. What a crawl stores, shares or sends elsewhere does not.
+# The project's way to a site stays. What a crawl stores, shares or sends elsewhere does not.
 _OVERRIDES: dict[str, Any] = {
     "ROBOTS_ENABLED": True,
     "ROBOTS_DRY_RUN": False,
     "ROBOTS_REPORT": None,
+    "ROBOTS_AUDIT": None,
     "ROBOTS_REDIS_URL": None,
     "ROBOTS_UNREACHABLE_WAIT": 0,
     "ROBOTS_META_ENABLED": False,
@@ -50,10 +51,10 @@ class CommandError(Exception):
     """Ends the command with one line and status 2."""
 
 
-def prepare_settings(settings: BaseSettings, agent: str | None) -> None:
-    settings.setdict(_OVERRIDES, priority="cmdline")
-    if agent is not None:
-        settings.set("ROBOTS_AGENT", agent, priority="cmdline")
+def prepare_settings(settings: BaseSettings, agent: str | None, purpose: str | None) -> None:
+    options = {"ROBOTS_AGENT": agent, "ROBOTS_PURPOSE": purpose}
+    given = {name: value for name, value in options.items() if value is not None}
+    settings.setdict(_OVERRIDES | given, priority="cmdline")
 
 
 def request_for(url: str) -> Request:
@@ -85,18 +86,24 @@ class Session:
 
     def run(self, job: Callable[[Crawler, RobotsCrawl], Awaitable[_T]]) -> _T:
         results: list[_T] = []
+        errors: list[Exception] = []
 
         class Inspector(Spider):
             name = "robots"
 
             async def start(self) -> AsyncIterator[Any]:
                 if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
-                    results.append(await job(self.crawler, RobotsCrawl.of(self.crawler)))
+                    try:
+                        results.append(await job(self.crawler, RobotsCrawl.of(self.crawler)))
+                    except BrokenPipeError as error:
+                        errors.append(error)
                 yield None  # it has to be a generator
 
         add_component(self._process.settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)
         self._process.crawl(Inspector)
         self._process.start()
+        if errors:
+            raise errors[0]
         if not results:
             raise CommandError("it was stopped, or the project's crawl cannot start (try -L INFO)")
         return results[0]

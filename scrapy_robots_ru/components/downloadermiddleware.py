@@ -22,7 +22,7 @@ class RobotsTxtMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawl = RobotsCrawl.of(crawler)
         self._crawl.obey_robots_txt()
-        if self._crawl.config.meta_enabled:
+        if self._crawl.config.reads_pages:
             _install_page_rules(crawler, self._crawl)
 
     @classmethod

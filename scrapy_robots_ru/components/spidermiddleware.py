@@ -22,7 +22,7 @@ class MetaRobotsMiddleware:
 
     def __init__(self, crawler: Crawler) -> None:
         crawl = RobotsCrawl.of(crawler)
-        if not crawl.config.meta_enabled:
+        if not crawl.config.reads_pages:
             raise NotConfigured("ROBOTS_META_ENABLED is False")
         crawl.obey_page_rules()
         self._filter_for = crawl.pages.filter_for

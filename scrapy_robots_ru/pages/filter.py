@@ -1,8 +1,9 @@
 """Page rules applied to a page's items and links."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from weakref import proxy
+from weakref import WeakKeyDictionary, proxy
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -13,7 +14,7 @@ from scrapy.http.request import NO_CALLBACK
 from .. import metakeys
 from ..config import Config
 from ..events import Dropped, Events, Reason
-from ..rules.page import PageRules
+from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
 from .links import Links, NofollowAnchors, anchors_if_any_is_nofollow
 from .response import restrictions, without_blocks
@@ -27,13 +28,28 @@ class PageFilter:
         self._config = config
         self._events = events
         self._names = [name.lower() for name in config.agents]
+        self._is_open = False
+        self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
+
+    def open(self) -> None:
+        self._is_open = True
+
+    def rules_of(self, request: Request | None, response: Response) -> PageRules:
+        """Those that this crawl acts on."""
+        config = self._config
+        if not self._is_open or self.exemption(request, response):
+            return NO_RULES
+        reservation = self.reservations.get(request) if request and config.purposes else None
+        rules = restrictions(
+            response, self._names, config.header_enabled, config.purposes, reservation
+        )
+        return rules if config.meta_enabled else replace(rules, noindex=False, nofollow=False)
 
     def filter_for(self, response: Response) -> Filter:
-        if self._is_exempt(response.request, response):
-            return _unrestricted
-        rules = restrictions(response, self._names, self._config.header_enabled)
-        anchors = anchors_if_any_is_nofollow(response) if self._config.rel_nofollow else []
-        if not (rules.noindex or rules.nofollow or anchors):
+        rules, anchors = self.rules_of(response.request, response), []
+        if self._config.rel_nofollow and not self.exemption(response.request, response):
+            anchors = anchors_if_any_is_nofollow(response)
+        if not (rules.noindex or rules.nofollow or rules.refuses_use or anchors):
             return _unrestricted
         page = proxy(response)  # the filter is stored under the response, and must not keep it
         links = Links(page, self._crawler.spider)
@@ -49,10 +65,7 @@ class PageFilter:
     ) -> bool:
         page, config = response.url, self._config
         if not isinstance(output, Request):
-            if output is None or not rules.noindex:
-                return True
-            self._report(Reason.NOINDEX, page, rules.noindex_rule, rules.noindex_line, output)
-            return config.dry_run
+            return output is None or self._may_keep(rules, page, output)
         output.meta[metakeys.SOURCE_PAGE] = page
         if output.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or output not in links:
             return True
@@ -64,14 +77,23 @@ class PageFilter:
             return True
         return config.dry_run
 
-    def _is_exempt(self, request: Request | None, response: Response) -> bool:
+    def exemption(self, request: Request | None, response: Response) -> str | None:
         """An enforcing crawl never sees a forbidden page, so a dry run reports nothing of it."""
-        if request and (
-            request.meta.get(metakeys.DONT_OBEY_META_ROBOTS)
-            or request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url
-        ):
+        if request and request.meta.get(metakeys.DONT_OBEY_META_ROBOTS):
+            return metakeys.DONT_OBEY_META_ROBOTS
+        if request and request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url:
+            return "ROBOTS_DRY_RUN"
+        site = self._config.sites.of_url(response.url)
+        return None if site.page_rules else f"ROBOTS_SITES: {site}"
+
+    def _may_keep(self, rules: PageRules, page: str, item_or_file: object) -> bool:
+        if rules.noindex:
+            self._report(Reason.NOINDEX, page, rules.noindex_rule, rules.noindex_line, item_or_file)
+        elif rules.refuses_use:
+            self._report(Reason.USAGE, page, rules.usage_rule, rules.usage_line, item_or_file)
+        else:
             return True
-        return not self._config.sites.of_url(response.url).page_rules
+        return self._config.dry_run
 
     def _report(
         self, reason: Reason, page: str, rule: str | None, line: int | None, dropped: object = None
@@ -82,19 +104,15 @@ class PageFilter:
 
     def check_file(self, request: Request, response: Response) -> None:
         """Raise if a media pipeline may not store it."""
-        if self._is_exempt(request, response) or not self._config.header_enabled:
-            return
-        rules = restrictions(response, self._names, with_headers=True)
-        if rules.noindex:
-            page, rule = response.url, rules.noindex_rule
-            self._report(Reason.NOINDEX, page, rule, rules.noindex_line, request)
-            if not self._config.dry_run:
-                raise IgnoreRequest(f"Not stored, because of {excerpt(rule or '')}")
+        rules = self.rules_of(request, response)
+        if not self._may_keep(rules, response.url, request):
+            rule = rules.noindex_rule if rules.noindex else rules.usage_rule
+            raise IgnoreRequest(f"Not stored, because of {excerpt(rule or '')}")
 
     def strip_blocks(self, request: Request, response: Response) -> Response:
         if request.callback is NO_CALLBACK:  # files are saved as they are
             return response
-        if self._is_exempt(request, response):
+        if self.exemption(request, response):
             return response
         stripped_response, stripped = without_blocks(response)
         if stripped:

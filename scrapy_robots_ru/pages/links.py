@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from typing import cast
 from urllib.parse import urlsplit
 
 from scrapy import FormRequest, Request, Spider
@@ -103,10 +104,11 @@ class NofollowAnchors:
 
     def _resolve(self, href: str) -> set[str]:
         response = self._response
-        assert isinstance(response, TextResponse)
         href = strip_html5_whitespace(href)
         # `response.follow` escapes a query in the page's encoding, a bare Request in UTF-8.
-        encodings = {"utf-8"} if href.isascii() else {"utf-8", response.encoding}
+        encodings = (
+            {"utf-8"} if href.isascii() else {"utf-8", cast(TextResponse, response).encoding}
+        )
         urls = set()
         for encoding in encodings:
             try:

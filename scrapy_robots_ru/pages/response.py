@@ -1,7 +1,8 @@
 """Page rules and noindex blocks, read from a Scrapy response."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any, TypeVar, cast
 
@@ -12,10 +13,15 @@ from ..rules.agent import agent_names
 from ..rules.markup import only_tags
 from ..rules.noindex import Stripped, strip_blocks
 from ..rules.page import NO_RULES, PageRules, Source, is_for_us, may_restrict, read_page_rules
+from ..rules.page_usage import SIGNAL_HEADERS, by_directives, by_reservation, by_signals
+from ..rules.tdmrep import NAME as TDM_NAME
+from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
+from ..rules.tdmrep import TdmRep
+from ..rules.usage import purposes_of
 
 _R = TypeVar("_R", bound=Response)
 
-RULE_HEADERS = (b"X-Robots-Tag",)
+RULE_HEADERS = ("X-Robots-Tag", TDM_NAME, *SIGNAL_HEADERS)
 
 _NOINDEX = re.compile(rb"noindex", re.IGNORECASE)
 _HTML_ROOT = re.compile(rb"<html[\s>]")
@@ -26,19 +32,54 @@ _DEEP = 250
 _IN_TEXT = "ancestor::textarea or ancestor::title"
 
 
-def page_rules(response: Response, agent: str | Iterable[str]) -> PageRules:
-    """What the page's meta tags and X-Robots-Tag headers ask of `agent`."""
+def page_rules(
+    response: Response,
+    agent: str | Iterable[str],
+    *,
+    purpose: str | Iterable[str] = (),
+    tdmrep: bytes = b"",
+) -> PageRules:
+    """What the page's meta tags and headers ask of `agent`, and whether they refuse a `purpose`.
+
+    `tdmrep` is the body of the site's /.well-known/tdmrep.json.
+    """
     names = [name.lower() for name in agent_names(agent)]
-    sources = [*_headers(response), *_tags(response, names)]
-    return read_page_rules(sources, names, datetime.now(timezone.utc))
+    reservation = TdmRep(tdmrep).reservation(response.url) if tdmrep else None
+    return restrictions(response, names, True, purposes_of(purpose), reservation, reads_all=True)
 
 
-def restrictions(response: Response, names: list[str], with_headers: bool) -> PageRules:
-    """As `page_rules`, but it does not parse a page whose tags cannot restrict us."""
-    sources = _headers(response) if with_headers else []
-    if is_html(response) and may_restrict(response.body, names):
-        sources += _tags(response, names)
-    return read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
+def restrictions(
+    response: Response,
+    names: list[str],
+    with_headers: bool,
+    purposes: Collection[str] = (),
+    reservation: str | None = None,
+    reads_all: bool = False,
+) -> PageRules:
+    """Unless it `reads_all`, it does not parse a page whose tags cannot restrict us."""
+    sources = _headers(response, "X-Robots-Tag") if with_headers else []
+    tags = []
+    if is_html(response) and (reads_all or may_restrict(response.body, names, bool(purposes))):
+        tags = list(_tags(response, [*names, TDM_NAME]))
+        sources += [tag for tag in tags if is_for_us(tag.name or "", names)]
+    rules = read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
+    if not purposes:
+        return rules
+    signals = [line for name in SIGNAL_HEADERS for line in _headers(response, name)]
+    refusal = by_signals(signals, purposes)
+    refusal = refusal or by_directives(sources, names, purposes, _may_be_image(response))
+    if not refusal and TDM_PURPOSES.intersection(purposes):
+        reserving = [tag for tag in tags if not is_for_us(tag.name or "", names)]
+        refusal = by_reservation(reservation, _headers(response, TDM_NAME), reserving)
+    if not refusal:
+        return rules
+    return replace(rules, refuses_use=True, usage_rule=refusal.rule, usage_line=refusal.line)
+
+
+def _may_be_image(response: Response) -> bool:
+    kind = (response.headers.get("Content-Type") or b"").lower()
+    is_unknown = (not kind or b"octet-stream" in kind) and not isinstance(response, TextResponse)
+    return is_unknown or kind.startswith(b"image/")
 
 
 def is_html(response: Response) -> bool:
@@ -47,7 +88,7 @@ def is_html(response: Response) -> bool:
         return True
     if isinstance(response, XmlResponse):
         return bool(_HTML_ROOT.search(response.body, 0, 1024))
-    if not isinstance(response, TextResponse):
+    if not hasattr(type(response), "selector"):  # Splash has it without being a TextResponse
         return False
     kind = (response.headers.get("Content-Type") or b"").lower()
     return b"html" in kind or bool(
@@ -59,8 +100,7 @@ def elements(response: Response, name: str) -> list[Any]:
     """The lxml elements of that name, from the tree that the spider gets too."""
     if not is_html(response):
         return []
-    assert isinstance(response, TextResponse)
-    root = response.selector.root
+    root = cast(TextResponse, response).selector.root
     if not hasattr(root, "xpath"):  # parsel takes a body that is valid JSON for JSON
         return []
     is_xml = isinstance(response, XmlResponse)
@@ -78,10 +118,10 @@ def _may_be_cut(element: Any) -> bool:
     return depth >= _DEEP
 
 
-def _headers(response: Response) -> list[Source]:
-    if b"X-Robots-Tag" not in response.headers:
+def _headers(response: Response, name: str) -> list[Source]:
+    if name not in response.headers:
         return []
-    return [Source(line.decode("latin-1")) for line in response.headers.getlist(b"X-Robots-Tag")]
+    return [Source(line.decode("latin-1"), header=name) for line in response.headers.getlist(name)]
 
 
 def _tags(response: Response, names: list[str]) -> Iterator[Source]:
@@ -98,7 +138,8 @@ def strip_noindex(response: _R) -> _R:
 
 def without_blocks(response: _R) -> tuple[_R, Stripped | None]:
     body = response.body
-    if not is_html(response) or not (0 in body or _NOINDEX.search(body)):
+    is_text = isinstance(response, TextResponse) and is_html(response)
+    if not is_text or not (0 in body or _NOINDEX.search(body)):
         return response, None
     assert isinstance(response, TextResponse)
     # Where markup is ASCII, latin-1 gives back every other octet as it was, even a bad one.

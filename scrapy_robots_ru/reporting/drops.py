@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from datetime import datetime, timezone
 from typing import Any
 
 from scrapy import Request
@@ -15,7 +14,7 @@ from ..config import Config
 from ..events import Dropped, Events, Reason
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
-from .jsonl import ReportFile
+from .jsonl import JsonLines, filled_path, timestamp
 from .summary import Summary
 
 logger = logging.getLogger(__name__)
@@ -43,6 +42,11 @@ _REASONS = {
         "robotstxt/forbidden",
         "Forbidden, since robots.txt is unreadable",
         f'ROBOTS_UNREADABLE = "allow" opens such sites, and {_EXEMPT_REQUEST}',
+    ),
+    Reason.USAGE: (
+        "robotstxt/usage",
+        "Dropped, since the site refuses this use",
+        "ROBOTS_PURPOSE names the uses, and ROBOTS_SITES exempts a site",
     ),
     Reason.NOINDEX: (
         "robotstxt/noindex",
@@ -79,7 +83,10 @@ class DropReporter:
         self._extra = {"spider": crawler.spider}
         self._summary = Summary()
         self._doubts = DoubtReporter(crawler, config, events)
-        self._file = ReportFile(config.report, crawler.spider) if config.report else None
+        self._file = None
+        if config.report:
+            path = filled_path("ROBOTS_REPORT", config.report, crawler.spider)
+            self._file = JsonLines("ROBOTS_REPORT", config.report, path, crawler.spider)
         events.on(Dropped, self._dropped)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
@@ -138,7 +145,3 @@ def _describe(headline: str, record: dict[str, Any], request: Request | None) ->
 def _why(record: dict[str, Any]) -> str:
     line = f", line {record['line']}" if record["line"] else ""
     return f"{record['rule'] or record['cause']}{line}"
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")

@@ -1,4 +1,4 @@
-"""The file that ROBOTS_REPORT names: one JSON object a line, written as it happens."""
+"""The report and the audit: one JSON object a line, written as it happens."""
 
 import json
 import logging
@@ -16,24 +16,37 @@ logger = logging.getLogger(__name__)
 _PLACEHOLDER = re.compile(r"%\((\w+)\)(s?)")
 
 
-class ReportFile:
-    def __init__(self, template: str, spider: Spider | None) -> None:
-        def fill(placeholder: re.Match[str]) -> str:
-            if placeholder[0] == "%(time)s":
-                return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H-%M-%S")
-            if not placeholder[2] or not hasattr(spider, placeholder[1]):
-                valid = "only %(time)s and spider attributes, such as %(name)s, as placeholders"
-                raise SettingError("ROBOTS_REPORT", template, valid)
-            return str(getattr(spider, placeholder[1]))
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")
 
-        self._path = Path(os.path.expanduser(_PLACEHOLDER.sub(fill, template)))
+
+def time_for_a_name() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H-%M-%S")
+
+
+def filled_path(setting: str, template: str, spider: Spider | None) -> Path:
+    def fill(placeholder: re.Match[str]) -> str:
+        if placeholder[0] == "%(time)s":
+            return time_for_a_name()
+        if not placeholder[2] or not hasattr(spider, placeholder[1]):
+            valid = "only %(time)s and spider attributes, such as %(name)s, as placeholders"
+            raise SettingError(setting, template, valid)
+        return str(getattr(spider, placeholder[1]))
+
+    return Path(os.path.expanduser(_PLACEHOLDER.sub(fill, template)))
+
+
+class JsonLines:
+    def __init__(self, setting: str, value: str, path: Path, spider: Spider | None) -> None:
+        self._setting = setting
+        self._path = path
         self._spider = spider
         try:
             is_cut = _ends_in_mid_line(self._path)
             self._file = self._path.open("ab", buffering=0)
         except (OSError, ValueError) as error:
             valid = f"a file that can be written, in a folder that exists ({error})"
-            raise SettingError("ROBOTS_REPORT", template, valid) from None
+            raise SettingError(setting, value, valid) from None
         if is_cut:
             self._append(b"\n")
 
@@ -49,9 +62,13 @@ class ReportFile:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
+            self.fail(error)
+
+    def fail(self, error: OSError) -> None:
+        if not self._file.closed:
             logger.error(
-                "ROBOTS_REPORT: cannot write to %s (%s). The report ends here; the rules are "
-                "still enforced.",
+                "%s: cannot write to %s (%s). It ends here; the rules are still enforced.",
+                self._setting,
                 self._path,
                 error,
                 extra={"spider": self._spider},

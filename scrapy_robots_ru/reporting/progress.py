@@ -19,6 +19,7 @@ from ..events import (
     OutageBegan,
     Paused,
     RulesLoaded,
+    TdmRepFailed,
     Waiting,
     WaitingOrigin,
 )
@@ -45,6 +46,7 @@ class ProgressReporter:
         events.on(OutageBegan, self._outage_began)
         events.on(GaveUp, self._gave_up)
         events.on(OnlyUnreachableLeft, self._only_unreachable_left)
+        events.on(TdmRepFailed, self._tdmrep_failed)
         events.on(Paused, self._paused)
         events.on(Delayed, self._delayed)
         events.on(Waiting, self._waiting)
@@ -95,6 +97,11 @@ class ProgressReporter:
         message = "Only unreachable sites are left, with %d requests: %s. %s."
         total = sum(event.requests.values())
         logger.warning(message, total, first_few(sites), result, extra=self._extra)
+
+    def _tdmrep_failed(self, event: TdmRepFailed) -> None:
+        self._count("robotstxt/tdmrep_failed")
+        message = "tdmrep.json of %s could not be fetched (%s), and so reserves nothing"
+        self._announce(message, event.origin, event.cause)
 
     def _paused(self, event: Paused) -> None:
         if event.is_new:

@@ -27,6 +27,10 @@ def announce(crawler: Crawler, config: Config) -> None:
             excerpt(header, 200),
             *config.agents[:1] * 2,
         )
+    if config.purposes:
+        log.info("Obeying refusals of these uses: %s", ", ".join(config.purposes))
+    if config.also_obey:
+        log.info("Also obeying the bans of %s", ", ".join(config.also_obey))
     if sites := config.sites.entries.values():
         log.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)))
     if config.dry_run:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ..config import Config
 from ..events import RobotsFile
 from ..rules.robotstxt import RobotsTxt, approximate_bytes
+from ..rules.tdmrep import TdmRep
 from .outcome import Failed, Fetched
 from .trouble import Trouble
 
@@ -37,6 +38,7 @@ class OriginState:
     rules: CachedRobotsTxt | None = None  # the last good copy
     trouble: Trouble | None = None  # since then
     due: float = -math.inf  # when to ask the site again
+    tdmrep: TdmRep | None = None
 
 
 class RobotsCache:
@@ -82,6 +84,10 @@ class RobotsCache:
         state.rules, state.trouble = rules, None
         self._evict()
 
+    def keep_tdmrep(self, state: OriginState, tdmrep: TdmRep) -> None:
+        self._bytes += tdmrep.approximate_bytes
+        state.tdmrep = tdmrep
+
     def pin(self, origin: str) -> None:
         """Keep the origin from being evicted."""
         self._pins[origin] = self._pins.get(origin, 0) + 1
@@ -120,3 +126,4 @@ class RobotsCache:
             self._unlist(origin := self._random.choice(self._evictable))
             state = self._states.pop(origin)
             self._bytes -= state.rules.size if state.rules else 0
+            self._bytes -= state.tdmrep.approximate_bytes if state.tdmrep else 0

@@ -25,6 +25,7 @@ from .body import (
     encodings_of,
     plain_body,
 )
+from .outcome import Attempt
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
@@ -65,7 +66,6 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
         headers={**headers, "Accept-Encoding": "gzip"},
         meta={
             **meta,
-            metakeys.DONT_OBEY_ROBOTSTXT: True,
             "allow_offsite": True,
             "dont_cache": True,
             "dont_redirect": True,
@@ -108,10 +108,12 @@ class Downloader:
         self._ids = count()
         self._running: dict[int, _Progress] = {}
 
-    async def get(self, url: str, page: Request, timeout: float) -> Response:
+    async def get(self, url: str, attempt: Attempt) -> Response:
         """The response, its body as `with_plain_body` leaves it."""
         assert self._crawler.engine
-        request = robots_request(url, page, timeout)
+        page = attempt.page
+        request = robots_request(url, page, attempt.timeout)
+        request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
         self._plugins.before_middlewares(request, page)
         progress = _Progress(page, _is_own_site(url, page.url))
         with self._followed(request, progress):

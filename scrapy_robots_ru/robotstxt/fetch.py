@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from urllib.parse import urljoin
@@ -16,7 +17,7 @@ from w3lib.url import safe_url_string
 from ..compat.queries import HttpCache
 from ..config import Config
 from ..events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
-from ..exceptions import CrawlClosing
+from ..exceptions import CrawlClosing, RobotsForbidden
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, Downloader, Plugins, with_plain_body
@@ -48,21 +49,25 @@ class Fetcher:
         return HttpCache.of(self._crawler)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        url, page, timeout = attempt.url, attempt.page, attempt.timeout
+        url, page = attempt.url, attempt.page
+        publish = self._events.publish if attempt.is_robots_txt else _ignore
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
         if stored and (is_offline or time.time() - stored.time < self._config.cache_ttl):
-            self._events.publish(AttemptStarted())
-            self._events.publish(AttemptAnswered(stored.status))
+            publish(AttemptStarted())
+            publish(AttemptAnswered(stored.status))
             return stored
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
-        timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
+        timeout = page.meta.get("download_timeout") or self._config.download_timeout
+        attempt = replace(attempt, timeout=min(attempt.timeout, timeout))
         for _ in range(1 + self._config.retry_times):
-            outcome, hops = await self._downloaded(url, page, timeout)
+            outcome, hops = await self._downloaded(attempt, publish)
             if isinstance(outcome, Failed):
-                if outcome.is_transient or not attempt.is_first:
+                # Our caller waits out an outage of robots.txt, with a backoff.
+                is_outage = outcome.is_transient and attempt.is_robots_txt
+                if is_outage or not attempt.is_first or isinstance(outcome.cause, RobotsForbidden):
                     break
             elif outcome.status not in self._config.retry_statuses:  # the next proxy may get in
                 break
@@ -71,17 +76,19 @@ class Fetcher:
         self._store(hops, outcome.time)
         return outcome
 
-    async def _downloaded(self, url: str, page: Request, timeout: float) -> tuple[Outcome, _Hops]:
-        self._events.publish(AttemptStarted())
+    async def _downloaded(
+        self, attempt: Attempt, publish: Callable[[object], None]
+    ) -> tuple[Outcome, _Hops]:
+        publish(AttemptStarted())
         try:
-            hops = await _follow(url, lambda url: self._downloader.get(url, page, timeout))
+            hops = await _follow(attempt.url, lambda url: self._downloader.get(url, attempt))
         except CrawlClosing:
             raise
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
-                self._events.publish(AttemptRaised(type(error)))
+                publish(AttemptRaised(type(error)))
             return failure_of(error), []
-        self._events.publish(AttemptAnswered(hops[-1][1].status))
+        publish(AttemptAnswered(hops[-1][1].status))
         return _outcome(hops, time.time()), hops
 
     async def _stored(self, url: str) -> Fetched | None:
@@ -115,6 +122,10 @@ class Fetcher:
                 logger.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
 
 
+def _ignore(event: object) -> None:
+    pass
+
+
 async def _follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:
     # A loop ends with the count too: a site may redirect to itself once, to set a cookie.
     hops = [(url, await get(url))]
@@ -146,7 +157,7 @@ def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
             status, response.body, fetched_at, any(AUTHORIZED in each.flags for _, each in hops)
         )
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
-    return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response))
+    return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response), status=status)
 
 
 def retry_after(response: Response) -> float:

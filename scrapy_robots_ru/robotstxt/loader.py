@@ -14,7 +14,6 @@ from ..config import Config
 from ..events import Events, GaveUp, OriginChanged, OutageBegan, RulesLoaded
 from ..exceptions import CrawlClosing
 from ..rules.origin import address_of
-from ..rules.robotstxt import RobotsTxt
 from .cache import CachedRobotsTxt, OriginState, RobotsCache
 from .outcome import MAX_BACKOFF, Attempt, Failed, Fetched, Source
 from .trouble import FEW, LONGEST_WAIT, USUAL_WAIT, Demand, Phase, Trouble
@@ -143,7 +142,7 @@ class RobotsLoader:
                 self._review(origin, has_just_failed=True)
 
     async def _keep(self, origin: str, state: OriginState, fetched: Fetched, page: Request) -> None:
-        robots = RobotsTxt.parse(fetched.body, self._config.agents)
+        robots = self._config.parse(fetched.body)
         previous = state.rules.robots if state.rules else None
         rules = CachedRobotsTxt.of(fetched, robots)
         await self._events.publish_and_wait(

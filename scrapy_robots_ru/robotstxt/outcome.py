@@ -39,6 +39,7 @@ class Failed:
     is_transient: bool  # an outage is worth waiting for; a mistyped name is not
     cause: BaseException | None = None
     retry_after: float = 0
+    status: int | None = None
 
 
 Outcome = Fetched | Failed
@@ -51,6 +52,7 @@ class Attempt:
     page: Request  # the fetch goes the same way
     timeout: float
     is_first: bool = True  # later ones are retries themselves
+    is_robots_txt: bool = True  # any other file is fetched under its rules
 
 
 class Source(Protocol):

@@ -15,6 +15,7 @@ from .lines import ALLOW, DISALLOW, Record
 from .paths import pattern_spellings
 from .robotstxt import Groups
 from .text import decoded, excerpt
+from .usage import is_well_formed
 
 WARNING = "warning"
 NOTE = "note"
@@ -32,6 +33,10 @@ _CYRILLIC_IN_NAME = re.compile("[A-Za-z0-9_.-]*[А-яЁё]")
 _NAME_LIST = re.compile(r"[\w.-]+ ?[,;] ?[\w*]")
 _WRITTEN_KEY = re.compile(r"[^:/*]*")
 _PROPER_KEYS = {key.lower(): key for key in lines.KEYS}
+_SIGNALS = {
+    lines.CONTENT_USAGE: "search=y, train-ai=n",
+    lines.CONTENT_SIGNAL: "search=yes, ai-train=no",
+}
 _QUOTED = 80
 
 Problem = tuple[str, str]  # code, message
@@ -117,6 +122,11 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
         yield "bad-crawl-delay", f'{_quoted(text)} {fate}; write seconds, as "2" or "0.5"'
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
         yield "bad-request-rate", f'{_quoted(text)} is ignored; write requests/time, as "10/1m"'
+    elif key in _SIGNALS and not is_well_formed(key, value):
+        yield (
+            "bad-usage-signal",
+            f'many robots ignore {_quoted(text)}; write it as "{_SIGNALS[key]}"',
+        )
     elif key is lines.CLEAN_PARAM:
         parts = split_directive(value)
         if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts[0]):
@@ -173,6 +183,11 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
             agent, has_rule, has_other_line = record, False, False
         elif key in (ALLOW, DISALLOW, lines.CRAWL_DELAY, lines.REQUEST_RATE) and not agent:
             message = f'{key} before any User-agent is ignored; put "User-agent: *" above it'
+            yield Finding(line, "no-user-agent", WARNING, message)
+        elif key in _SIGNALS and not agent:
+            message = (
+                f'many robots ignore {key} before any User-agent; put "User-agent: *" above it'
+            )
             yield Finding(line, "no-user-agent", WARNING, message)
         elif key in (ALLOW, DISALLOW, lines.CONTENT_USAGE):
             has_rule = True

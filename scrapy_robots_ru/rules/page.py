@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, time, timedelta, timezone
 from email.utils import parsedate_to_datetime
 from html import unescape
@@ -52,10 +52,11 @@ class Source(NamedTuple):
     content: str
     name: str | None = None
     line: int | None = None
+    header: str = "X-Robots-Tag"
 
     def __str__(self) -> str:
         if self.name is None:
-            return f"X-Robots-Tag: {self.content}"
+            return f"{self.header}: {self.content}"
         return f'<meta name="{self.name}" content="{self.content}">'
 
 
@@ -71,8 +72,18 @@ class PageRules:
     noindex_line: int | None = None
     nofollow_rule: str | None = None
     nofollow_line: int | None = None
+    refuses_use: bool = False  # for a purpose that was asked about
+    usage_rule: str | None = None
+    usage_line: int | None = None
 
 
+def _restore(rules: PageRules, state: list[object]) -> None:
+    """A pickle from before a field was added gives that field its default."""
+    for at, each in enumerate(fields(rules)):
+        object.__setattr__(rules, each.name, state[at] if at < len(state) else each.default)
+
+
+setattr(PageRules, "__setstate__", _restore)  # noqa: B010 (on 3.10, dataclass replaces one's own)
 NO_RULES = PageRules()
 
 
@@ -88,7 +99,7 @@ def read_page_rules(sources: Iterable[Source], names: Collection[str], now: date
     for source in sources:
         if source.name is not None and not is_for_us(source.name, names):
             continue
-        for directive, value in _directives(source.content.lower(), names):
+        for directive, value in directives_in(source.content.lower(), names):
             directives.add(f"{directive}:{value}" if value else directive)
             date = _date(value) if directive == "unavailable_after" else None
             if date:
@@ -109,7 +120,7 @@ def read_page_rules(sources: Iterable[Source], names: Collection[str], now: date
     )
 
 
-def _directives(content: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
+def directives_in(content: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Directives and their values. An agent prefix holds up to the next one."""
     ours, at = True, 0
     while word := _WORD.search(content, at):
@@ -160,7 +171,7 @@ def _iso_date(text: str) -> datetime:
     return datetime.combine(date, clock, timezone(-offset if sign == "-" else offset))
 
 
-def may_restrict(html: bytes, names: Collection[str]) -> bool:
+def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> bool:
     """False only if no meta tag can restrict `names`. It spares most pages a parse."""
     if 0 in html:  # UTF-16
         return True
@@ -170,6 +181,8 @@ def may_restrict(html: bytes, names: Collection[str]) -> bool:
         return True
     if _ESCAPED_LETTER(text):
         text = unescape(text).lower()
+    if for_use and ("noai" in text or "tdm" in text):
+        return True
     for name in ("robots", *names):
         at = text.find(name)
         while at >= 0:

@@ -19,6 +19,7 @@ from .paths import (
     without_dot_segments,
 )
 from .text import decoded
+from .usage import TRAINING_GROUP, UsageLines, purposes_of
 
 _ALWAYS_ALLOWED = "/robots.txt"  # RFC 9309, 2.2.2
 _BYTES_PER_STRING = 120
@@ -45,10 +46,14 @@ class Groups:
         self.rules: dict[str, list[Record]] = {}
         self.delays: dict[str, float] = {}
         self.site_wide: list[Record] = []
+        self.usage: dict[str | None, list[Record]] = {}  # None: before any group
         wanted = {name.lower() for name in names}
         named: dict[str, list[Record]] = {}
-        slowed: set[str] = set()  # the names that the next delay belongs to
+        # The names that the next delay, or the next Content-Signal, belongs to.
+        slowed: set[str] = set()
+        signalled: set[str | None] = {None}
         after_rule = after_delay = False
+        after_signal = True
         for record in records:
             _, key, value, _ = record
             if key is DISALLOW or key is ALLOW:
@@ -58,20 +63,24 @@ class Groups:
                         rules.append(record)
             elif key is lines.USER_AGENT:
                 if after_rule:
-                    named, slowed, after_rule = {}, set(), False
+                    named, after_rule, after_delay, after_signal = {}, False, True, True
+                if after_signal:
+                    signalled, after_signal = set(), False
                 if after_delay:  # they have their own, and the next is another robot's
                     slowed, after_delay = set(), False
                 if (name := named_robot(value.decode("latin-1"))) in wanted:
                     named[name] = self.rules.setdefault(name, [])
                     slowed.add(name)
+                    signalled.add(name)
             elif key is lines.CRAWL_DELAY or key is lines.REQUEST_RATE:
                 if slowed:
                     read = crawl_delay if key is lines.CRAWL_DELAY else request_rate_delay
                     after_delay |= self._slow_down(slowed, read(value))
-            elif key is lines.CONTENT_USAGE:
-                after_rule = True
-            elif key is lines.CONTENT_SIGNAL:
-                pass
+            elif key is lines.CONTENT_USAGE or key is lines.CONTENT_SIGNAL:
+                is_rule = key is lines.CONTENT_USAGE
+                after_rule, after_signal = after_rule or is_rule, after_signal or not is_rule
+                for owner in named if is_rule and named else signalled:
+                    self.usage.setdefault(owner, []).append(record)
             elif value:
                 self.site_wide.append(record)
 
@@ -109,13 +118,30 @@ class RobotsTxt:
         self._clean = CleanParams(cleaning) if cleaning else None
 
     @classmethod
-    def parse(cls, body: bytes, agent: str | Iterable[str]) -> RobotsTxt:
-        """Read any octets for `agent`: a name, or names in order of fallback."""
+    def parse(
+        cls,
+        body: bytes,
+        agent: str | Iterable[str],
+        *,
+        purpose: str | Iterable[str] = (),
+        also_obey: str | Iterable[str] = (),
+    ) -> RobotsTxt:
+        """Read any octets for `agent`: a name, or names in order of fallback.
+
+        A URL is also forbidden if the file refuses a `purpose` there, or if the own group of a
+        name in `also_obey` disallows it.
+        """
         if isinstance(body, str):
             raise TypeError("body must be bytes, such as response.body, not str")
         names = (*agent_names(agent), EVERYONE)
-        groups = Groups(lines.records(bytes(body)), names)
-        return cls(groups, groups.first_named(names))
+        if not purpose and not also_obey:
+            groups = Groups(lines.records(bytes(body)), names)
+            return cls(groups, groups.first_named(names))
+        purposes = purposes_of(purpose or ())
+        others = agent_names(also_obey) if also_obey else ()
+        others += (TRAINING_GROUP,) * ("ai-train" in purposes)
+        groups = Groups(lines.records(bytes(body)), names + others)
+        return _Stricter(groups, groups.first_named(names), others, purposes)
 
     @property
     def crawl_delay(self) -> float | None:
@@ -163,6 +189,47 @@ class RobotsTxt:
         return rule
 
 
+class _Stricter(RobotsTxt):
+    """Every source can only forbid more."""
+
+    __slots__ = ("_others", "_signals")
+
+    def __init__(
+        self, groups: Groups, group: str | None, others: Iterable[str], purposes: Collection[str]
+    ) -> None:
+        super().__init__(groups, group)
+        groups.site_wide = []
+        self._others = [RobotsTxt(groups, name) for name in others if name.lower() in groups.rules]
+        self._signals = [
+            (owner, UsageLines(records, purposes))
+            for owner in (dict.fromkeys((group, None)) if purposes else ())
+            for key in (lines.CONTENT_USAGE, lines.CONTENT_SIGNAL)
+            if (
+                records := [r for r in groups.usage.get(owner and owner.lower(), ()) if r[1] is key]
+            )
+        ]
+
+    def allowed(self, url: str) -> bool:
+        return super().allowed(url) and not self._further_ban(url)
+
+    def explain(self, url: str) -> Verdict:
+        verdict = super().explain(url)
+        return (verdict.allowed and self._further_ban(url)) or verdict
+
+    def _further_ban(self, url: str) -> Verdict | None:
+        for other in self._others:
+            if not other.allowed(url):
+                return other.explain(url)
+        spellings = url_spellings(url) if self._signals else ()
+        if _ALWAYS_ALLOWED in spellings:
+            return None
+        for owner, signal in self._signals:
+            for paths in (spellings, map(without_dot_segments, spellings)):
+                if refusal := signal.refusal(paths):
+                    return Verdict(False, *refusal, owner)
+        return None
+
+
 def _indexed(records: Iterable[Record]) -> tuple[RuleIndex, dict[int, bytes]]:
     """The index, and by line the values that its patterns do not spell out."""
     rules: dict[str, int] = {}
@@ -197,14 +264,24 @@ def explain_cleaning(robots: RobotsTxt, url: str, keep: Collection[str]) -> tupl
     return clean, Verdict(True, f"{lines.CLEAN_PARAM}: {decoded(directive.value)}", directive.line)
 
 
+def is_refusal_of_use(verdict: Verdict) -> bool:
+    keys = lines.CONTENT_USAGE, lines.CONTENT_SIGNAL
+    return verdict.group == TRAINING_GROUP or (verdict.rule or "").startswith(keys)
+
+
 def group_of(robots: RobotsTxt) -> str | None:
     return robots._group
 
 
 def approximate_bytes(robots: RobotsTxt) -> int:
     """An estimate of the memory that `robots` keeps, on the high side."""
+    further = 0
+    if isinstance(robots, _Stricter):
+        further += sum(map(approximate_bytes, robots._others))
+        further += sum(signal.approximate_bytes() for _, signal in robots._signals)
     return (
-        robots._index.approximate_bytes()
+        further
+        + robots._index.approximate_bytes()
         + sum(len(value) + _BYTES_PER_STRING for value in robots._as_written.values())
         + len(robots._sitemaps)
         + 2 * len(robots._host or "")

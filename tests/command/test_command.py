@@ -1,6 +1,11 @@
 """The installed `scrapy robots`, as a subprocess."""
 
 import json
+import os
+import pty
+import subprocess
+from datetime import datetime, timezone
+from hashlib import sha256
 
 import pytest
 
@@ -28,7 +33,13 @@ def test_check_json(robots, serve):
     stdin = f"\ufeff{site.url('/корзина')}\r\n\r\n"
     done = robots("check", site.url("/a"), "-", *AGENT, "--json", stdin=stdin)
     common = {"group": "Webalta", "crawl_delay": 0.1}
-    assert objects(done) == [
+    common |= {"robots_status": 200, "robots_sha256": sha256(RULES.encode()).hexdigest()}
+    rows = objects(done)
+    assert {datetime.fromisoformat(row.pop("robots_fetched_at")).tzinfo for row in rows} == {
+        timezone.utc
+    }
+    assert [row.pop("verdict") for row in rows] == ["allowed", "forbidden"]
+    assert rows == [
         {"url": site.url("/a"), "allowed": True, "rule": None, "line": None, **common},
         {
             "url": site.url("/корзина"),
@@ -122,6 +133,7 @@ def test_a_terminal_without_cyrillic(robots):
         (["check", "{down}", "--agent", "Бот"], "--agent"),
         (["check", "{down}", "-s", "ROBOTS_MAX_HELD=x"], "ROBOTS_MAX_HELD"),
         (["check", "/a", "--robots", "missing.txt"], "missing.txt"),
+        (["check", "{down}", "--purpose", "all"], "any of search, ai-input"),
         (["lint", "."], "cannot read"),
         (["check", "{down}", "{down}b"], "HTTP 503"),
         (["lint", "{down}"], "HTTP 503"),
@@ -134,3 +146,54 @@ def test_errors_are_one_line_and_status_2(robots, serve, args, cause):
     (line,) = done.stderr.splitlines()
     assert cause in line
     assert len(site.hits) <= 1
+
+
+def test_a_bad_line_costs_only_its_own_row(serve, tmp_path):
+    site, down = serve(RULES), serve(Reply(status=503))
+    lines = [site.url("/a"), "ftp://u:secret@a.test/", "http://[", down.url(), site.url("/корзина")]
+    stdin = "\n".join(lines).encode() + b"\n\xff\n" + b"a" * 300_000 + b"\r" + lines[0].encode()
+    command = [SCRAPY, "robots", "check", "-", "--json", *AGENT]
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=tmp_path, check=False)
+    rows = objects(done)
+    assert [row["verdict"][0] for row in rows] == list("auuufuua")
+    assert ["error" in row for row in rows] == [row["verdict"] == "unknown" for row in rows]
+    assert (rows[3]["allowed"], rows[3]["robots_status"], done.returncode) == (False, 503, 2)
+    assert b"secret" not in done.stdout + done.stderr
+
+
+def test_rows_come_before_the_input_ends_with_progress_on_a_terminal(serve, tmp_path):
+    site, (terminal, its_end) = serve(RULES), pty.openpty()
+    command, pipe = [SCRAPY, "robots", "check", "-", "--json", *AGENT], subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=its_end, cwd=tmp_path
+    ) as running:
+        for url in site.urls(3):
+            running.stdin.write(url.encode() + b"\n")
+            running.stdin.flush()
+            assert json.loads(running.stdout.readline())["url"] == url
+        running.stdin.close()
+        assert running.wait() == 0
+    assert b"2 URLs checked" in os.read(terminal, 9999)
+    assert len(site.hits) == 1
+    os.close(terminal)
+    os.close(its_end)
+
+
+def test_check_with_a_purpose(robots, serve):
+    tdmrep = '[{"location": "/reserved", "tdm-reservation": 1}]'
+    site = serve(rules("Content-Signal: /no ai-train=no"), {"/.well-known/tdmrep.json": tdmrep})
+    done = robots(
+        "check", site.url("/no"), site.url("/reserved"), "--page", "--purpose", "ai-train"
+    )
+    assert "line 2: Content-Signal: /no ai-train=no" in done.stdout
+    assert "usage: tdmrep.json: /reserved has tdm-reservation 1" in done.stdout
+    assert (done.returncode, robots("check", site.url("/no")).returncode) == (1, 0)
+
+
+def test_check_shows_when_site_settings_decided(robots, serve):
+    site = serve(RULES)
+    done = robots(
+        "check", site.url(), "-s", f'ROBOTS_SITES={{"{site.host}": {{"robotstxt": false}}}}'
+    )
+    assert f"ROBOTS_SITES: {site.host} (no robots.txt)" in done.stdout
+    assert (done.returncode, site.hits) == (0, [])

@@ -201,6 +201,15 @@ def test_page_rules_are_those_of_the_last_document(browse, serve):
     assert (result.kept, result.dropped) == (["/open"], [("noindex", "/hidden")])
 
 
+def test_a_refused_use_holds_in_the_browser(browse, serve):
+    robots = rules("Content-Usage: /no train-ai=n")
+    routes = {"/": PARTS["img"], "/a": redirect("/b"), "/.well-known/tdmrep.json": "{}"}
+    site = serve(robots, routes | {"/b": Reply(page(), headers={"tdm-reservation": 1})})
+    result = browse(site.url(), site.url("/a"), ROBOTS_PURPOSE="ai-train")
+    assert (result.kept, result.dropped) == (["/"], [("usage", "/b"), ("usage", "/no/img")])
+    assert "/no/img" not in site.pages
+
+
 def test_exemptions_hold(browse, serve):
     own = serve(RULES)
     routes = {f"/{n}": f'<img src="/no/{n}"><img src="{own.url(f"/no/{n}")}">' for n in range(2)}

@@ -149,7 +149,7 @@ def test_media_pipelines_store_no_file_that_says_noindex(crawl, serve, tmp_path,
         "ITEM_PIPELINES": {f"scrapy.pipelines.{kind}.{kind.title()}Pipeline": 1},
         f"{kind.upper()}_STORE": str(tmp_path / "store"),
     }
-    result = crawl(site.url(), spider=Media, ROBOTS_DRY_RUN=dry_run, **settings)
+    result = crawl(site.url(), spider=Media, ROBOTS_DRY_RUN=dry_run, clean=False, **settings)
     stored = [each["url"] for each in result.items[0][kind]]
     assert stored == list(map(site.url, routes if dry_run else ["/c", "/d"]))
     assert len(list(tmp_path.glob("store/full/*"))) == len(stored)

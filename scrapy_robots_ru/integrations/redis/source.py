@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import math
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -48,13 +49,14 @@ class SharedSource:
         self._before_fetch = before_fetch
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        origin, timeout = attempt.origin, attempt.timeout
+        timeout = attempt.timeout
         await self._before_fetch()
         if has_credentials(self._crawler, attempt.url, attempt.page):
             return await self._source.fetch(attempt)
-        lease, token = self._redis.key("lease", origin), uuid.uuid4().hex
-        give_up = self._clock.now() + timeout + LEASE
-        while not (shared := await self._read(origin)):
+        lease, token = self._redis.key("lease", _name(attempt)), uuid.uuid4().hex
+        # Another file may first have to wait for its turn.
+        give_up = self._clock.now() + timeout + LEASE if attempt.is_robots_txt else math.inf
+        while not (shared := await self._read(_name(attempt))):
             if not await self._redis.call("EVAL", TAKE, 1, lease, token, ms(LEASE)):
                 return await self._fetch_for_all(attempt, lease, token)
             if self._clock.now() > give_up:
@@ -63,7 +65,7 @@ class SharedSource:
         return shared
 
     async def _fetch_for_all(self, attempt: Attempt, lease: str, token: str) -> Outcome:
-        origin = attempt.origin
+        origin = _name(attempt)
 
         async def renew() -> None:
             while True:
@@ -79,8 +81,9 @@ class SharedSource:
             if isinstance(outcome, Fetched):
                 await self._share_rules(origin, outcome)
                 return outcome
+            is_outage = outcome.is_transient and attempt.is_robots_txt
             # Other failures may be this worker's own: its DNS, its proxy.
-            return await self._share_outage(origin, outcome) if outcome.is_transient else outcome
+            return await self._share_outage(origin, outcome) if is_outage else outcome
         finally:
             renewal.cancel()
             await self._redis.call("EVAL", EXPIRE_OWN, 1, lease, token, 0)
@@ -118,6 +121,10 @@ class SharedSource:
     async def _put(self, kind: str, origin: str, seconds: float, **fields: object) -> None:
         entry = json.dumps({"version": FORMAT, **fields})
         await self._redis.call("SET", self._redis.key(kind, origin), entry, "PX", ms(seconds))
+
+
+def _name(attempt: Attempt) -> str:
+    return attempt.origin if attempt.is_robots_txt else f"tdmrep:{attempt.origin}"
 
 
 def _entry(stored: bytes | None) -> dict[str, Any]:

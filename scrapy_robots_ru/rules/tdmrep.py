@@ -1,0 +1,50 @@
+"""The TDM Reservation Protocol (W3C Community Group report, 2024)."""
+
+import json
+import re
+from typing import Any
+
+from .paths import matches, pattern_spellings, url_spellings
+
+PATH = "/.well-known/tdmrep.json"
+NAME = "tdm-reservation"
+PURPOSES = frozenset({"tdm", "ai-train", "ai-input"})
+
+_ANSWERS = {"1": True, "true": True, "yes": True, "0": False}
+_ORIGIN = re.compile(r"\Ahttps?://[^/]*", re.IGNORECASE)
+_BYTES_PER_ENTRY = 300
+
+
+def is_reserved(value: object) -> bool | None:
+    """None: it says nothing."""
+    return _ANSWERS.get(str(value).strip(" \t\"'").lower())
+
+
+class TdmRep:
+    """A site's tdmrep.json. Any other bytes reserve nothing."""
+
+    __slots__ = ("_entries", "approximate_bytes")
+
+    def __init__(self, body: bytes) -> None:
+        try:
+            entries: Any = json.loads(body)
+        except (ValueError, RecursionError):
+            entries = []
+        self._entries: list[tuple[tuple[str, ...], str, bool]] = []
+        for entry in entries if isinstance(entries, list) else [entries]:
+            if not isinstance(entry, dict) or (reserved := is_reserved(entry.get(NAME))) is None:
+                continue
+            if isinstance(location := entry.get("location") or "/", str):
+                path = _ORIGIN.sub("", location.strip())
+                path = path if path.startswith(("/", "*")) else f"/{path}"
+                patterns = pattern_spellings(path.encode("utf-8", "replace"))
+                self._entries.append((patterns, location, reserved))
+        self.approximate_bytes = sum(_BYTES_PER_ENTRY + 3 * len(e[1]) for e in self._entries)
+
+    def reservation(self, url: str) -> str | None:
+        """The entry that reserves `url`. The first that matches decides, not the longest."""
+        paths = url_spellings(url) if self._entries else ()
+        for patterns, location, reserved in self._entries:
+            if any(matches(pattern, path) for pattern in patterns for path in paths):
+                return f"tdmrep.json: {location} has {NAME} 1" if reserved else None
+        return None

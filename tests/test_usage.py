@@ -1,0 +1,122 @@
+"""ROBOTS_PURPOSE in real crawls."""
+
+import json
+
+import pytest
+
+from tests.integrations.test_services import Media, image
+from tests.support import shared
+from tests.support.crawl import path_of
+from tests.support.site import HANG, Reply, chain, page, redirect, rules, tag
+
+TDMREP = "/.well-known/tdmrep.json"
+RESERVED = json.dumps([{"location": "/p", "tdm-reservation": 1}])
+
+
+@pytest.mark.parametrize("purpose", ["search", "ai-input", "ai-train", "tdm", None])
+def test_shared_cases(crawl, serve, purpose):
+    cases = [c for c in shared.cases("cases/usage.jsonl") if purpose in (c["purpose"], None)]
+    urls, sites = {}, []
+    for case in cases:
+        headers = dict(line.split(": ", 1) for line in case.get("headers", ()))
+        routes = {TDMREP: case.get("tdmrep", Reply(status=404))}
+        answer = Reply(case.get("html", page()), headers=headers)
+        sites.append(serve(case.get("robots"), routes, default=answer))
+        urls[case["name"]] = sites[-1].url(path_of(case["url"]))
+    result = crawl(*urls.values(), ROBOTS_PURPOSE=purpose)
+    kept = {name: {"url": url} in result.items for name, url in urls.items()}
+    if purpose:
+        assert kept == {case["name"]: case["allowed"] for case in cases}
+        assert len(result.records) == len(cases) - len(result.items) > 0
+    else:
+        assert {record["reason"] for record in result.records} == {"disallow"}
+    assert any(TDMREP in site.pages for site in sites) is (purpose not in ("search", None))
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("settings", [{}, {"ROBOTS_META_ENABLED": False}, {"ROBOTS_DRY_RUN": True}])
+def test_robots_txt_stops_the_request_and_a_page_only_its_items(crawl, serve, settings):
+    routes = {"/": page("/closed", "/open", "/p", head="\n" + tag("noai")), TDMREP: RESERVED}
+    site = serve(rules("Content-Usage: /closed train-ai=n"), routes)
+    result = crawl(site.url(), ROBOTS_PURPOSE="search, ai-train", **settings)
+    assert sorted((each["reason"], each["rule"], each["line"]) for each in result.records) == [
+        ("usage", tag("noai"), 2),
+        ("usage", "Content-Usage: /closed train-ai=n", 2),
+        ("usage", "tdmrep.json: /p has tdm-reservation 1", None),
+    ]
+    assert result.stats["robotstxt/usage"] == 3
+    if "ROBOTS_DRY_RUN" in settings:
+        assert len(result.items) == 4
+    else:
+        assert (result.kept, result.failed) == (["/open"], [("/closed", "RobotsForbidden")])
+
+
+@pytest.mark.virtual
+def test_tdmrep_json_is_fetched_once_first_and_in_turn(crawl, serve, reactor):
+    routes = {TDMREP: redirect("/moved"), "/moved": [Reply(status=500), RESERVED]}
+    site, other = serve(rules("Crawl-delay: 10"), routes), serve(routes=chain(9))
+    result = crawl(*site.urls(20), site.url("/a"), other.url("/0"), ROBOTS_PURPOSE="tdm", **reactor)
+    assert [hit.path for hit in site.page_hits[:5]] == [TDMREP, "/moved"] * 2 + ["/p0"]
+    assert (len(site.pages), len(result.items), result.stats["robotstxt/request_count"]) == (
+        25,
+        10,
+        2,
+    )
+    assert 10 <= min(site.gaps) <= max(site.gaps) < 10.1
+    assert other.hits[-1].time < 2
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_file_that_cannot_be_had_reserves_nothing(crawl, serve, dry_run):
+    closed = serve(rules("Disallow: /.well"), {TDMREP: RESERVED})
+    moved = serve(rules("Disallow: /no"), {TDMREP: redirect("/no"), "/no": RESERVED})
+    failing = [serve(routes={TDMREP: answer}) for answer in (Reply(status=503), HANG)]
+    starts = [site.url("/p") for site in (closed, moved, *failing)]
+    result = crawl(*starts, ROBOTS_PURPOSE="tdm", ROBOTS_DRY_RUN=dry_run)
+    assert (len(result.items), result.records, result.stats["robotstxt/tdmrep_failed"]) == (
+        4,
+        [],
+        2,
+    )
+    assert (closed.pages, moved.pages) == (["/p"], [TDMREP, "/p"])
+    assert [site.pages.count(TDMREP) for site in failing] == [3, 3]
+
+
+@pytest.mark.virtual
+def test_a_stop_while_it_is_on_its_way_loses_nothing(crawl, serve, tmp_path):
+    site = serve(routes={TDMREP: [HANG, RESERVED]})
+    settings = {"ROBOTS_PURPOSE": "tdm", "JOBDIR": str(tmp_path / "job")}
+    assert crawl(*site.urls(12), CLOSESPIDER_TIMEOUT=5, **settings).errors == []
+    assert crawl(**settings).stats["robotstxt/usage"] == 12
+
+
+@pytest.mark.virtual
+def test_site_settings_and_also_obey(crawl, serve):
+    robots = rules("Content-Signal: ai-train=no")
+    own = serve(robots, {TDMREP: RESERVED}, default=tag("noai"))
+    other = serve(rules("Disallow: /p0", agent="GPTBot"))
+    sites = {own.host: {"robotstxt": False, "page_rules": False}}
+    options = {"ROBOTS_PURPOSE": '["ai-train"]', "ROBOTS_ALSO_OBEY": "GPTBot,CCBot"}
+    result = crawl(own.url("/p"), *other.urls(2), ROBOTS_SITES=sites, **options)
+    assert (result.kept, len(own.hits)) == (["/p", "/p1"], 1)
+    assert [(each["reason"], each["group"]) for each in result.records] == [("disallow", "GPTBot")]
+
+
+def test_workers_share_tdmrep_json(crawl, serve, redis):
+    site = serve(routes={TDMREP: RESERVED})
+    for url in site.urls(2):
+        assert crawl(url, ROBOTS_PURPOSE="tdm", ROBOTS_REDIS_URL=redis.url).kept == []
+    assert site.pages == [TDMREP, "/p0", "/p1"]
+
+
+def test_files_that_refuse_are_not_stored(crawl, serve, tmp_path):
+    routes = {"/a": image(**{"X-Robots-Tag": "noimageai"}), "/b": image(), "/p": image()}
+    site = serve(routes=routes | {"/": page(*routes), TDMREP: RESERVED})
+    pipeline = {"ITEM_PIPELINES": {"scrapy.pipelines.images.ImagesPipeline": 1}}
+    folders = {"IMAGES_STORE": str(tmp_path / "store"), "ROBOTS_AUDIT": tmp_path / "audit"}
+    result = crawl(site.url(), spider=Media, ROBOTS_PURPOSE="ai-train", **pipeline, **folders)
+    assert [each["url"] for each in result.items[0]["images"]] == [site.url("/b")]
+    assert result.dropped == [("usage", "/a"), ("usage", "/p")]
+    (audit,) = tmp_path.glob("audit/*.jsonl")
+    assert [path_of(json.loads(line)["url"]) for line in audit.open()] == ["/", "/b"]
