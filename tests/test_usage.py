@@ -115,7 +115,9 @@ def test_files_that_refuse_are_not_stored(crawl, serve, tmp_path):
     site = serve(routes=routes | {"/": page(*routes), TDMREP: RESERVED})
     pipeline = {"ITEM_PIPELINES": {"scrapy.pipelines.images.ImagesPipeline": 1}}
     folders = {"IMAGES_STORE": str(tmp_path / "store"), "ROBOTS_AUDIT": tmp_path / "audit"}
-    result = crawl(site.url(), spider=Media, ROBOTS_PURPOSE="ai-train", **pipeline, **folders)
+    result = crawl(  # older pipelines log an error for each file that they do not get
+        site.url(), spider=Media, ROBOTS_PURPOSE="ai-train", clean=False, **pipeline, **folders
+    )
     assert [each["url"] for each in result.items[0]["images"]] == [site.url("/b")]
     assert result.dropped == [("usage", "/a"), ("usage", "/p")]
     (audit,) = tmp_path.glob("audit/*.jsonl")

@@ -157,3 +157,49 @@ async def states(crawler, url):
 def test_engine_states(run, reactor):
     pool = 8 if reactor is REACTORS.get("none") else None
     assert run(states, **reactor) == [pool, False, True, False, True]
+
+
+async def first_response(crawler, url):
+    patches.process_responses_first(crawler, lambda request, response: response.replace(status=503))
+    await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
+    return crawler.stats.get_value("retry/count")
+
+
+def test_a_response_can_be_seen_before_the_retry_middleware(run):
+    assert run(first_response, RETRY_TIMES=1, LOG_LEVEL="CRITICAL") == 1
+
+
+async def media(crawler, url):
+    seen = []
+    patches.check_media(crawler, lambda request, response: seen.append(response.status))
+    item = await crawler.engine.scraper.itemproc.process_item_async({"file_urls": [url]})
+    return seen, len(item["files"])
+
+
+def test_a_media_pipeline_can_be_checked(run, tmp_path):
+    pipelines = {"scrapy.pipelines.files.FilesPipeline": 1}
+    assert run(media, ITEM_PIPELINES=pipelines, FILES_STORE=str(tmp_path / "files")) == ([200], 1)
+
+
+async def idle(crawler, url):
+    def stay():
+        raise scrapy.exceptions.DontCloseSpider
+
+    engine = queries.Engine(crawler)
+    before = patches.spider_stays_open(engine)
+    crawler.signals.connect(stay, scrapy.signals.spider_idle)
+    after = patches.spider_stays_open(engine)
+    crawler.signals.disconnect(stay, scrapy.signals.spider_idle)
+    return before, after
+
+
+def test_a_spider_can_be_asked_whether_it_stays_open(run):
+    assert run(idle) == (False, True)
+
+
+async def once(crawler, url):
+    return patches.one_per_crawler(crawler, lambda _: 1), patches.one_per_crawler(crawler, id)
+
+
+def test_a_crawler_can_carry_an_object(run):
+    assert run(once) == (1, 1)

@@ -136,6 +136,7 @@ def test_outages_are_waited_out_under_every_reactor(crawl, serve, reactor):
     check_outages(crawl, serve, reactor)
 
 
+@pytest.mark.slow
 def test_outages_are_waited_out_by_every_handler(crawl, serve, handler):
     check_outages(crawl, serve, handler.settings, handler.tls)
 
@@ -217,9 +218,10 @@ def endless():
 
 
 def endless_gzip():
-    packer = zlib.compressobj(wbits=31)
+    packer, rng = zlib.compressobj(wbits=31), random.Random(0)
     for chunk in endless():
-        yield packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH)
+        noise = f"# {rng.randbytes(2000).hex()}\n"  # or HTTP/2 would send a frame for a few bytes
+        yield packer.compress(chunk + noise.encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
 HUGE = RULES.encode() + b"#\n" * 300_000 + b"Disallow: /yes\n"
@@ -255,14 +257,17 @@ class Measures(Follow):
         self.crawler.stats.max_value("largest", len(response.body))
 
 
+@pytest.mark.slow
 def test_first_part_of_any_body_is_obeyed_under_every_reactor(crawl, serve, reactor):
     check_bodies(crawl, serve, reactor)
 
 
+@pytest.mark.slow
 def test_first_part_of_any_body_is_obeyed_by_every_handler(crawl, serve, handler):
     check_bodies(crawl, serve, handler.settings, handler.tls)
 
 
+@pytest.mark.slow
 def test_invariants_under_mixed_faults(crawl, serve, reactor):
     rng = random.Random(str(reactor))
     faults = list(FAULTS.values())
