@@ -1,34 +1,39 @@
-"""Measures us beside the peers, interleaved: python -m benchmarks CORPUS [PART ...]"""
+"""Measures us beside stock Scrapy and other parsers."""
 
 import argparse
 import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from . import cpu, growth, origins, pace, parser, waiting
+from . import backlog, broad, command, cpu, faults, growth, origins, pace, parser, waiting
 
 PARTS = {
-    part.__name__.rpartition(".")[2]: part for part in (parser, cpu, waiting, pace, growth, origins)
+    part.__name__.rpartition(".")[2]: part
+    for part in (parser, cpu, waiting, backlog, broad, pace, faults, growth, origins, command)
 }
+NEEDS = {"parser": "robots", "cpu": "pages"}
 
 
 def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("corpus", type=Path, help="a folder with robots.tar.xz and pages.tar.xz")
+    arguments = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     arguments.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    arguments.add_argument("--robots", type=Path, help="a folder or tar file of robots.txt files")
+    arguments.add_argument("--pages", type=Path, help="a folder or tar file of HTML pages")
     arguments.add_argument("--rounds", type=int, default=5)
     options = arguments.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        arguments.error(f"no such part: {', '.join(unknown)}")
-    if not (options.corpus / "robots.tar.xz").exists():
-        arguments.error(f"{options.corpus} has no robots.tar.xz")
+    names = options.parts or PARTS
+    for name in names:
+        if name not in PARTS:
+            arguments.error(f"no such part: {name}")
+        if name in NEEDS and not ((path := vars(options)[NEEDS[name]]) and path.exists()):
+            arguments.error(f"{name} needs --{NEEDS[name]} with a path that exists")
     print(
         "Python", platform.python_version(), *(f"{p} {version(p)}" for p in ("scrapy", "protego"))
     )
     print("Of several rounds: the median (lowest to highest, number of rounds)")
-    for name in options.parts or PARTS:
+    for name in names:
         print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
-        PARTS[name].run(options.corpus, options.rounds)
+        PARTS[name].run(options)
 
 
 if __name__ == "__main__":

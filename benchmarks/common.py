@@ -1,6 +1,7 @@
 """What the parts share."""
 
 import gc
+import resource
 import tarfile
 import tempfile
 import tracemalloc
@@ -14,8 +15,10 @@ from tests.support.site import ROBOTS, Site
 STOCK = {"DOWNLOADER_MIDDLEWARES": {}}
 
 
-def files(corpus, name):
-    with tarfile.open(corpus / f"{name}.tar.xz") as archive:
+def files(path):
+    if path.is_dir():
+        return [each.read_bytes() for each in sorted(path.rglob("*")) if each.is_file()]
+    with tarfile.open(path) as archive:
         return [archive.extractfile(each).read() for each in archive if each.isfile()]
 
 
@@ -37,6 +40,10 @@ def ratios(numerators, denominators):
 def show(label, values, unit=""):
     spread = f" ({min(values):.3f} to {max(values):.3f}, {len(values)})" if len(values) > 1 else ""
     print(f"  {label:<66}{median(values):9.3f}{unit}{spread}", flush=True)
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 def traced(function):
@@ -80,4 +87,4 @@ def crawling(starts, spider=Follow, **settings):
 
 def crawled(starts, **options):
     with crawling(starts, **options) as crawl:
-        return crawl.result(timeout=900)
+        return crawl.result(timeout=1800)

@@ -70,10 +70,10 @@ def is_unrestricted(body):
     return not (found.noindex or found.nofollow)
 
 
-def run(corpus, rounds):
-    pages = list(filter(is_unrestricted, files(corpus, "pages")))
+def run(options):
+    pages = list(filter(is_unrestricted, files(options.pages)))
     for label, spider in SPIDERS.items():
-        orders = islice(cycle(permutations(CONTENDERS)), rounds * 2)
+        orders = islice(cycle(permutations(CONTENDERS)), options.rounds * 2)
         runs = [cpu_per_page(pages, spider, names) for names in orders]
         stock, ours, control = ([each[name] for each in runs] for name in CONTENDERS)
         show(f"a spider that {label} (stock: {median(stock) * 1000:.2f} ms)", ratios(ours, stock))

@@ -10,9 +10,8 @@ from scrapy_robots_ru import RobotsTxt, page_rules, strip_noindex
 from scrapy_robots_ru.pages.links import NofollowAnchors, anchors_if_any_is_nofollow
 from scrapy_robots_ru.pages.response import restrictions
 from scrapy_robots_ru.rules.lint import lint
-from tests.support.site import Reply, rules
 
-from .common import crawled, interleaved, ratios, serving, traced
+from .common import interleaved, traced
 
 SITE = "http://example.ru/"
 STAR = "User-agent: *\n"
@@ -22,9 +21,9 @@ def lines(template, count):
     return "".join(template.replace("#", str(number)) for number in range(count))
 
 
-def robots_txt(text, path="catalog/a/b?ref=1&id=7"):
+def robots_txt(text, path="catalog/a/b?ref=1&id=7", purpose=()):
     def work():
-        robots = RobotsTxt.parse(body, "Webalta")
+        robots = RobotsTxt.parse(body, "Webalta", purpose=purpose)
         return robots, [
             (robots.explain(SITE + path), robots.clean_url(SITE + path)) for _ in range(5)
         ]
@@ -55,6 +54,9 @@ SHAPES = {
     "User-agent lines over rules": lambda n: robots_txt(STAR * n + lines("Allow:/#\n", n // 2)),
     "one line": lambda n: robots_txt(f"{STAR}Disallow: /" + "я*%2f" * 4 * n),
     "Clean-param lines": lambda n: robots_txt(lines("Clean-param: ref /#\n", n)),
+    "Content-Usage lines": lambda n: robots_txt(
+        STAR + lines("Content-Usage: /# train-ai=n\n", n // 2), purpose="ai-train"
+    ),
     "URL length": lambda n: robots_txt(STAR + lines("Disallow: /*a*#b\n", 50), "a/%FF" * n),
     "query parameters": lambda n: robots_txt(
         "Clean-param: ref", "?" + lines("ref=1&p#=2&", n // 4)
@@ -75,20 +77,11 @@ def seconds(work):
     return time.process_time() - start
 
 
-def held(count):
-    """CPU and memory of a crawl whose requests all wait for robots.txt."""
-    with serving() as serve:
-        site = serve(Reply(rules("Disallow: /"), delay=3))
-        # By default Scrapy's 100 tasks for each errback would be most of the cost.
-        result = crawled(site.urls(count), CONCURRENT_ITEMS=1, MEMUSAGE_CHECK_INTERVAL_SECONDS=0.2)
-        return result.cpu, result.stats["memusage/max"] - result.stats["memusage/startup"]
-
-
-def run(_corpus, rounds):
+def run(options):
     for name, shape in SHAPES.items():
         small, large = shape(2_000), shape(20_000)
         times = interleaved(
-            rounds, {"small": partial(seconds, small), "large": partial(seconds, large)}
+            options.rounds, {"small": partial(seconds, small), "large": partial(seconds, large)}
         )
         fastest = min(times["large"])
         memory = traced(large)[1] / traced(small)[1]
@@ -97,6 +90,3 @@ def run(_corpus, rounds):
             f"peak memory {memory:5.1f}",
             flush=True,
         )
-    name, large = "held requests", held(5_000)
-    cpu, memory = ratios(large, held(500))
-    print(f"  {name:<30}time {cpu:5.1f}, memory {memory:5.1f} ({large[1] / 5e6:.0f} KB each)")

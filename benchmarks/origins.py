@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import resource
 import time
 
 import scrapy
@@ -12,7 +11,7 @@ from scrapy_robots_ru.crawl import RobotsCrawl
 from tests.support.crawl import Follow
 from tests.support.site import rules
 
-from .common import crawled
+from .common import crawled, peak_megabytes
 
 ORIGINS = 100_000
 STEP = 10_000
@@ -49,17 +48,16 @@ class Broad(Follow):
 
     def note(self, count, cpu):
         gc.collect()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         crawl = RobotsCrawl.of(self.crawler)
         self.result.notes.append(
-            f"{count:7} origins: {peak:4.0f} MiB, "
+            f"{count:7} origins: {peak_megabytes():4.0f} MB, "
             f"{cpu:4.0f} s CPU, {len(crawl.cache)} stored, {len(crawl.turns)} queues, "
             f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats"
         )
 
 
-def run(_corpus, _rounds):
+def run(_options):
     handlers = {"http": Handler}
     for line in crawled([], spider=Broad, DOWNLOAD_HANDLERS=handlers, COOKIES_ENABLED=False).notes:
         print(" ", line)

@@ -56,7 +56,7 @@ def idle_cpu_share():
     return (cpu(22) - cpu(2)) / 20 * 100
 
 
-def run(_corpus, _rounds):
+def run(_options):
     for name, is_ours in (("ours", True), ("stock", False)):
         for condition in CONDITIONS:
             shortest, average = one_origin(condition, is_ours)

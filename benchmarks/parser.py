@@ -54,10 +54,11 @@ def seconds(peer, bodies, urls):
     return middle - start, time.process_time() - middle
 
 
-def run(corpus, rounds):
-    bodies, rng = files(corpus, "robots"), random.Random(0)
+def run(options):
+    bodies, rng = files(options.robots), random.Random(0)
     urls = [urls_for(body, rng, URLS_PER_FILE, derived=0.25) for body in bodies]
-    results = interleaved(rounds, {peer: partial(seconds, peer, bodies, urls) for peer in PEERS})
+    runs = {peer: partial(seconds, peer, bodies, urls) for peer in PEERS}
+    results = interleaved(options.rounds, runs)
     for at, (task, count) in enumerate([("parse", 1), ("check a URL", URLS_PER_FILE)]):
         times = {peer: [each[at] for each in results[peer]] for peer in PEERS}
         for peer in PEERS:

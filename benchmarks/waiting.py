@@ -31,10 +31,12 @@ def healthy_seconds(neighbour, settings):
         return healthy.hits[-1].time - min(hit.time for hit in slow.hits + healthy.hits), LINKS
 
 
-def run(_corpus, rounds):
+def run(options):
     neighbours = {"alone": None, "control: alone again": None, **NEIGHBOURS}
     runs = {name: partial(healthy_seconds, each, {}) for name, each in neighbours.items()}
-    results = {name: [s for s, _ in each] for name, each in interleaved(rounds, runs).items()}
+    results = {
+        name: [s for s, _ in each] for name, each in interleaved(options.rounds, runs).items()
+    }
     alone = results.pop("alone")
     show("alone", alone, " s")
     for name, seconds in results.items():
