@@ -66,9 +66,9 @@ class Sites:
         return _USUAL
 
     def of_url(self, url: str) -> SiteSettings:
-        with suppress(ValueError):
-            if self.entries and (origin := origin_of(url)):
-                return self.of(origin)
+        if self.entries:
+            with suppress(ValueError):
+                return self.of(origin_of(url) or "")
         return _USUAL
 
 

@@ -64,7 +64,8 @@ class Transfers:
         if not self._parts.engine.sees_transfers:
             return
         if request not in self._transfers:
-            origin = self._parts.readiness.origin_to_wait_for(request) or origin
+            if metakeys.SERVICE_FOR in request.meta:
+                origin = self._parts.readiness.origin_to_wait_for(request) or origin
             self._transfers[request] = _Transfer(
                 origin, rules if isinstance(rules, CachedRobotsTxt) else None
             )

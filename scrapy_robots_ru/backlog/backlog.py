@@ -293,7 +293,8 @@ class Backlog:
         request = request or self.storage.pop(line.key)
         self.size += self._size(line) - before
         if request and not line.is_abandoned:
-            line.slot = self._parts.engine.slot_of(request)
+            if self._order is not Order.BY_SLOT:
+                line.slot = self._parts.engine.slot_of(request)
             self._dispatch.send(request, line.key.origin, line.slot, self)
         self._place(line)
         return request

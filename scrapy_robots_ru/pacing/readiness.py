@@ -22,7 +22,7 @@ from .turns import Turns
 
 def delay_of(config: Config, cache: RobotsCache, origin: str) -> Delay | None:
     rules = cache.last_good(origin)
-    if not rules or config.dry_run:
+    if not rules or not (rules.robots.crawl_delay or config.sites.entries) or config.dry_run:
         return None
     if (seconds := config.sites.of(origin).crawl_delay) is None:
         seconds = min(rules.robots.crawl_delay or 0, config.max_crawl_delay)
@@ -85,6 +85,8 @@ class Readiness:
     def wait_time(self, origin: str, has_request_out: bool) -> float:
         """Infinite means until `OriginChanged`. Without rules, one request goes to fetch them."""
         state = self._cache.get(origin)
+        if state and state.rules and not self._turns.applies_to(origin):  # as for most pages
+            return math.inf if self._loader.is_loading(origin) and not self._config.dry_run else 0
         if self._config.dry_run or self._pauses.failure(origin, in_backlog=True):
             return 0
         if state and state.trouble and not state.rules and not self._loader.outage(origin):

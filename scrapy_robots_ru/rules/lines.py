@@ -88,7 +88,7 @@ def unwrapped(body: bytes) -> bytes | None:
 
 def records(body: bytes) -> Iterator[Record]:
     """Yield every line that holds more than a comment."""
-    usual_key = _USUAL_KEYS.get
+    usual_key, is_ascii = _USUAL_KEYS.get, body[:MAX_BYTES].isascii()
     for number, line in enumerate(read_lines(body), 1):
         if 35 in line:  # "#"; looking for an int is several times faster than for bytes
             line = line[: line.index(35)]
@@ -104,7 +104,7 @@ def records(body: bytes) -> Iterator[Record]:
                 continue
             key, value = _split_leniently(line)
         value = value.strip(_BLANKS)
-        yield number, key, value if value.isascii() else _strip_wide_blanks(value), line
+        yield number, key, value if is_ascii or value.isascii() else _strip_wide_blanks(value), line
 
 
 def _split_leniently(line: bytes) -> tuple[str, bytes]:

@@ -38,7 +38,8 @@ _ISO_DATE = re.compile(
 
 # It stops short at anything unusual, since a match that fails could take quadratic time.
 _META_TAG = re.compile(
-    rb"""(?i:<meta)((?:[^<>"'=]*\w\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>"']*))*[^<>"'=]*>?)"""
+    rb"""(?i:<meta)((?: [a-z-]+="[^"]*")*[ /]*>"""  # the usual form, for speed alone
+    rb"""|(?:[^<>"'=]*\w\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>"']*))*[^<>"'=]*>?)"""
 )
 _ESCAPED_LETTER = re.compile(
     r"&#(?:x0*(?:2[de]|[3-7][0-9a-f])(?![0-9a-f])|0*(?:[4-9]\d|1[0-2]\d)(?!\d))"

@@ -75,10 +75,12 @@ def pattern_spellings(value: bytes) -> tuple[str, ...]:
     # A raw windows-1251 "Р" is a letter. As an octet it would match half of UTF-8 Cyrillic.
     value = _HIGH_OCTETS.sub(lambda run: _as_utf8(run[0]), value)
     pattern = _PATTERN_OCTET.sub(_normal, value).decode()
-    spellings = _with_utf8_spelling(_CUT_ESCAPE.sub(lambda cut: cut[0].upper(), pattern))
-    # It may also be a bare "%", as in `/sale-50%a`.
-    if (literal := _CUT_ESCAPE.sub(r"%25\1", pattern)) != pattern:
-        spellings += _with_utf8_spelling(literal)
+    if "%" in pattern and _CUT_ESCAPE.search(pattern):
+        # Half an escape, or a bare "%" as in `/sale-50%a`.
+        spellings = _with_utf8_spelling(_CUT_ESCAPE.sub(lambda cut: cut[0].upper(), pattern))
+        spellings += _with_utf8_spelling(_CUT_ESCAPE.sub(r"%25\1", pattern))
+    else:
+        spellings = _with_utf8_spelling(pattern)
     if ":" in spellings[0]:
         spellings += tuple(filter(None, map(_other_spelling_of_inner_url, spellings)))
     return spellings

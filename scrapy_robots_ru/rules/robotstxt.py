@@ -49,6 +49,7 @@ class Groups:
         self.usage: dict[str | None, list[Record]] = {}  # None: before any group
         wanted = {name.lower() for name in names}
         named: dict[str, list[Record]] = {}
+        ours: tuple[list[Record], ...] = ()  # its values, which are quicker to walk
         # The names that the next delay, or the next Content-Signal, belongs to.
         slowed: set[str] = set()
         signalled: set[str | None] = {None}
@@ -58,18 +59,19 @@ class Groups:
             _, key, value, _ = record
             if key is DISALLOW or key is ALLOW:
                 after_rule = True
-                if named and value:
-                    for rules in named.values():
+                if ours and value:
+                    for rules in ours:
                         rules.append(record)
             elif key is lines.USER_AGENT:
                 if after_rule:
-                    named, after_rule, after_delay, after_signal = {}, False, True, True
+                    named, ours, after_rule, after_delay, after_signal = {}, (), False, True, True
                 if after_signal:
                     signalled, after_signal = set(), False
                 if after_delay:  # they have their own, and the next is another robot's
                     slowed, after_delay = set(), False
                 if (name := named_robot(value.decode("latin-1"))) in wanted:
                     named[name] = self.rules.setdefault(name, [])
+                    ours = tuple(named.values())
                     slowed.add(name)
                     signalled.add(name)
             elif key is lines.CRAWL_DELAY or key is lines.REQUEST_RATE:
