@@ -78,4 +78,5 @@ def run(_options):
         alone, beside, megabytes = measure(robots, on_disk)
         show(f"{name}: a multiple of {alone:.1f} s alone", [beside / alone])
         show("  peak memory", [megabytes], " MB")
-    show("stock, JOBDIR: peak memory", [measure(SLOW, True, BY_HAND)[2]], " MB")
+    for name, on_disk in (("in memory", False), ("JOBDIR", True)):
+        show(f"stock, {name}: peak memory", [measure(SLOW, on_disk, BY_HAND)[2]], " MB")

@@ -6,7 +6,7 @@ from urllib.parse import unquote_plus
 from scrapy import Request
 
 from . import metakeys
-from .compat.queries import proxy_of
+from .compat.queries import host_header_of, proxy_of
 from .config import Config
 from .rules.origin import origin_of, with_host_header
 
@@ -17,7 +17,7 @@ def origin_for(request: Request, config: Config) -> str | None:
     """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
     if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
         return None
-    origin, host = origin_of(request.url), request.headers.get(b"Host") or config.host_header
+    origin, host = origin_of(request.url), host_header_of(request) or config.host_header
     return with_host_header(origin, host.decode("latin-1")) if origin and host else origin
 
 

@@ -27,6 +27,11 @@ def proxy_of(page: Request) -> tuple[dict[str, Any], dict[str, bytes]]:
     return meta, {"Proxy-Authorization": password} if password else {}
 
 
+def host_header_of(request: Request) -> bytes | None:
+    """Scrapy makes `headers` when they are first read: 400 bytes for each queued request."""
+    return None if getattr(request, "_headers", True) is None else request.headers.get(b"Host")
+
+
 def gets_http_auth(crawler: Crawler, request: Request) -> bool:
     """Whether HttpAuthMiddleware would add credentials to `request`."""
     probe = request.copy()

@@ -64,6 +64,13 @@ def test_proxy_keys(run, serve):
     assert run(proxies, environ=environ) == [["Proxy-Authorization", "_auth_proxy", "proxy"], []]
 
 
+def test_the_host_header_is_read_without_making_headers():
+    plain, named = Request("http://a/"), Request("http://a/", headers={"host": "b"})
+    before = getattr(plain, "_headers", None)
+    assert [queries.host_header_of(each) for each in (plain, named)] == [None, b"b"]
+    assert getattr(plain, "_headers", None) is before
+
+
 async def built_in_middlewares(crawler, url):
     return queries.gets_http_auth(crawler, Request(url))
 
