@@ -85,6 +85,7 @@ def test_a_backlog_sleeps_while_there_is_other_work(crawl, serve):
     assert 500 < gaps[-1] < 601
 
 
+@pytest.mark.slow
 def test_but_no_longer_than_a_day(crawl, serve):
     down, busy = serve(DOWN), serve(rules("Crawl-delay: 300"))
     result = crawl(*down.urls(5), *busy.urls(300), LOGSTATS_INTERVAL=0)
@@ -204,6 +205,7 @@ def mixed_faults(crawl, world, seed, origins, requests, **settings):
 
 
 @pytest.mark.parametrize("queue", ["DownloaderAwarePriorityQueue", "ScrapyPriorityQueue"])
+@pytest.mark.slow
 def test_mixed_faults_stops_and_resumes(crawl, world, job, queue):
     job["SCHEDULER_PRIORITY_QUEUE"] = f"scrapy.pqueues.{queue}"
     mixed_faults(crawl, world, len(queue), origins=40, requests=1000, **job)

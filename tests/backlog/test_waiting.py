@@ -174,6 +174,7 @@ class CountsFiles(Follow):
 
 
 @pytest.mark.parametrize("queue", ["jobdir", "by priority, jobdir"], indirect=True)
+@pytest.mark.slow
 def test_open_files_are_bounded(crawl, serve, queue):
     sites = [serve(rules("Crawl-delay: 10")) for _ in range(300)]
     starts = [url for site in sites for url in site.urls(2)]
@@ -189,6 +190,7 @@ def test_queued_origins_keep_their_rules(crawl, serve, queue):
     assert {len(site.robots_hits) for site in sites} == {1}
 
 
+@pytest.mark.slow
 def test_a_broad_crawl_keeps_its_rate(crawl, world):
     def rate(paced, down):
         world.sites.clear()

@@ -139,6 +139,7 @@ def test_a_terminal_without_cyrillic(robots):
         (["lint", "{down}"], "HTTP 503"),
     ],
 )
+@pytest.mark.slow
 def test_errors_are_one_line_and_status_2(robots, serve, args, cause):
     site = serve(Reply(status=503))
     done = robots(*(arg.format(down=site.url()) for arg in args))

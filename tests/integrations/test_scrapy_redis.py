@@ -72,6 +72,7 @@ def test_a_redis_spider_reads_on_and_stays_open(crawl, serve, redis):
 
 @pytest.mark.virtual
 @pytest.mark.parametrize("queue", QUEUES)
+@pytest.mark.slow
 def test_merge_lets_a_job_go_on_without_the_package(crawl, serve, redis, tmp_path, queue):
     site, settings = (
         serve(rules("Crawl-delay: 10")),

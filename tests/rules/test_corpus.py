@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 
+import pytest
 from protego import Protego
 from scrapy import Request
 from scrapy.http import HtmlResponse
@@ -34,6 +35,7 @@ def other_name(body, agent):
 DIFFERENCES = [other_name, runs_on]
 
 
+@pytest.mark.slow
 def test_we_agree_with_protego_but_for_listed_differences():
     rng, counts = random.Random(0), Counter()
     for name, body in shared.corpus("robots").items():
@@ -84,6 +86,7 @@ def texts(response):
             inside = not mark[1]
 
 
+@pytest.mark.slow
 def test_real_pages_lose_the_text_of_their_blocks_and_nothing_else():
     changed = 0
     for name, body in shared.corpus("pages").items():
