@@ -23,6 +23,10 @@ def line_of(rule: int) -> int:
     return _LINE_MASK - (rule & _LINE_MASK)
 
 
+def _longest_literal(pattern: str) -> str:
+    return max(pattern.split("*"), key=len) if "*" in pattern else pattern
+
+
 class RuleIndex:
     """Plain prefixes are found by bisection, and wildcard rules by their longest literal."""
 
@@ -40,7 +44,7 @@ class RuleIndex:
         self._prefixes = tuple(prefixes)
         self._wildcards = tuple(wildcards)
         # Without the first "/", which is in every path.
-        self._literals = tuple([max(w[1:].rstrip("$").split("*"), key=len) for w in wildcards])
+        self._literals = tuple([_longest_literal(each[1:].strip("*$")) for each in wildcards])
         self._rules = array("q", map(rules.__getitem__, wildcards + prefixes))
 
         # For each prefix, the longest other one that it starts with.
