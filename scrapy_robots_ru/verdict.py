@@ -12,7 +12,7 @@ from .exceptions import RobotsForbidden, RobotsUnreachable
 from .robotstxt.cache import CachedRobotsTxt
 from .robotstxt.outcome import Failed
 from .rules.origin import address_of
-from .rules.robotstxt import RobotsTxt, Verdict, explain_cleaning, is_refusal_of_use
+from .rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +39,7 @@ class Judge:
             return Objection(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
             return Objection(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
-        return self.objection_of(rules.robots, request, may_rewrite)
-
-    def objection_of(
-        self, robots: RobotsTxt, request: Request, may_rewrite: bool = True
-    ) -> Objection | None:
+        robots = rules.robots
         if not robots.allowed(request.url):
             return _ban(robots.explain(request.url))
         if (sent := self._url_on_the_wire(request)) != request.url and not robots.allowed(sent):
