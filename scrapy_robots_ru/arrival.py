@@ -61,8 +61,8 @@ class Arrival:
     ) -> tuple[Request, str | None, CachedRobotsTxt | None]:
         """A service or a browser may have been led to another URL."""
         origin, rules = origin_for(page, self._config), self._transfers.rules_for(request)
-        has_moved = url.partition("#")[0] not in (_address(page), _address(request))
-        if has_moved and not _would_be_dropped(request):
+        final, *asked = (each.partition("#")[0] for each in (url, page.url, request.url))
+        if final not in asked and not metakeys.would_be_dropped(request):
             page, rules = stand_in(url, page, page.url), None
             origin = await self._admission.check(request, page)
         if origin and self._tdmrep.is_missing(origin, request):
@@ -73,7 +73,7 @@ class Arrival:
         self, request: Request, response: Response, page: Request, rules: CachedRobotsTxt | None
     ) -> None:
         asked = self._pages.rules_of(request, response)
-        if asked.noindex or asked.refuses_use or _would_be_dropped(request):
+        if asked.noindex or asked.refuses_use or metakeys.would_be_dropped(request):
             return
         exemptions = [self._pages.exemption(request, response)]
         if rules and not rules.file:
@@ -91,11 +91,3 @@ class Arrival:
                 sorted(set(filter(None, exemptions))),
             )
         )
-
-
-def _address(request: Request) -> str:
-    return request.url.partition("#")[0]
-
-
-def _would_be_dropped(request: Request) -> bool:
-    return request.meta.get(metakeys.WOULD_BE_DROPPED) == request.url

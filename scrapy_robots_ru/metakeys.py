@@ -1,5 +1,7 @@
 """Every meta key of this package. Requests in a JOBDIR hold them, so none may be renamed."""
 
+from scrapy import Request
+
 DONT_OBEY_ROBOTSTXT = "dont_obey_robotstxt"
 DONT_OBEY_META_ROBOTS = "dont_obey_meta_robots"
 ORIGINAL_URL = "robots_original_url"
@@ -11,3 +13,8 @@ UNCLEANABLE = "_robots_uncleanable"  # a clean URL that the site redirected to a
 WOULD_BE_DROPPED = "_robots_would_be_dropped"  # in a dry run, the URL that is fetched anyway
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
+
+
+def would_be_dropped(request: Request) -> bool:
+    """The mark holds for one URL only: redirects and spiders copy meta."""
+    return request.meta.get(WOULD_BE_DROPPED) == request.url
