@@ -125,11 +125,8 @@ class Admission:
 
     async def load_tdmrep(self, request: Request, page: Request, origin: str) -> None:
         self._turns.release(request)  # the file needs a turn too
-        self._loans.lend(request, origin)
-        try:
+        with self._loans.lent(request, origin):
             await self._tdmrep.load(origin, page)
-        finally:
-            self._loans.reclaim(request)
 
     def _decide(
         self,
@@ -161,11 +158,8 @@ class Admission:
             await self._judge_without_waiting(request, page, origin)
             return None
         can_return = self._dispatch.can_return(request, origin)
-        self._loans.lend(request, origin)
-        try:
+        with self._loans.lent(request, origin):
             rules = await self._loader.load(origin, page, can_return)
-        finally:
-            self._loans.reclaim(request)
         # Rules that expire at once must not send it round for ever.
         may_yield = can_return and self._cache.current(origin)
         return None if may_yield and self._dispatch.has_lost_its_place(request) else rules

@@ -1,7 +1,8 @@
 """A request that waits in a middleware takes one of CONCURRENT_REQUESTS. We lend that one out."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from scrapy import Request
@@ -49,13 +50,18 @@ class ConcurrencyLoans:
     def __len__(self) -> int:
         return len(self._held)
 
-    def lend(self, request: Request, origin: str) -> None:
+    @contextmanager
+    def lent(self, request: Request, origin: str) -> Iterator[None]:
         if request not in self._held:
             self._held[request] = origin
             self.by_origin[origin] += 1
             self._apply()
+        try:
+            yield
+        finally:
+            self._reclaim(request)
 
-    def reclaim(self, request: Request) -> None:
+    def _reclaim(self, request: Request) -> None:
         if origin := self._held.pop(request, None):
             count_down(self.by_origin, origin)
             self._apply()

@@ -132,12 +132,9 @@ class Turns:
         if spacing is not None and holder and self._is_queued_in_slot(queue, holder):
             self._clear_holder(queue)
         self._announce(origin)
-        self._loans.lend(request, origin)
-        try:
+        with self._loans.lent(request, origin):
             self._advance(queue)
             await self._clock.wait(waiter.woken)
-        finally:
-            self._loans.reclaim(request)
 
     async def depart(self, request: Request, origin: str) -> Pace | None:
         """The last stop: nothing stands between this and the network."""
