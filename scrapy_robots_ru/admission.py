@@ -143,7 +143,11 @@ class Admission:
         if is_our_own:
             is_banned = objection.reason is not Reason.USAGE
             return enforce(objection, page, origin, rules) if is_banned else None
-        self._events.publish(drop_of(objection, page, rules))
+        drop = drop_of(objection, page, rules)
+        recorded = page.meta.get(metakeys.RECORDED, set())
+        if (key := (drop.reason, drop.url, drop.page)) not in recorded:
+            recorded.add(key)
+            self._events.publish(drop)
         if not self._config.dry_run:
             return enforce(objection, page, origin, rules)
         if not objection.verdict.allowed:

@@ -12,6 +12,7 @@ OWN_DONT_FILTER = "_robots_own_dont_filter"  # while we get a request past the d
 UNCLEANABLE = "_robots_uncleanable"  # a clean URL that the site redirected to a full one
 WOULD_BE_DROPPED = "_robots_would_be_dropped"  # in a dry run, the URL that is fetched anyway
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it
+RECORDED = "_robots_recorded"  # on a stand-in: the drops of its browser page that have a record
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 
 

@@ -188,6 +188,16 @@ def test_a_dead_tracker_hangs_no_page(browse, serve):
     assert [tracker.pages for tracker in trackers] == [[], []]
 
 
+@pytest.mark.parametrize("is_dry", [False, True])
+def test_a_url_that_a_page_asks_for_again_has_one_record(browse, serve, is_dry):
+    site, slow, down = serve(RULES), serve(Reply(RULES, delay=0.3)), serve(Reply(status=503))
+    urls = [site.url("/no/1"), slow.url("/no/2"), down.url("/3")] * 2
+    ask = f"Promise.allSettled({urls}.map(url => fetch(url)))"
+    meta = then(("evaluate", ask), ("evaluate", ask), (until_recorded, 3))
+    result = browse((site.url(), meta), ROBOTS_DRY_RUN=is_dry, ROBOTS_UNREACHABLE_WAIT=0)
+    assert result.dropped == [("disallow", "/no/1"), ("disallow", "/no/2"), ("unreachable", "/3")]
+
+
 def test_page_rules_are_those_of_the_last_document(browse, serve):
     hidden = {"X-Robots-Tag": ["other: nofollow", "noindex"]}
     routes = {

@@ -16,7 +16,6 @@ from ... import metakeys
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
 from ...compat.queries import Engine
-from ...exceptions import RobotsForbidden
 from ...pages.response import RULE_HEADERS
 from ...targets import stand_in
 from . import Rules
@@ -139,15 +138,10 @@ class GuardedBrowser:
         if visit.origin is None or not url.startswith("http"):
             return visit.request, None
         part = stand_in(url, visit.request, visit.url)
+        part.meta[metakeys.RECORDED] = visit.recorded
         # A dry run leaves out the page rules of a page that would never have been seen.
         marked = visit.request if is_main and not visit.has_document else part
-        if url in visit.refused and not is_main:
-            raise IgnoreRequest
-        try:
-            return part, await self._rules.admission.check(marked, part, is_urgent=not is_main)
-        except RobotsForbidden:
-            visit.refused.add(url)
-            raise
+        return part, await self._rules.admission.check(marked, part, is_urgent=not is_main)
 
     async def _document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
         turns, holder, origin = self._rules.turns, visit.request, visit.origin

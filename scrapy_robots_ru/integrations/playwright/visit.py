@@ -29,7 +29,7 @@ class Visit:
         self.has_departed = False  # its first document has, which holds the turn already
         self.has_document = False
         self.headers: list[tuple[str, str]] | None = None  # of a later document than the first
-        self.refused: set[str] = set()  # a browser asks twice for some URLs; one record will do
+        self.recorded: set[object] = set()  # a browser asks twice for some URLs; one record will do
         self._first: Response | None = None
         self._error: Exception | None = None
         self._is_cut_short = False
