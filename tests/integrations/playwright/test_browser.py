@@ -1,6 +1,5 @@
-"""Real Chromium, which can reach nothing but loopback."""
+"""Requests, turns and page rules in real Chromium."""
 
-import os
 import re
 import shutil
 import socket
@@ -10,65 +9,11 @@ from contextlib import suppress
 import pytest
 from playwright.async_api import Browser
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
-from scrapy_playwright.page import PageMethod
 from w3lib.http import basic_auth_header
 
-from tests.support.crawl import OURS, Follow, Result
+from tests.support.browser import FLAGS, JS, RULES, Titles, asked, script, then, until_recorded
+from tests.support.crawl import OURS, Follow
 from tests.support.site import HANG, Reply, page, redirect, rules
-
-RULES = rules("Disallow: /no")
-JS = {"Content-Type": "text/javascript"}
-FLAGS = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--disable-quic", "--no-first-run", "--disable-gpu"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
-]
-
-
-@pytest.fixture
-def browse(crawl):
-    """A start is a URL, or a URL and its meta."""
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-
-    def run(*starts, handler=ScrapyPlaywrightDownloadHandler, **settings):
-        pairs = [each if isinstance(each, tuple) else (each, {}) for each in starts]
-        return crawl(
-            *({"url": url, "meta": {"playwright": True, **meta}} for url, meta in pairs),
-            **{
-                "spider": Titles,
-                "DOWNLOAD_HANDLERS": {"http": handler},
-                "PLAYWRIGHT_LAUNCH_OPTIONS": {"executable_path": chromium, "args": FLAGS},
-                "PLAYWRIGHT_DEFAULT_NAVIGATION_TIMEOUT": 100_000,  # a crawl that waits for it fails
-                "LOG_LEVEL": "INFO",
-                **settings,
-            },
-        )
-
-    return run
-
-
-class Titles(Follow):
-    def parse(self, response):
-        yield {"url": response.url, "title": response.css("title::text").get()}
-
-
-def script(code):
-    return f"<script>{code}</script>"
-
-
-def then(*methods):
-    return {"playwright_page_methods": [PageMethod(*method) for method in methods]}
-
-
-async def until_recorded(page, request_count):
-    while len(Result.current.records) < request_count:
-        await page.wait_for_timeout(50)
-
-
-def asked(site):
-    return [path for path in site.pages if path != "/favicon.ico"]
-
 
 PARTS = {
     "img": '<img src="/no/img">',
