@@ -65,6 +65,7 @@ class Hit:
     method: str
     proxy: str = None
     body: bytes = b""
+    stream: object = None  # what the client sends after an upgrade
 
 
 class Recorder:
@@ -192,7 +193,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = site.reply(Hit(self.path, self.arrival, self.headers, self.command, body=body))
+        hit = Hit(self.path, self.arrival, self.headers, self.command, body=body, stream=self.rfile)
+        reply = site.reply(hit)
         with site.lock:
             site.in_flight += 1
             site.most_in_flight = max(site.most_in_flight, site.in_flight)
@@ -210,7 +212,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"Content-Type": "text/plain" if ROBOTS in self.path else "text/html"}
         chunks = reply.chunks()
         if callable(reply.body):
-            headers["Connection"] = "close"
+            headers["Connection"], self.close_connection = "close", True
         else:
             headers["Content-Length"] = len(chunks[0])
         self.send_response(reply.status)

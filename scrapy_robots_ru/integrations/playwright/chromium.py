@@ -1,27 +1,26 @@
 """Stops every request of one Chromium before it leaves.
 
 Playwright's own routes miss redirects, popups and service workers. The DevTools protocol's Fetch
-domain, on the browser itself, misses only WebSockets.
+domain, on the browser itself, misses only WebSockets, which have a module of their own.
 """
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, WebSocketRoute
+from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
 from scrapy.exceptions import IgnoreRequest
 
+from .sockets import Workers, watch_frames
 from .visit import Visit
 
 logger = logging.getLogger(__name__)
 
 Answered = Callable[[int, list[tuple[str, str]]], Awaitable[None]]  # status, or 0; and headers
 
-_ANY_URL = re.compile("")
 _LONGEST_ANSWER = 60.0  # a navigation that is cancelled may give no sign of it
 
 
@@ -45,6 +44,7 @@ class Guard:
         self._unanswered: dict[str, tuple[str, asyncio.Future[dict[str, Any]]]] = {}
         self._latest: Visit
         self._session: CDPSession
+        self._workers: Workers
 
     async def watch(self, page: Page, visit: Visit) -> None:
         """It raises if the page is not safe to load."""
@@ -61,6 +61,9 @@ class Guard:
 
     async def _arm_browser(self) -> None:
         self._session = await self._browser.new_browser_cdp_session()
+        self._workers = Workers(self._session, self._may_worker_connect)
+        if not self._only_documents:
+            await self._workers.watch()
         self._session.on("Fetch.requestPaused", self._on_paused)
         documents = {"resourceType": "Document"}
         patterns = [
@@ -73,7 +76,7 @@ class Guard:
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
         if not self._only_documents:
-            await context.route_web_socket(_ANY_URL, partial(self._on_web_socket, None, context))
+            await watch_frames(context, self._may_page_connect)
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
@@ -86,8 +89,6 @@ class Guard:
             "Page.frameAttached", lambda event: self._frames.update({event["frameId"]: page})
         )
         await session.send("Page.enable")
-        if not self._only_documents:
-            await page.route_web_socket(_ANY_URL, partial(self._on_web_socket, page, page.context))
 
     def _forget_page(self, page: Page) -> None:
         self._visits.pop(page, None)
@@ -99,8 +100,8 @@ class Guard:
         self._armed.pop(context, None)
         self._contexts = {key: its for key, its in self._contexts.items() if its is not context}
 
-    async def _visit_of(self, event: dict[str, Any]) -> Visit:
-        frame, context = event.get("frameId", ""), None
+    async def _visit_of(self, frame: str, referer: str = "") -> Visit:
+        context = None
         if frame not in self._frames:  # a popup, a worker, or a frame in a process of its own
             with suppress(Error):
                 found = await self._session.send("Target.getTargetInfo", {"targetId": frame})
@@ -110,7 +111,7 @@ class Guard:
                     self._frames[frame] = page
         if (page := self._frames.get(frame)) and page in self._visits:
             return self._visits[page]
-        return self._likeliest(context, event["request"]["headers"].get("Referer", ""))
+        return self._likeliest(context, referer)
 
     def _likeliest(self, context: BrowserContext | None, referer: str) -> Visit:
         """In doubt, one that is not exempt."""
@@ -126,16 +127,17 @@ class Guard:
                 self._unanswered[key][1].set_result(event)
             await self._send("Fetch.continueRequest", requestId=key)
             return
-        visit, answered = await self._visit_of(event), None
+        referer = event["request"]["headers"].get("Referer", "")
+        visit, answered = await self._visit_of(event.get("frameId", ""), referer), None
         is_main = event.get("frameId") in self._main_frames and event["resourceType"] == "Document"
         try:
             if event["resourceType"] == "Document":
+                await self._workers.settled()
                 answered = await self._judge.document(visit, url, is_main)
             else:
                 await self._judge.part(visit, url)
         except Exception as error:
-            if not isinstance(error, IgnoreRequest | ValueError):
-                logger.exception("A request of the browser could not be judged, and was stopped")
+            _log_unless_refusal(error)
             if is_main:
                 visit.navigation_stopped(error)
             # Any other reason would put an error page in the place of the current one.
@@ -170,14 +172,22 @@ class Guard:
             return False
         return True
 
-    async def _on_web_socket(
-        self, page: Page | None, context: BrowserContext, socket: WebSocketRoute
-    ) -> None:
-        visit = (page and self._visits.get(page)) or self._likeliest(context, "")
-        with suppress(Error):
-            try:
-                await self._judge.part(visit, "http" + socket.url.removeprefix("ws"))
-            except (IgnoreRequest, ValueError):
-                await socket.close()
-            else:
-                socket.connect_to_server()
+    async def _may_page_connect(self, page: Page, url: str) -> bool:
+        visit = self._visits.get(page) or self._likeliest(page.context, "")
+        return await self._may_connect(visit, url)
+
+    async def _may_worker_connect(self, worker: str, url: str) -> bool:
+        return await self._may_connect(await self._visit_of(worker), url)
+
+    async def _may_connect(self, visit: Visit, url: str) -> bool:
+        try:
+            await self._judge.part(visit, "http" + url.removeprefix("ws"))
+        except Exception as error:
+            _log_unless_refusal(error)
+            return False
+        return True
+
+
+def _log_unless_refusal(error: Exception) -> None:
+    if not isinstance(error, IgnoreRequest | ValueError):
+        logger.error("A browser's request could not be judged, and was stopped", exc_info=error)
