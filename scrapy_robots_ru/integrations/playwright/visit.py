@@ -26,6 +26,7 @@ class Visit:
         self.request = request
         self.origin = origin  # None if it is exempt
         self.page: Page | None = None
+        self.url = request.url  # of its latest document: the page's own may lag behind its parts
         self.has_departed = False  # its first document has, which holds the turn already
         self.has_document = False
         self.headers: list[tuple[str, str]] | None = None  # of a later document than the first
@@ -34,10 +35,6 @@ class Visit:
         self._error: Exception | None = None
         self._is_cut_short = False
         self._waits = 0
-
-    @property
-    def url(self) -> str:
-        return self.page.url if self.page and self.has_document else self.request.url
 
     def enter(self, page: Page, before_first: Callable[[], Awaitable[None]]) -> None:
         """Take over the page's timeouts. An error in an init callback is only logged, so
@@ -83,7 +80,7 @@ class Visit:
             is_file = response.headers.get("content-disposition", "").startswith("attachment")
             if response.status == 204 or 300 <= response.status < 400 or is_file:
                 return
-            self.has_document, self._is_cut_short = True, False
+            self.url, self.has_document, self._is_cut_short = response.url, True, False
             if not self._first:
                 self._first = response
                 return
