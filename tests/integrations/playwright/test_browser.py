@@ -25,21 +25,21 @@ PARTS = {
     "inner": '<iframe src="{other}/outer"></iframe>',
     "fetch": script("fetch('/no/fetch')"),
     "beacon": script("navigator.sendBeacon('/no/beacon')"),
-    "popup": script("open('/no/popup')"),
-    "in-popup": script("open('/popup')"),
     "worker": script("new Worker('/no/worker')"),
     "in-worker": script("new Worker('/worker.js')"),
     "service": script("navigator.serviceWorker.register('/no/service')"),
     "in-service": script("navigator.serviceWorker.register('/service.js')"),
     "socket": script("new WebSocket(`ws://${location.host}/no/socket`)"),
 }
+# They open one by one, after the rest: Playwright's Chromium may lose what is loading meanwhile.
+POPUPS = {"popup": "/no/popup", "in-popup": "/popup"}
 
 
 def busy_site(serve):
     other = serve(RULES, {"/outer": '<img src="/no/inner">'})
     body = "<title>whole</title>" + "".join(PARTS.values()).replace("{other}", other.origin)
     routes = {
-        "/": body + script("new WebSocket(`ws://${location.host}/socket`)"),
+        "/": body,
         "/hop": redirect("/hop2"),
         "/hop2": redirect("/no/hop"),
         "/popup": '<img src="/no/in-popup">',
@@ -52,13 +52,17 @@ def busy_site(serve):
 @pytest.mark.parametrize("way", ["plain", "persistent", "own thread"])
 def test_no_part_of_a_page_reaches_a_forbidden_url(browse, serve, tmp_path, way):
     site, other = busy_site(serve)
-    meta, settings = then((until_recorded, len(PARTS))), {"_PLAYWRIGHT_THREADED_LOOP": "own" in way}
+    connect = "new Promise(end => new WebSocket('/socket').onclose = () => end())"
+    steps = [("evaluate", connect), (until_recorded, len(PARTS))]
+    for count, path in enumerate(POPUPS.values(), len(PARTS) + 1):
+        steps += [("evaluate", f"void open('{path}')"), (until_recorded, count)]
+    meta, settings = then(*steps), {"_PLAYWRIGHT_THREADED_LOOP": "own" in way}
     if way == "persistent":
         options = {"executable_path": shutil.which("chromium"), "args": FLAGS}
         meta["playwright_context_kwargs"] = {"user_data_dir": tmp_path / "profile", **options}
     result = browse((site.url(), meta), CONCURRENT_REQUESTS_PER_DOMAIN=1, **settings)
     assert not [path for path in site.pages + other.pages if path.startswith("/no")]
-    assert result.dropped == sorted(("disallow", f"/no/{name}") for name in PARTS)
+    assert result.dropped == sorted(("disallow", f"/no/{name}") for name in PARTS | POPUPS)
     assert {record["page"] for record in result.records} == {site.url()}
     assert result.items == [{"url": site.url(), "title": "whole"}]
     assert "/socket" in site.pages

@@ -55,6 +55,10 @@ def starters(site, other):
     other.routes["/"] = script(f"new Worker({blob(connect('frame'))})")
     module = file("module", f"import {file('imported', connect('module'))}")
     return {
+        # Popups come first: Playwright's Chromium may lose what is loading while one opens.
+        "blank-page": connect("blank-page").replace("new WebSocket", "new (open().WebSocket)"),
+        "blank": f"new (open().Worker)({blob(connect('blank'))})",
+        "popup": "open('/popup')",
         "page": connect("page"),
         "file": f"new Worker({file('file', connect('file'))})",
         "blob": f"new Worker({blob(connect('blob'))})",
@@ -63,9 +67,6 @@ def starters(site, other):
         "nested": f"new Worker({blob('new Worker(' + blob(connect('nested')) + ')')})",
         "shared": f"new SharedWorker({blob(connect('shared'))})",
         "frame": f"document.body.innerHTML = '<iframe src={other.url()}></iframe>'",
-        "popup": "open('/popup')",
-        "blank": f"new (open().Worker)({blob(connect('blank'))})",
-        "blank-page": connect("blank-page").replace("new WebSocket", "new (open().WebSocket)"),
     }
 
 
