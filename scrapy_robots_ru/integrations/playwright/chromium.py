@@ -14,8 +14,9 @@ from typing import Any, Protocol
 from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
 from scrapy.exceptions import IgnoreRequest
 
-from .sockets import Workers, watch_frames
+from .scripts import watch_frames
 from .visit import Visit
+from .workers import Workers
 
 logger = logging.getLogger(__name__)
 

@@ -1,32 +1,19 @@
-"""Makes every WebSocket of one Chromium wait for a verdict, in frames and in workers.
-
-No hook sees a handshake, so `sockets.js` has to run first wherever a site's code runs. Playwright
-does that for frames. Workers we stop at their first script ourselves.
-"""
+"""Stops each worker of one Chromium at its first script, so that ours can run before it."""
 
 import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
-from importlib.resources import files
 
-from playwright.async_api import BrowserContext, CDPSession, Error, Page
+from playwright.async_api import CDPSession, Error
 
+from .scripts import NAME, SCRIPT
 from .tunnel import Message, Tunnel
 
 logger = logging.getLogger(__name__)
 
-_NAME = "_robotsSocket"
-_SCRIPT = f"({files(__package__).joinpath('sockets.js').read_text('utf-8')})({_NAME!r})"
 _LONGEST_REPLY = 60.0
-
-
-async def watch_frames(
-    context: BrowserContext, is_allowed: Callable[[Page, str], Awaitable[bool]]
-) -> None:
-    await context.expose_binding(_NAME, lambda source, url: is_allowed(source["page"], str(url)))
-    await context.add_init_script(_SCRIPT)
 
 
 class Workers:
@@ -91,8 +78,8 @@ class Workers:
     async def _install(self, session: str, is_late: bool) -> None:
         release = partial(self._release, session, is_late)
         send = partial(self._send, session)
-        await send("Runtime.addBinding", name=_NAME)
-        await send("Runtime.evaluate", release, expression=_SCRIPT, disableBreaks=True)
+        await send("Runtime.addBinding", name=NAME)
+        await send("Runtime.evaluate", release, expression=SCRIPT, disableBreaks=True)
 
     async def _release(self, session: str, is_late: bool, installed: Message) -> None:
         was_needed = installed.get("result", {}).get("result", {}).get("value")
@@ -120,7 +107,7 @@ class Workers:
     async def _answer(self, session: str, url: str, reply: Message) -> None:
         if "result" in reply:
             allowed = await self._is_allowed(reply["result"]["targetInfo"]["targetId"], url)
-            event = json.dumps([_NAME + url, {"detail": allowed}])
+            event = json.dumps([NAME + url, {"detail": allowed}])
             code = f"dispatchEvent(new CustomEvent(...{event}))"
             await self._send(session, "Runtime.evaluate", expression=code)
 
