@@ -19,6 +19,14 @@ class Titles(Follow):
         yield {"url": response.url, "title": response.css("title::text").get()}
 
 
+class Answers(Titles):
+    """Its item has what each `evaluate` gave."""
+
+    def parse(self, response):
+        methods = response.meta["playwright_page_methods"]
+        yield {"answers": [each.result for each in methods if each.method == "evaluate"]}
+
+
 def script(code):
     return f"<script>{code}</script>"
 

@@ -1,7 +1,7 @@
 """Stops every request of one Chromium before it leaves.
 
 Playwright's own routes miss redirects, popups and service workers. The DevTools protocol's Fetch
-domain, on the browser itself, misses only WebSockets, which have a module of their own.
+domain, on the browser itself, misses far less, and `scripts.py` deals with that.
 """
 
 import asyncio
@@ -14,9 +14,9 @@ from typing import Any, Protocol
 from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
 from scrapy.exceptions import IgnoreRequest
 
-from .scripts import watch_frames
+from .scripts import NAME, first_script
 from .visit import Visit
-from .workers import Workers
+from .workers import Workers, unregister_service_workers
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Guard:
         self._visits[page] = self._latest = visit
         steps: dict[object, Callable[[], Awaitable[None]]] = {
             self._browser: self._arm_browser,
-            page.context: partial(self._arm_context, page.context),
+            page.context: partial(self._arm_context, page),
             page: partial(self._arm_page, page),
         }
         for owner, step in steps.items():
@@ -62,9 +62,8 @@ class Guard:
 
     async def _arm_browser(self) -> None:
         self._session = await self._browser.new_browser_cdp_session()
-        self._workers = Workers(self._session, self._may_worker_connect)
-        if not self._only_documents:
-            await self._workers.watch()
+        self._workers = Workers(self._session, self._may_worker_connect, self._only_documents)
+        await self._workers.watch()
         self._session.on("Fetch.requestPaused", self._on_paused)
         documents = {"resourceType": "Document"}
         patterns = [
@@ -73,11 +72,14 @@ class Guard:
         ]
         await self._session.send("Fetch.enable", {"patterns": patterns})
 
-    async def _arm_context(self, context: BrowserContext) -> None:
+    async def _arm_context(self, first_page: Page) -> None:
+        context = first_page.context
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
         if not self._only_documents:
-            await watch_frames(context, self._may_page_connect)
+            await context.expose_binding(NAME, self._may_page_connect)
+        await context.add_init_script(first_script(self._only_documents))
+        await unregister_service_workers(first_page)
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
@@ -173,9 +175,9 @@ class Guard:
             return False
         return True
 
-    async def _may_page_connect(self, page: Page, url: str) -> bool:
-        visit = self._visits.get(page) or self._likeliest(page.context, "")
-        return await self._may_connect(visit, url)
+    async def _may_page_connect(self, source: dict[str, Any], url: object) -> bool:
+        visit = self._visits.get(source["page"]) or self._likeliest(source["context"], "")
+        return await self._may_connect(visit, str(url))
 
     async def _may_worker_connect(self, worker: str, url: str) -> bool:
         return await self._may_connect(await self._visit_of(worker), url)

@@ -1,16 +1,18 @@
 """The JavaScript that has to run first wherever a site's code runs."""
 
-from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
-from playwright.async_api import BrowserContext, Page
-
 NAME = "_robotsSocket"
-SCRIPT = f"({files(__package__).joinpath('sockets.js').read_text('utf-8')})({NAME!r})"
 
 
-async def watch_frames(
-    context: BrowserContext, is_allowed: Callable[[Page, str], Awaitable[bool]]
-) -> None:
-    await context.expose_binding(NAME, lambda source, url: is_allowed(source["page"], str(url)))
-    await context.add_init_script(SCRIPT)
+def _run(*parts: str) -> str:
+    sources = (files(__package__).joinpath(f"{part}.js").read_text("utf-8") for part in parts)
+    return ";".join(f"({source})({NAME!r})" for source in sources)
+
+
+ROUTE = _run("route")
+
+
+def first_script(only_documents: bool) -> str:
+    """Its value tells whether it was the first of its kind there."""
+    return _run("documents") if only_documents else _run("sockets", "documents")

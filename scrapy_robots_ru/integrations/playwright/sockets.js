@@ -1,8 +1,8 @@
 // Runs in every frame and worker before the site's code, and makes a WebSocket wait for a verdict.
-// `name` is a global function that leads to the guard. The result tells whether this run was needed.
+// `name` is a global function that leads to the guard.
 (name) => {
   "use strict";
-  if (Symbol.for(name) in self) return false;
+  if (Symbol.for(name) in self) return;
   self[Symbol.for(name)] = true;
   const { WebSocket: RealSocket, Worker: RealWorker, EventTarget, Event, URL } = self;
   const { CloseEvent, MessageChannel, MessageEvent } = self;
@@ -148,5 +148,4 @@
       construct: (_, args, kind) => Reflect.construct(starter(), args, kind),
     });
   }
-  return true;
 }

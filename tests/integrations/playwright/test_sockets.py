@@ -8,8 +8,7 @@ import time
 
 import pytest
 
-from scrapy_robots_ru.integrations.playwright.tunnel import Tunnel
-from tests.support.browser import JS, RULES, Titles, asked, script, then, until_recorded
+from tests.support.browser import JS, RULES, Answers, asked, script, then, until_recorded
 from tests.support.site import Reply
 
 
@@ -31,14 +30,6 @@ def echo(hit):
     accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
     headers = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Accept": accept}
     return Reply(frames, 101, headers | {"Sec-WebSocket-Protocol": "chat"})
-
-
-class Answers(Titles):
-    """Its item has what each `evaluate` gave."""
-
-    def parse(self, response):
-        methods = response.meta["playwright_page_methods"]
-        yield {"answers": [each.result for each in methods if each.method == "evaluate"]}
 
 
 def starters(site, other):
@@ -183,73 +174,3 @@ def test_options_hold_for_sockets(browse, serve, meta, settings, is_sent, is_rec
     paths = ["/no/page", "/no/worker"]
     assert asked(site) == ["/", *paths * is_sent]
     assert result.dropped == [("disallow", path) for path in paths] * is_recorded
-
-
-class LosesTheRace(Titles):
-    """A service worker outruns its breakpoint only by chance, so here it gets none."""
-
-    async def start(self):
-        send = Tunnel.send
-
-        async def send_no_breakpoint(tunnel, session, method, *args, **parameters):
-            if "Breakpoint" not in method:
-                await send(tunnel, session, method, *args, **parameters)
-
-        Tunnel.send = send_no_breakpoint
-        async for request in super().start():
-            yield request
-
-
-SERVICE = """
-const connect = path => new Promise(end => new WebSocket(path).onclose = end);
-const first = connect("/no/first");
-onmessage = async ({source}) => {
-  await first;
-  while (`${WebSocket}`.includes("[native code]")) await new Promise(end => setTimeout(end, 50));
-  while ((await connect("/yes").then(() => fetch("/done")).then(r => r.text())) !== "true");
-  await connect("/no/later");
-  source.postMessage(0);
-};
-"""
-USE_SERVICE = """new Promise(end => {
-  navigator.serviceWorker.onmessage = () => end();
-  navigator.serviceWorker.register("/service.js");
-  navigator.serviceWorker.ready.then(each => each.active.postMessage(0));
-})"""
-
-
-@pytest.mark.parametrize("spider", [Titles, LosesTheRace])
-def test_a_service_workers_sockets_are_judged_or_fail(browse, serve, spider):
-    site = serve(RULES, {"/service.js": Reply(SERVICE, headers=JS)})
-    site.routes["/done"] = have_come(site, 1)
-    result = browse((site.url(), then(("evaluate", USE_SERVICE))), spider=spider)
-    assert {path for path in site.pages if path.startswith(("/no", "/yes"))} == {"/yes"}
-    was_late = result.logged("WARNING", "A service worker started before")
-    assert was_late or spider is Titles
-    first = [] if was_late else [("disallow", "/no/first")]
-    assert result.dropped == [*first, ("disallow", "/no/later")]
-
-
-async def stop_service_workers(page):
-    session, stopped = await page.context.new_cdp_session(page), asyncio.Event()
-
-    def on_change(event):
-        if any(version["runningStatus"] == "stopped" for version in event["versions"]):
-            stopped.set()
-
-    await session.send("ServiceWorker.enable")
-    session.on("ServiceWorker.workerVersionUpdated", on_change)
-    await session.send("ServiceWorker.stopAllWorkers")
-    await stopped.wait()
-
-
-@pytest.mark.slow
-def test_a_service_worker_that_chromium_starts_again_is_caught_up_with(browse, serve):
-    code = SERVICE.replace('connect("/no/first")', "0")
-    site = serve(RULES, {"/service.js": Reply(code, headers=JS)})
-    site.routes["/done"] = have_come(site, 1)
-    install = "navigator.serviceWorker.register('/service.js'); navigator.serviceWorker.ready"
-    steps = then(("evaluate", install), (stop_service_workers,), ("evaluate", USE_SERVICE))
-    result = browse((site.url(), steps))
-    assert (result.dropped, "/no/later" in site.pages) == ([("disallow", "/no/later")], False)
-    assert len(result.logged("WARNING", "A service worker started before")) == 1
