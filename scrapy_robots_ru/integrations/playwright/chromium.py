@@ -128,7 +128,7 @@ class Guard:
         if "responseStatusCode" in event or "responseErrorReason" in event:
             if key in self._unanswered and not self._unanswered[key][1].done():
                 self._unanswered[key][1].set_result(event)
-            await self._send("Fetch.continueRequest", requestId=key)
+            await self._pass_answer(key, event)
             return
         referer = event["request"]["headers"].get("Referer", "")
         visit, answered = await self._visit_of(event.get("frameId", ""), referer), None
@@ -151,6 +151,21 @@ class Guard:
         else:
             await self._send("Fetch.continueRequest", requestId=key)
 
+    async def _pass_answer(self, key: str, event: dict[str, Any]) -> None:
+        """Without its speculation rules: no hook sees what they fetch."""
+        headers = event.get("responseHeaders", [])
+        kept = [each for each in headers if each["name"].lower() != "speculation-rules"]
+        if kept == headers:
+            await self._send("Fetch.continueRequest", requestId=key)
+            return
+        await self._send(
+            "Fetch.continueResponse",
+            requestId=key,
+            responseCode=event["responseStatusCode"],
+            responsePhrase=event.get("responseStatusText") or "-",  # HTTP/2 has none
+            responseHeaders=kept,
+        )
+
     async def _send_and_follow(self, key: str, url: str, answered: Answered) -> None:
         answer: asyncio.Future[dict[str, Any]] = asyncio.Future()
         self._unanswered[key] = url, answer
@@ -168,7 +183,7 @@ class Guard:
             if asked == url and not answer.done():
                 answer.set_result({})
 
-    async def _send(self, method: str, **parameters: str) -> bool:
+    async def _send(self, method: str, **parameters: object) -> bool:
         try:
             await self._session.send(method, parameters)
         except Error:  # its page has closed

@@ -171,8 +171,14 @@ def test_our_route_wins_though_it_comes_after_the_workers_script(browse, serve):
     assert (forbidden(site), result.dropped) == ([], [("disallow", "/no/hop")])
 
 
+async def visit_in_another_page(page):
+    async with await page.context.new_page() as other:
+        await other.goto(page.url)
+
+
 @pytest.mark.slow
 def test_one_that_chromium_starts_again_is_caught_up_with(browse, serve):
     site, install = talking_site(serve)
-    result = browse((site.url(), then(*install, (stop_service_workers,), ("evaluate", TALK))))
+    restart = [(visit_in_another_page,), (stop_service_workers,), ("evaluate", TALK)]
+    result = browse((site.url(), then(*install, *restart)))
     assert (forbidden(site), result.dropped[-1]) == ([], ("disallow", "/no/later"))
