@@ -15,4 +15,4 @@ ROUTE = _run("route")
 
 def first_script(only_documents: bool) -> str:
     """Its value tells whether it was the first of its kind there."""
-    return _run("documents") if only_documents else _run("sockets", "documents")
+    return _run("documents") if only_documents else _run("features", "sockets", "documents")

@@ -101,10 +101,6 @@
   }
   self.WebSocket = WebSocket;
 
-  // These pass every hook too. Other browsers lack them, so sites fall back on a WebSocket.
-  delete self.WebSocketStream;
-  delete self.WebTransport;
-
   // Chromium does not hold a shared worker for us, so a dedicated one plays its part.
   if (self.SharedWorker) {
     const running = new Map();

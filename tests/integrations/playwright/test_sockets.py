@@ -136,17 +136,6 @@ def test_a_site_cannot_tell_its_sockets_and_workers_from_real_ones(browse, serve
     assert real.items[0]["answers"][1][0][-5:] == ["hi", [1, 2], 4000, "bye", 3]
 
 
-def test_sockets_that_cannot_be_judged_are_not_offered(browse, serve):
-    look = "[typeof WebSocketStream, typeof WebTransport]"
-    in_worker = f"new Worker({blob(f'postMessage({look})')})"
-    meta = then(
-        ("evaluate", look),
-        ("evaluate", f"new Promise(end => {in_worker}.onmessage = event => end(event.data))"),
-    )
-    result = browse((serve().url(), meta), spider=Answers)
-    assert result.items == [{"answers": [["undefined"] * 2] * 2}]
-
-
 async def route_sockets(page, request):
     await page.route_web_socket("**", lambda socket: socket.connect_to_server())
 

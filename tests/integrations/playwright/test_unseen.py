@@ -85,3 +85,28 @@ def test_an_answer_that_names_speculation_rules_is_otherwise_unchanged(browse, s
     guarded = browse(start, spider=Details)
     assert guarded.items == browse(start, spider=Details, DOWNLOADER_MIDDLEWARES={}).items
     assert guarded.items[0] == {"answers": ["a=1; b=2"]}
+
+
+LOOK = """[
+  self.WebSocketStream, self.WebTransport, self.PaymentRequest, self.IdentityCredential,
+  "backgroundFetch" in ServiceWorkerRegistration.prototype,
+].map(Boolean)"""
+IN_WORKER = f"""new Promise(end => {{
+  const worker = new Worker(URL.createObjectURL(new Blob([`postMessage({LOOK})`])));
+  worker.onmessage = event => end(event.data);
+}})"""
+SIGN_IN = """navigator.credentials.get(
+  {identity: {providers: [{configURL: origin + "/no/config", clientId: "a"}]}}
+).catch(error => error.name)"""
+
+
+def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve):
+    site = serve(RULES)
+    meta = then(("evaluate", LOOK), ("evaluate", IN_WORKER), ("evaluate", SIGN_IN))
+    result = browse((site.url(), meta), spider=Answers)
+    assert result.items == [{"answers": [[False] * 5, [False] * 5, "NotSupportedError"]}]
+    assert asked(site) == ["/"]
+    plain = browse(
+        (site.url(), then(("evaluate", LOOK))), spider=Answers, DOWNLOADER_MIDDLEWARES={}
+    )
+    assert plain.items == [{"answers": [[True] * 5]}]
