@@ -7,7 +7,8 @@
   self[mark] = true;
 
   // A service worker that has missed route.js must go. Its site will register it anew.
-  if (self.ServiceWorkerGlobalScope && location.protocol.startsWith("http")) {
+  if (self.ServiceWorkerGlobalScope) {
+    if (!location.protocol.startsWith("http")) return false; // an extension's
     const isRouted = serviceWorker.state === "parsed" || Symbol.for(`${name} route`) in self;
     if (!isRouted) registration.unregister();
   }

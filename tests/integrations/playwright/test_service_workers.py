@@ -182,3 +182,37 @@ def test_one_that_chromium_starts_again_is_caught_up_with(browse, serve):
     restart = [(visit_in_another_page,), (stop_service_workers,), ("evaluate", TALK)]
     result = browse((site.url(), then(*install, *restart)))
     assert (forbidden(site), result.dropped[-1]) == ([], ("disallow", "/no/later"))
+
+
+EXTENSION = {
+    "manifest.json": json.dumps(
+        {
+            "manifest_version": 3,
+            "name": "mine",
+            "version": "1",
+            "background": {"service_worker": "worker.js"},
+            "content_scripts": [{"matches": ["http://*/*"], "js": ["page.js"]}],
+        }
+    ),
+    "worker.js": "chrome.runtime.onMessage.addListener((_, sender, answer) => answer('here'))",
+    "page.js": "setInterval(async () => document.title = await chrome.runtime.sendMessage(0), 200)",
+}
+
+
+@pytest.mark.slow
+def test_an_extension_keeps_its_worker(browse, serve, tmp_path):
+    folder = tmp_path / "extension"
+    folder.mkdir()
+    for name, text in EXTENSION.items():
+        (folder / name).write_text(text)
+    profile = {
+        "user_data_dir": tmp_path / "profile",
+        "executable_path": shutil.which("chromium"),
+        "args": [*FLAGS, f"--load-extension={folder}"],
+        "ignore_default_args": ["--disable-extensions"],
+    }
+    start = serve().url(), then(("wait_for_function", "document.title"))
+    for _ in range(2):
+        result = browse(start, PLAYWRIGHT_CONTEXTS={"default": profile})
+        assert result.items[0]["title"] == "here"
+        assert not result.logged("WARNING", LATE) + result.logged("INFO", "Unregistered")
