@@ -122,8 +122,8 @@ class GuardedBrowser:
                 browser.on("disconnected", lambda _: self._guards.__delitem__(browser))
             await self._guards[browser].watch(page, visit)
         except Exception as error:
-            if page.is_closed():  # scrapy-playwright tries again with a new one
-                raise
+            if page.is_closed():  # loading it raises the error that scrapy-playwright retries
+                return
             if visit.origin and not self._rules.config.dry_run:
                 message = f"Not loaded, since the browser's requests cannot be checked: {error}"
                 raise IgnoreRequest(message) from error

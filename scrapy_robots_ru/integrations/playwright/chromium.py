@@ -6,6 +6,7 @@ domain, on the browser itself, misses far less, and `scripts.py` deals with that
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -41,6 +42,7 @@ class Guard:
         self._frames: dict[str, Page] = {}
         self._main_frames: set[str] = set()
         self._contexts: dict[str, BrowserContext] = {}
+        self._clearing: defaultdict[BrowserContext, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._armed: dict[object, asyncio.Future[None]] = {}
         self._unanswered: dict[str, tuple[str, asyncio.Future[dict[str, Any]]]] = {}
         self._latest: Visit
@@ -52,7 +54,7 @@ class Guard:
         self._visits[page] = self._latest = visit
         steps: dict[object, Callable[[], Awaitable[None]]] = {
             self._browser: self._arm_browser,
-            page.context: partial(self._arm_context, page),
+            page.context: partial(self._arm_context, page.context),
             page: partial(self._arm_page, page),
         }
         for owner, step in steps.items():
@@ -72,14 +74,12 @@ class Guard:
         ]
         await self._session.send("Fetch.enable", {"patterns": patterns})
 
-    async def _arm_context(self, first_page: Page) -> None:
-        context = first_page.context
+    async def _arm_context(self, context: BrowserContext) -> None:
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
         if not self._only_documents:
             await context.expose_binding(NAME, self._may_page_connect)
         await context.add_init_script(first_script(self._only_documents))
-        await unregister_service_workers(first_page)
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
@@ -87,7 +87,11 @@ class Guard:
         target = (await session.send("Target.getTargetInfo"))["targetInfo"]
         self._frames[target["targetId"]] = page
         self._main_frames.add(target["targetId"])
-        self._contexts[target.get("browserContextId", "")] = page.context
+        # It takes a page, which may close. Then the next one does it, and the context is not lost.
+        async with self._clearing[page.context]:
+            if page.context not in self._contexts.values():
+                await unregister_service_workers(page)
+                self._contexts[target.get("browserContextId", "")] = page.context
         session.on(
             "Page.frameAttached", lambda event: self._frames.update({event["frameId"]: page})
         )
@@ -101,6 +105,7 @@ class Guard:
 
     def _forget_context(self, context: BrowserContext) -> None:
         self._armed.pop(context, None)
+        self._clearing.pop(context, None)
         self._contexts = {key: its for key, its in self._contexts.items() if its is not context}
 
     async def _visit_of(self, frame: str, referer: str = "") -> Visit:

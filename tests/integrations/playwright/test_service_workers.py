@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from scrapy_robots_ru.integrations.playwright import chromium
 from scrapy_robots_ru.integrations.playwright.scripts import ROUTE
 from scrapy_robots_ru.integrations.playwright.tunnel import Tunnel
 from tests.support.browser import FLAGS, JS, RULES, Answers, asked, then, until_recorded
@@ -97,6 +98,31 @@ def test_a_profiles_worker_is_unregistered_and_its_data_stays(browse, serve, tmp
     assert (asked(site), result.failed) == (["/", "/hop"], [("/hop", "RobotsForbidden")])
     assert result.items == [{"answers": [["a=1", "2", "c"]]}]
     assert len(result.logged("INFO", "Unregistered 1 service worker")) == 1
+
+
+class LosesItsFirstPage(Answers):
+    """It closes as the context's workers are about to be unregistered."""
+
+    async def start(self):
+        unregister, pages = chromium.unregister_service_workers, []
+
+        async def close_the_first(page):
+            pages.append(page)
+            if len(pages) == 1:
+                await page.close()
+            await unregister(page)
+            self.crawler.stats.inc_value("unregistered")
+
+        chromium.unregister_service_workers = close_the_first
+        async for request in super().start():
+            yield request
+
+
+def test_a_first_page_that_closes_costs_no_request(browse, serve):
+    site = serve(RULES)
+    starts = [(url, then(("evaluate", "1"))) for url in site.urls(4)]
+    result = browse(*starts, spider=LosesItsFirstPage, clean=False)
+    assert (result.failed, len(result.items), result.stats["unregistered"]) == ([], 4, 1)
 
 
 TALKS = """
