@@ -1,5 +1,6 @@
 """The JavaScript that has to run first wherever a site's code runs."""
 
+from functools import cache
 from importlib.resources import files
 
 NAME = "_robotsSocket"
@@ -13,6 +14,7 @@ def _run(*parts: str) -> str:
 ROUTE = _run("route")
 
 
+@cache
 def first_script(only_documents: bool) -> str:
     """Its value tells whether it was the first of its kind there."""
     return _run("documents") if only_documents else _run("features", "sockets", "documents")
