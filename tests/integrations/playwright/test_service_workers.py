@@ -206,8 +206,10 @@ async def visit_in_another_page(page):
 def test_one_that_chromium_starts_again_is_caught_up_with(browse, serve):
     site, install = talking_site(serve)
     restart = [(visit_in_another_page,), (stop_service_workers,), ("evaluate", TALK)]
-    result = browse((site.url(), then(*install, *restart)))
-    assert (forbidden(site), result.dropped[-1]) == ([], ("disallow", "/no/later"))
+    result = browse((site.url(), then(*install, *restart, ("evaluate", UNTIL_UNREGISTERED))))
+    later = [each for each in result.dropped if each != ("disallow", "/no/first")]
+    assert (forbidden(site), later) == ([], [("disallow", "/no/later")])
+    assert len(result.logged("WARNING", LATE)) == 1
 
 
 EXTENSION = {
