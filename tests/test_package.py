@@ -42,8 +42,8 @@ def test_wheel_works_in_a_new_project(tmp_path, serve):
         *(path.relative_to(ROOT) for path in PACKAGE.rglob("*.py")),
         *(Path(PACKAGE.name, "example", p.relative_to(EXAMPLE)) for p in EXAMPLE.rglob("*.py")),
     }
-    for name in ("py.typed", "integrations/playwright/route.js"):
-        assert (installed / PACKAGE.name / name).exists()
+    for path in (PACKAGE / "py.typed", *PACKAGE.rglob("*.js")):
+        assert (installed / path.relative_to(ROOT)).exists()
     demo = "scrapy_robots_ru.example.demo"
     check_demo(run(sys.executable, "-m", demo, cwd=tmp_path, PYTHONPATH=str(installed)))
 
