@@ -12,42 +12,42 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
-from . import metakeys
-from .admission import Admission
-from .arrival import Arrival
 from .backlog.backlog import Parts
 from .backlog.backlogs import Backlogs
 from .backlog.dispatch import Dispatch
 from .backlog.foreign import ForeignScheduler
 from .backlog.local import LocalQueue
-from .clock import Clock, Loop, Timer
+from .backlog.returning import skip_filter_once
+from .base import metakeys
+from .base.clock import Clock, Loop, Timer
+from .base.config import Config, is_enabled
+from .base.events import Events, Waiting, WaitingOrigin
 from .compat import handlers, patches, queries, queues
-from .config import Config, is_enabled
-from .events import Events, Waiting, WaitingOrigin
+from .downloader.admission import Admission
+from .downloader.arrival import Arrival
+from .downloader.concurrency import ConcurrencyLoans, LendingSource
+from .downloader.sending import Transfers
 from .exceptions import RobotsUnreachable
+from .fetching.fetch import Fetcher
+from .fetching.loader import RobotsLoader
+from .fetching.tdmrep import TdmRepLoader
 from .integrations import playwright, redis, scrapy_redis
 from .integrations.services import Services
-from .pacing.loans import ConcurrencyLoans, LendingSource
-from .pacing.pace import restore_turns, save_turns
-from .pacing.pauses import Pauses
-from .pacing.readiness import Readiness, delay_of
-from .pacing.rescheduler import skip_filter_once
-from .pacing.turns import Turns
+from .origins.last_turns import restore_turns, save_turns
+from .origins.origin import CachedRobotsTxt, RobotsCache
+from .origins.outcome import Source
+from .origins.pace import Turns
+from .origins.rate import Pauses
+from .origins.readiness import Readiness, delay_of
+from .origins.targets import origin_for
+from .origins.verdict import Judge, was_redirected_from
 from .pages.filter import PageFilter
 from .reporting.audit import Audit
 from .reporting.drops import DropReporter
 from .reporting.progress import ProgressReporter
 from .reporting.start import announce
-from .robotstxt.cache import CachedRobotsTxt, RobotsCache
-from .robotstxt.fetch import Fetcher
-from .robotstxt.loader import RobotsLoader
-from .robotstxt.outcome import Source
-from .robotstxt.tdmrep import TdmRepLoader
 from .rules.origin import address_of
 from .rules.robotstxt import Verdict, explain_cleaning
-from .targets import origin_for
-from .transfers import Transfers
-from .verdict import Judge, was_redirected_from
 
 logger = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from weakref import WeakSet
 
 from scrapy import Request
 
-from ..clock import Clock, Timer
+from ..base.clock import Clock, Timer
+from ..base.config import Config
+from ..base.events import Events, OriginChanged
 from ..compat import patches
 from ..compat.queries import Engine
-from ..config import Config
-from ..events import Events, OriginChanged
-from ..pacing.loans import count_down
-from ..pacing.readiness import Readiness
-from ..robotstxt.cache import RobotsCache
+from ..downloader.concurrency import count_down
+from ..origins.origin import RobotsCache
+from ..origins.readiness import Readiness
 from ..rules.origin import host_of
 from .dispatch import Dispatch
 from .storage import Key, Order, Queue, Storage

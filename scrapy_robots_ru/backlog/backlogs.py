@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
-from .. import metakeys
-from ..clock import Timer
+from ..base import metakeys
+from ..base.clock import Timer
+from ..base.events import OnlyUnreachableLeft
 from ..compat import patches
-from ..events import OnlyUnreachableLeft
-from ..pacing.loans import ConcurrencyLoans
-from ..pacing.pauses import Pauses
-from ..robotstxt.loader import RobotsLoader
-from ..robotstxt.trouble import USUAL_WAIT
+from ..downloader.concurrency import ConcurrencyLoans
+from ..fetching.loader import RobotsLoader
+from ..origins.outage import USUAL_WAIT
+from ..origins.rate import Pauses
 from .backlog import Backlog, Parts
 
 CLOSE_REASON = "robots_unreachable"

@@ -7,12 +7,12 @@ from typing import Protocol
 
 from scrapy import Request
 
-from ..clock import Clock
+from ..base.clock import Clock
+from ..base.events import Events, OriginChanged
 from ..compat.queries import Engine
-from ..events import Events, OriginChanged
-from ..pacing.loans import ConcurrencyLoans, count_down
-from ..pacing.readiness import Readiness
-from ..pacing.turns import STUCK_AFTER
+from ..downloader.concurrency import ConcurrencyLoans, count_down
+from ..origins.pace import STUCK_AFTER
+from ..origins.readiness import Readiness
 
 
 class Sender(Protocol):

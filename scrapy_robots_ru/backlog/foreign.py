@@ -6,8 +6,8 @@ from typing import Any
 
 from scrapy import Request
 
-from ..pacing.rescheduler import skip_filter_once
 from .backlog import Backlog, Parts
+from .returning import skip_filter_once
 from .storage import Key, Order
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from scrapy.commands import ScrapyCommand
 from scrapy.settings import BaseSettings
 
-from ..config import Config, SettingError
+from ..base.config import Config, SettingError
+from ..fetching.body import READ_LIMIT
 from ..integrations.scrapy_redis import merge_backlog
-from ..robotstxt.body import READ_LIMIT
-from ..robotstxt.outcome import Failed
+from ..origins.outcome import Failed
 from ..rules.agent import agent_names
 from ..rules.lint import WARNING, lint
 from . import output

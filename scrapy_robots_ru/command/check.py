@@ -7,19 +7,19 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from ..config import Config
+from ..base.config import Config
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
+from ..fetching.errors import failure_of
+from ..origins.origin import EXEMPT, CachedRobotsTxt
+from ..origins.outcome import Failed, Fetched
+from ..origins.targets import origin_for
+from ..origins.verdict import Judge
 from ..pages.response import restrictions
 from ..reporting.jsonl import timestamp
-from ..robotstxt.cache import EXEMPT, CachedRobotsTxt
-from ..robotstxt.errors import failure_of
-from ..robotstxt.outcome import Failed, Fetched
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
-from ..targets import origin_for
-from ..verdict import Judge
 from .lines import BadLine
 from .session import CommandError, for_each, request_for
 

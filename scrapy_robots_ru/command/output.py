@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
-from ..config import Config
+from ..base.config import Config
 from ..rules.lint import Finding
 from ..rules.text import decoded, excerpt
 from .check import Row

@@ -13,8 +13,8 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from ..compat.patches import add_component
 from ..components.downloadermiddleware import RobotsTxtMiddleware
 from ..crawl import RobotsCrawl
-from ..robotstxt.loader import ATTEMPT_TIMEOUT
-from ..robotstxt.outcome import Attempt, Outcome
+from ..fetching.loader import ATTEMPT_TIMEOUT
+from ..origins.outcome import Attempt, Outcome
 from ..rules.origin import origin_of
 
 _T = TypeVar("_T")

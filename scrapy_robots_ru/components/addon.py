@@ -3,8 +3,8 @@
 from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings
 
+from ..base.config import is_enabled
 from ..compat.patches import add_component
-from ..config import is_enabled
 from .downloadermiddleware import RobotsTxtMiddleware
 
 _STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"

@@ -11,9 +11,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
-from .. import metakeys
-from ..config import Config
-from ..events import Dropped, Events, Reason
+from ..base import metakeys
+from ..base.config import Config
+from ..base.events import Dropped, Events, Reason
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
 from .links import Links, NofollowAnchors, anchors_if_any_is_nofollow

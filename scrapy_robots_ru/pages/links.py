@@ -10,7 +10,7 @@ from scrapy.http import Response, TextResponse
 from w3lib.html import strip_html5_whitespace
 from w3lib.url import canonicalize_url, safe_url_string
 
-from .. import metakeys
+from ..base import metakeys
 from ..compat.queries import is_parsed_as_sitemap
 from .response import elements, is_html
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from scrapy.crawler import Crawler
 
-from ..config import Config, SettingError
-from ..events import Events, Kept, RulesLoaded
+from ..base.config import Config, SettingError
+from ..base.events import Events, Kept, RulesLoaded
 from ..rules.text import excerpt, printable
 from .jsonl import JsonLines, filled_path, time_for_a_name, timestamp
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from scrapy.crawler import Crawler
 
-from ..config import Config
-from ..events import Events, RulesLoaded
+from ..base.config import Config
+from ..base.events import Events, RulesLoaded
 from ..rules.doubts import doubtful_line
 from ..rules.robotstxt import group_of
 from ..rules.text import printable

@@ -9,9 +9,9 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from .. import metakeys
-from ..config import Config
-from ..events import Dropped, Events, Reason
+from ..base import metakeys
+from ..base.config import Config
+from ..base.events import Dropped, Events, Reason
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, filled_path, timestamp

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scrapy import Spider
 
-from ..config import SettingError
+from ..base.config import SettingError
 
 logger = logging.getLogger(__name__)
 

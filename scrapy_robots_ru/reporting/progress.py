@@ -6,9 +6,8 @@ from datetime import timedelta
 
 from scrapy.crawler import Crawler
 
-from ..compat.queries import ROBOTS_PARSED
-from ..config import Config
-from ..events import (
+from ..base.config import Config
+from ..base.events import (
     AttemptAnswered,
     AttemptRaised,
     AttemptStarted,
@@ -23,6 +22,7 @@ from ..events import (
     Waiting,
     WaitingOrigin,
 )
+from ..compat.queries import ROBOTS_PARSED
 from ..rules.text import printable
 from .stock_parser import StockParser
 from .summary import first_few

@@ -7,7 +7,7 @@ from contextlib import suppress
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
-from ..config import Config
+from ..base.config import Config
 from ..rules.agent import BROWSER, product_name
 from ..rules.text import excerpt
 

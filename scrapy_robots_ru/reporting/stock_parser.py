@@ -6,7 +6,7 @@ from scrapy.crawler import Crawler
 from scrapy.robotstxt import RobotParser
 from scrapy.utils.python import to_unicode
 
-from ..config import Config
+from ..base.config import Config
 from ..rules.agent import product_name
 from ..rules.robotstxt import RobotsTxt
 

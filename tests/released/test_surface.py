@@ -10,8 +10,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.settings import Settings
 
 import scrapy_robots_ru
-from scrapy_robots_ru import PageRules, RobotsTxt, Verdict, metakeys
-from scrapy_robots_ru.config import Config, SettingError, is_enabled
+from scrapy_robots_ru import PageRules, RobotsTxt, Verdict
+from scrapy_robots_ru.base import metakeys
+from scrapy_robots_ru.base.config import Config, SettingError, is_enabled
 from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, page, rules, tag
 

@@ -7,12 +7,12 @@ from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
-from ...admission import Admission
-from ...clock import Clock
+from ...base.clock import Clock
+from ...base.config import Config
 from ...compat.queries import Engine
-from ...config import Config
-from ...pacing.turns import Turns
-from ...transfers import Browser, Transfers
+from ...downloader.admission import Admission
+from ...downloader.sending import Browser, Transfers
+from ...origins.pace import Turns
 from ..services import Services
 
 

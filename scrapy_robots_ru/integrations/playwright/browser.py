@@ -12,12 +12,12 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
 from scrapy.utils.misc import load_object
 
-from ... import metakeys
+from ...base import metakeys
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
 from ...compat.queries import Engine
+from ...origins.targets import stand_in
 from ...pages.response import RULE_HEADERS
-from ...targets import stand_in
 from . import Rules
 from .chromium import Answered, Guard
 from .visit import Visit

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import is_asyncio_available
 
-from ...clock import Clock
-from ...config import Config
-from ...events import Events
-from ...pacing.pauses import Pauses
-from ...pacing.turns import SharedTurns
-from ...robotstxt.outcome import Source
+from ...base.clock import Clock
+from ...base.config import Config
+from ...base.events import Events
+from ...origins.outcome import Source
+from ...origins.pace import SharedTurns
+from ...origins.rate import Pauses
 
 
 class Sharing(NamedTuple):

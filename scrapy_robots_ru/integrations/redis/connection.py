@@ -12,8 +12,8 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from ...clock import Clock
-from ...config import SettingError, without_secrets
+from ...base.clock import Clock
+from ...base.config import SettingError, without_secrets
 
 logger = logging.getLogger(__name__)
 

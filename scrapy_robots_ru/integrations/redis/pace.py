@@ -4,10 +4,10 @@ import uuid
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from ...clock import Clock, Timer
-from ...events import Events, Paused
-from ...pacing.pace import Delay
-from ...pacing.pauses import Pauses
+from ...base.clock import Clock, Timer
+from ...base.events import Events, Paused
+from ...origins.last_turns import Delay
+from ...origins.rate import Pauses
 from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
 
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn

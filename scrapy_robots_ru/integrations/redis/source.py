@@ -11,11 +11,11 @@ from typing import Any
 
 from scrapy.crawler import Crawler
 
-from ...clock import Clock
-from ...config import Config
-from ...robotstxt.body import READ_LIMIT
-from ...robotstxt.download import has_credentials
-from ...robotstxt.outcome import Attempt, Failed, Fetched, Outcome, Source, backoff
+from ...base.clock import Clock
+from ...base.config import Config
+from ...fetching.body import READ_LIMIT
+from ...fetching.download import has_credentials
+from ...origins.outcome import Attempt, Failed, Fetched, Outcome, Source, backoff
 from ...rules.text import excerpt
 from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from scrapy.http import Response
 
-from ..clock import Clock, Timer
-from ..config import Config
-from ..events import Events, OriginChanged, Paused
-from ..robotstxt.fetch import retry_after
-from ..robotstxt.outcome import Failed
-from ..robotstxt.trouble import LONGEST_WAIT
+from ..base.clock import Clock, Timer
+from ..base.config import Config
+from ..base.events import Events, OriginChanged, Paused
+from ..fetching.fetch import retry_after
+from .outage import LONGEST_WAIT
+from .outcome import Failed
 
 UNREACHABLE_AFTER = 1800.0
 FORGET_AFTER = 600.0

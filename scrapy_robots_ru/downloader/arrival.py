@@ -5,16 +5,16 @@ from collections.abc import Awaitable
 from scrapy import Request
 from scrapy.http import Response
 
-from . import metakeys
+from ..backlog.backlog import Parts
+from ..base import metakeys
+from ..base.events import Kept
+from ..exceptions import CrawlClosing
+from ..fetching.tdmrep import TdmRepLoader
+from ..origins.origin import CachedRobotsTxt
+from ..origins.targets import origin_for, page_behind, stand_in
+from ..pages.filter import PageFilter
 from .admission import Admission
-from .backlog.backlog import Parts
-from .events import Kept
-from .exceptions import CrawlClosing
-from .pages.filter import PageFilter
-from .robotstxt.cache import CachedRobotsTxt
-from .robotstxt.tdmrep import TdmRepLoader
-from .targets import origin_for, page_behind, stand_in
-from .transfers import Transfers
+from .sending import Transfers
 
 
 class Arrival:

@@ -11,16 +11,16 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from . import metakeys
-from .backlog.backlog import Parts
-from .compat import handlers, patches
-from .pacing.pauses import Pauses
-from .pacing.turns import Turns
-from .robotstxt.body import ENCODED_LIMIT
-from .robotstxt.cache import CachedRobotsTxt
-from .robotstxt.loader import RobotsLoader
-from .robotstxt.outcome import Failed
-from .targets import note_replacement, page_behind
+from ..backlog.backlog import Parts
+from ..base import metakeys
+from ..compat import handlers, patches
+from ..fetching.body import ENCODED_LIMIT
+from ..fetching.loader import RobotsLoader
+from ..origins.origin import CachedRobotsTxt
+from ..origins.outcome import Failed
+from ..origins.pace import Turns
+from ..origins.rate import Pauses
+from ..origins.targets import note_replacement, page_behind
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
 

@@ -11,9 +11,9 @@ from OpenSSL import SSL
 from twisted.internet import defer, error
 from twisted.web.client import RequestTransmissionFailed, ResponseFailed
 
+from ..origins.outcome import Failed
 from ..rules.text import excerpt
 from .body import BrokenBody
-from .outcome import Failed
 
 _REASON_LENGTH = 300
 

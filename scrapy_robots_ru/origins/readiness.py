@@ -6,18 +6,18 @@ from functools import cached_property
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from ..clock import Clock
+from ..base.clock import Clock
+from ..base.config import Config
 from ..compat.queries import HttpCache
-from ..config import Config
-from ..robotstxt.cache import RobotsCache
-from ..robotstxt.loader import RobotsLoader
+from ..downloader.concurrency import ConcurrencyLoans
+from ..fetching.loader import RobotsLoader
 from ..rules.robotstxt import group_of
-from ..targets import origin_for, page_behind
-from ..verdict import Judge
-from .loans import ConcurrencyLoans
-from .pace import Delay
-from .pauses import Pauses
-from .turns import Turns
+from .last_turns import Delay
+from .origin import RobotsCache
+from .pace import Turns
+from .rate import Pauses
+from .targets import origin_for, page_behind
+from .verdict import Judge
 
 
 def delay_of(config: Config, cache: RobotsCache, origin: str) -> Delay | None:

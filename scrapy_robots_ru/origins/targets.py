@@ -5,10 +5,10 @@ from urllib.parse import unquote_plus
 
 from scrapy import Request
 
-from . import metakeys
-from .compat.queries import host_header_of, proxy_of
-from .config import Config
-from .rules.origin import origin_of, with_host_header
+from ..base import metakeys
+from ..base.config import Config
+from ..compat.queries import host_header_of, proxy_of
+from ..rules.origin import origin_of, with_host_header
 
 _PLUGINS = ("impersonate", "playwright", "zyte_api")
 

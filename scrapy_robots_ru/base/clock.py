@@ -11,7 +11,7 @@ from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
-from .exceptions import CrawlClosing
+from ..exceptions import CrawlClosing
 
 logger = logging.getLogger(__name__)
 

@@ -5,21 +5,21 @@ from contextlib import suppress
 
 from scrapy import Request
 
-from . import metakeys
-from .backlog.backlog import Parts
-from .events import Reason
-from .exceptions import CrawlClosing
-from .pacing.loans import ConcurrencyLoans
-from .pacing.pauses import Pauses
-from .pacing.rescheduler import Rescheduler, restore_filter
-from .pacing.turns import Turns
-from .robotstxt.cache import CachedRobotsTxt
-from .robotstxt.loader import RobotsLoader
-from .robotstxt.outcome import Failed
-from .robotstxt.tdmrep import TdmRepLoader
-from .targets import origin_for, page_behind
-from .transfers import Transfers
-from .verdict import Judge, drop_of, enforce
+from ..backlog.backlog import Parts
+from ..backlog.returning import Rescheduler, restore_filter
+from ..base import metakeys
+from ..base.events import Reason
+from ..exceptions import CrawlClosing
+from ..fetching.loader import RobotsLoader
+from ..fetching.tdmrep import TdmRepLoader
+from ..origins.origin import CachedRobotsTxt
+from ..origins.outcome import Failed
+from ..origins.pace import Turns
+from ..origins.rate import Pauses
+from ..origins.targets import origin_for, page_behind
+from ..origins.verdict import Judge, drop_of, enforce
+from .concurrency import ConcurrencyLoans
+from .sending import Transfers
 
 DRY_RUN_PATIENCE = 0.5
 BRIEF_ATTEMPT = 3.0

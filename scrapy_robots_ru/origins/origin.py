@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..config import Config
-from ..events import RobotsFile
+from ..base.config import Config
+from ..base.events import RobotsFile
 from ..rules.robotstxt import RobotsTxt, approximate_bytes
 from ..rules.tdmrep import TdmRep
+from .outage import Trouble
 from .outcome import Failed, Fetched
-from .trouble import Trouble
 
 MAX_BYTES = 128 * 2**20
 

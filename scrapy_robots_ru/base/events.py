@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from scrapy import Request
 
-from .rules.robotstxt import RobotsTxt, Verdict
+from ..rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
 

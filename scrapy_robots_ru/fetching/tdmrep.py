@@ -3,16 +3,16 @@
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from .. import metakeys
-from ..clock import Clock, wake
-from ..config import Config
-from ..events import Events, TdmRepFailed
+from ..base import metakeys
+from ..base.clock import Clock, wake
+from ..base.config import Config
+from ..base.events import Events, TdmRepFailed
 from ..exceptions import CrawlClosing, RobotsForbidden
+from ..origins.origin import RobotsCache
+from ..origins.outcome import Attempt, Fetched, Source
 from ..rules.origin import address_of
 from ..rules.tdmrep import PATH, PURPOSES, TdmRep
-from .cache import RobotsCache
 from .loader import ATTEMPT_TIMEOUT
-from .outcome import Attempt, Fetched, Source
 
 
 class TdmRepLoader:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .rules.origin import host_of, origin_of
+from ..rules.origin import host_of, origin_of
 
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:.]+")
 _FORM = "{'example.ru': {'robotstxt': False, 'page_rules': False, 'crawl_delay': 1}}"

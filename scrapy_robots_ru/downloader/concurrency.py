@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from scrapy import Request
 
-from ..clock import Clock, Timer
+from ..base.clock import Clock, Timer
+from ..base.events import Events, OriginChanged
 from ..compat.patches import ConcurrencyLimit
 from ..compat.queries import Engine
-from ..events import Events, OriginChanged
-from ..robotstxt.outcome import Attempt, Outcome, Source
+from ..origins.outcome import Attempt, Outcome, Source
 
 _K = TypeVar("_K")
 

@@ -14,15 +14,15 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
+from ..base.config import Config
+from ..base.events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
 from ..compat.queries import HttpCache
-from ..config import Config
-from ..events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
 from ..exceptions import CrawlClosing, RobotsForbidden
+from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, Downloader, Plugins, with_plain_body
 from .errors import failure_of
-from .outcome import Attempt, Failed, Fetched, Outcome
 
 logger = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from typing import NamedTuple, Protocol
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from ..clock import Clock, Timer, wake
+from ..base.clock import Clock, Timer, wake
+from ..base.events import Delayed, Events, OriginChanged
 from ..compat.queries import Engine
-from ..events import Delayed, Events, OriginChanged
-from .loans import ConcurrencyLoans
-from .pace import PACES, Delay, Pace
-from .pauses import Pauses
+from ..downloader.concurrency import ConcurrencyLoans
+from .last_turns import PACES, Delay, Pace
+from .rate import Pauses
 
 # A later middleware may keep the holder until another request, which waits here, is done.
 STUCK_AFTER = 1.0

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from ..clock import Clock, Timer, wake
-from ..config import Config
-from ..events import Events, GaveUp, OriginChanged, OutageBegan, RulesLoaded
+from ..base.clock import Clock, Timer, wake
+from ..base.config import Config
+from ..base.events import Events, GaveUp, OriginChanged, OutageBegan, RulesLoaded
 from ..exceptions import CrawlClosing
+from ..origins.origin import CachedRobotsTxt, OriginState, RobotsCache
+from ..origins.outage import FEW, LONGEST_WAIT, USUAL_WAIT, Demand, Phase, Trouble
+from ..origins.outcome import MAX_BACKOFF, Attempt, Failed, Fetched, Source
 from ..rules.origin import address_of
-from .cache import CachedRobotsTxt, OriginState, RobotsCache
-from .outcome import MAX_BACKOFF, Attempt, Failed, Fetched, Source
-from .trouble import FEW, LONGEST_WAIT, USUAL_WAIT, Demand, Phase, Trouble
 
 ATTEMPT_TIMEOUT = 30.0
 SHORTEST_TIMEOUT = 1.0

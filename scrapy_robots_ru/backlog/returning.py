@@ -4,7 +4,7 @@ from weakref import WeakSet
 
 from scrapy import Request
 
-from .. import metakeys
+from ..base import metakeys
 from ..exceptions import CrawlClosing
 
 

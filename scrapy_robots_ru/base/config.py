@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 
-from .rules.agent import agent_names, product_name
-from .rules.robotstxt import RobotsTxt
-from .rules.text import printable
-from .rules.usage import PURPOSES, purposes_of
+from ..rules.agent import agent_names, product_name
+from ..rules.robotstxt import RobotsTxt
+from ..rules.text import printable
+from ..rules.usage import PURPOSES, purposes_of
 from .site_settings import BadEntry, Sites
 
 _T = TypeVar("_T")

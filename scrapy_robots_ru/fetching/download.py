@@ -14,8 +14,9 @@ from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 from w3lib.http import basic_auth_header
 
-from .. import metakeys
+from ..base import metakeys
 from ..compat import queries
+from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
 from .body import (
     ENCODED_LIMIT,
@@ -25,7 +26,6 @@ from .body import (
     encodings_of,
     plain_body,
 )
-from .outcome import Attempt
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag

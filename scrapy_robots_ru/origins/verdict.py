@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from scrapy import Request
 
-from . import metakeys
-from .config import Config
-from .events import Dropped, Reason
-from .exceptions import RobotsForbidden, RobotsUnreachable
-from .robotstxt.cache import CachedRobotsTxt
-from .robotstxt.outcome import Failed
-from .rules.origin import address_of
-from .rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
+from ..base import metakeys
+from ..base.config import Config
+from ..base.events import Dropped, Reason
+from ..exceptions import RobotsForbidden, RobotsUnreachable
+from ..rules.origin import address_of
+from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
+from .origin import CachedRobotsTxt
+from .outcome import Failed
 
 
 @dataclass(frozen=True, slots=True)

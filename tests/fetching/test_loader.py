@@ -8,15 +8,15 @@ from scrapy.settings import Settings
 from twisted.internet import task
 from twisted.internet.defer import Deferred
 
-from scrapy_robots_ru.clock import Clock, Loop
-from scrapy_robots_ru.config import Config
-from scrapy_robots_ru.events import Events, GaveUp
+from scrapy_robots_ru.base.clock import Clock, Loop
+from scrapy_robots_ru.base.config import Config
+from scrapy_robots_ru.base.events import Events, GaveUp
 from scrapy_robots_ru.exceptions import CrawlClosing
+from scrapy_robots_ru.fetching.loader import RobotsLoader
+from scrapy_robots_ru.origins import origin as cache_module
+from scrapy_robots_ru.origins.origin import CachedRobotsTxt, RobotsCache
+from scrapy_robots_ru.origins.outcome import Failed, Fetched
 from scrapy_robots_ru.reporting.summary import Summary
-from scrapy_robots_ru.robotstxt import cache as cache_module
-from scrapy_robots_ru.robotstxt.cache import CachedRobotsTxt, RobotsCache
-from scrapy_robots_ru.robotstxt.loader import RobotsLoader
-from scrapy_robots_ru.robotstxt.outcome import Failed, Fetched
 
 DOWN = Failed("HTTP 503", True)
 PAGE = Request("http://a/")

@@ -1,0 +1,1 @@
+"""What every part uses: settings, meta keys, events and the clock."""

@@ -1,0 +1,1 @@
+"""A request from the middleware to the network and back."""

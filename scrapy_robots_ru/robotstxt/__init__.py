@@ -1,1 +1,0 @@
-"""Getting and keeping the rules of an origin."""
