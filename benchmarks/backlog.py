@@ -8,10 +8,11 @@ from statistics import median
 import scrapy
 
 from tests.support.crawl import Follow
+from tests.support.habits import STOCK
 from tests.support.site import Reply, page, rules
 from tests.support.virtual import sleep
 
-from .common import STOCK, crawled, peak_megabytes, serving, show
+from .common import crawled, peak_megabytes, serving, show
 
 URLS = 1_000_000
 LINKS = 100

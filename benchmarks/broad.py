@@ -2,10 +2,11 @@
 
 import random
 
+from tests.support.habits import STOCK
 from tests.support.site import HANG, Reply, rules
 from tests.support.virtual import NO_DNS, REFUSED, World
 
-from .common import STOCK, crawled, show
+from .common import crawled, show
 
 ORIGINS = 10_000
 URLS = 5

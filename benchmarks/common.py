@@ -12,8 +12,6 @@ from statistics import median
 from tests.support.crawl import Crawl, Follow
 from tests.support.site import ROBOTS, Site
 
-STOCK = {"DOWNLOADER_MIDDLEWARES": {}}
-
 
 def files(path):
     if path.is_dir():
@@ -85,6 +83,11 @@ def crawling(starts, spider=Follow, **settings):
             crawl.kill()
 
 
-def crawled(starts, **options):
+def crawled(starts, clean=True, **options):
     with crawling(starts, **options) as crawl:
-        return crawl.result(timeout=1800)
+        return crawl.result(timeout=1800, clean=clean)
+
+
+def crawl_in(world):
+    """As the tests' fixture `crawl`."""
+    return lambda *starts, **options: crawled(starts, world=world, **options)

@@ -10,9 +10,10 @@ from scrapy.http import HtmlResponse
 
 from scrapy_robots_ru import page_rules
 from tests.support.crawl import Follow
+from tests.support.habits import STOCK
 from tests.support.site import rules
 
-from .common import STOCK, crawling, files, ratios, serving, show
+from .common import crawling, files, ratios, serving, show
 
 PAGES = 1000
 CONTENDERS = {"stock": STOCK, "ours": {}, "control": STOCK}

@@ -5,14 +5,11 @@ import tempfile
 from tests.backlog.test_outages import mixed_faults
 from tests.support.virtual import World
 
-from .common import crawled
+from .common import crawl_in
 
 
 def run(_options):
-    def crawl(*starts, **settings):
-        return crawled(starts, world=world, **settings)
-
-    world = World()
+    crawl = crawl_in(world := World())
     with tempfile.TemporaryDirectory() as job:
         fetched, failed = mixed_faults(crawl, world, 1, origins=400, requests=100_000, JOBDIR=job)
     print(f"  {fetched} fetched, {failed} at their errbacks, none forbidden sent, no short gap")

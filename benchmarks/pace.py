@@ -2,9 +2,10 @@
 
 from statistics import mean
 
+from tests.support.habits import STOCK
 from tests.support.site import Reply, page, rules
 
-from .common import STOCK, crawled, serving, show
+from .common import crawled, serving, show
 
 DELAY = 0.4
 ORIGINS = 100

@@ -3,9 +3,10 @@
 import time
 from functools import partial
 
+from tests.support.habits import STOCK
 from tests.support.site import HANG, Reply, page, rules
 
-from .common import STOCK, crawling, interleaved, ratios, serving, show
+from .common import crawling, interleaved, ratios, serving, show
 
 LINKS = 100
 LATENCY = 0.02

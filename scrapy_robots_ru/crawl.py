@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,10 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
-from .backlog.backlog import Parts
-from .backlog.backlogs import Backlogs
-from .backlog.dispatch import Dispatch
+from .backlog.ending import Ending
 from .backlog.foreign import ForeignScheduler
 from .backlog.local import LocalQueue
+from .backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
 from .backlog.returning import skip_filter_once
 from .base import metakeys
 from .base.clock import Clock, Loop, Timer
@@ -25,21 +24,21 @@ from .base.events import Events, Waiting, WaitingOrigin
 from .compat import handlers, patches, queries, queues
 from .downloader.admission import Admission
 from .downloader.arrival import Arrival
-from .downloader.concurrency import ConcurrencyLoans, LendingSource
-from .downloader.sending import Transfers
+from .downloader.concurrency import BoundedSource, ExtraConcurrency
+from .downloader.sending import Sending
+from .downloader.ticket import Tickets
 from .exceptions import RobotsUnreachable
+from .fetching.download import Downloader
 from .fetching.fetch import Fetcher
-from .fetching.loader import RobotsLoader
-from .fetching.tdmrep import TdmRepLoader
+from .fetching.loader import Loader
 from .integrations import playwright, redis, scrapy_redis
 from .integrations.services import Services
+from .origins.cache import Origins
 from .origins.last_turns import restore_turns, save_turns
-from .origins.origin import CachedRobotsTxt, RobotsCache
-from .origins.outcome import Source
-from .origins.pace import Turns
-from .origins.rate import Pauses
-from .origins.readiness import Readiness, delay_of
-from .origins.targets import origin_for
+from .origins.origin import WAITING, CachedRobotsTxt, Origin
+from .origins.outage import FEW
+from .origins.outcome import Failed, Source
+from .origins.pace import Paces
 from .origins.verdict import Judge, was_redirected_from
 from .pages.filter import PageFilter
 from .reporting.audit import Audit
@@ -50,6 +49,8 @@ from .rules.origin import address_of
 from .rules.robotstxt import Verdict, explain_cleaning
 
 logger = logging.getLogger(__name__)
+
+TICK = 1.0
 
 
 class RobotsCrawl:
@@ -67,8 +68,7 @@ class RobotsCrawl:
         self.pages = PageFilter(crawler, config, self.events)
         self._reporter = DropReporter(crawler, config, self.events)
         announce(crawler, config)
-        self._sharing: redis.Sharing | None = None
-        self._browser: playwright.Closable | None = None
+        self._closing: list[Callable[[], Awaitable[None]]] = []
         self._on_close: list[Callable[[], None]] = []
         self._on_open: list[Callable[[], None]] = []
         crawler.signals.connect(self.open, signals.spider_opened)
@@ -80,66 +80,78 @@ class RobotsCrawl:
 
     def obey_robots_txt(self) -> None:
         crawler, config, clock, events = self._crawler, self.config, self.clock, self.events
+        engine, has_browser = self._engine, playwright.is_configured(crawler.settings)
         ProgressReporter(crawler, config, events)
-        engine = self._engine
-        self.cache = cache = RobotsCache(config, clock.now)
-        limit = patches.ConcurrencyLimit(crawler, engine)
-        loans = ConcurrencyLoans(engine, limit, events, config.max_held, lambda: cache.is_overfull)
-        self._pauses = pauses = Pauses(config, clock, events)
-        has_browser = playwright.is_configured(crawler.settings)
         services = Services(crawler.settings, has_browser)
-        self.fetcher = Fetcher(crawler, config, events, services)
-        source: Source = LendingSource(self.fetcher, loans, clock)
+
+        self._paces = paces = Paces(config, clock, events)
+        self.origins = origins = Origins(config, clock, paces)
+        on_the_wire = partial(handlers.url_on_the_wire, engine)
+        self.judge = judge = Judge(config, events, on_the_wire, engine.cache_will_answer)
+        extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config.max_held)
+        self.tickets = tickets = Tickets(clock, engine, extra)
+
+        downloader = Downloader(crawler, clock, engine, services, tickets.holds_fetch)
+        self.fetcher = Fetcher(config, engine, events, downloader)
+        source: Source = BoundedSource(self.fetcher, extra, config, clock, engine)
         if config.redis_url:
-            self._sharing = redis.share(crawler, config, clock, events, source, pauses)
-            source = self._sharing.source
-        self.loader = loader = RobotsLoader(config, clock, cache, source, events)
-        self._delay_of = partial(delay_of, config, cache)
-        shared_turns = self._sharing.turns if self._sharing else None
-        self.turns = turns = Turns(
-            clock, engine, events, loans, pauses, self._delay_of, shared_turns
+            source, close = redis.share(crawler, config, clock, events, source, paces)
+            self._closing.append(close)
+        self._loader = loader = Loader(config, clock, origins, source, events)
+        loader.many_wait = self._many_wait
+
+        self._queues: list[SchedulerQueue] = []
+        self._backlog_queue: BuildQueue = partial(
+            BacklogQueue,
+            origins=origins,
+            judge=judge,
+            loader=loader,
+            let_go=tickets.let_go,
+            wake=partial(patches.wake, engine),
         )
-        self.judge = judge = Judge(config, partial(handlers.url_on_the_wire, engine))
-        readiness = Readiness(crawler, config, judge, clock, cache, loader, loans, pauses, turns)
-        dispatch = Dispatch(clock, engine, events, loans, readiness)
-        parts = Parts(config, clock, engine, events, cache, readiness, dispatch)
-        loader.demand = self._backlogs = Backlogs(parts, loans, loader, pauses, self._stop)
-        transfers = Transfers(crawler, parts, loader, pauses, turns)
-        tdmrep = TdmRepLoader(config, clock, cache, source, events)
-        self.admission = Admission(parts, judge, loader, loans, pauses, turns, transfers, tdmrep)
-        arrival = Arrival(parts, self.admission, transfers, tdmrep, self.pages)
+        self.admission = admission = Admission(config, clock, origins, loader, judge, tickets)
+        sending = Sending(crawler, clock, engine, events, loader, tickets)
+        arrival = Arrival(config, events, origins, admission, tickets, self.pages)
         if config.audit:
             self._on_close.append(Audit(crawler, config, events).close)
         if has_browser:
-            rules = playwright.Rules(config, clock, self.admission, turns, transfers, services)
-            transfers.browser = self._browser = playwright.guard(crawler, engine, rules)
-        self._loans = loans
-        self._status_timer = Timer(clock, self._publish_status)
+            from .integrations.playwright.browser import GuardedBrowser
+
+            sending.browser = browser = GuardedBrowser(
+                crawler, config, clock, engine, admission, sending, tickets, services
+            )
+            self._closing.append(browser.close)
+
         self._on_open += [
             queues.replace_priority_queue(crawler, self._build_queue),
             partial(patches.remove_stock_middleware, crawler),
-            transfers.open,
+            sending.open,
             partial(patches.process_responses_last, crawler, arrival.process_response),
-            self._open_backlogs,
+            partial(patches.before_spider_closed, crawler, partial(self._publish_status, True)),
             self._resume_turns,
+            self._open_backlogs,
+            partial(clock.every, TICK, tickets.free_the_stuck),
         ]
-        self._on_close.append(turns.close)
+        self._on_close.append(tickets.close)
         if config.logstats_interval:
-            self.on_open(lambda: self._status_timer.set(config.logstats_interval))
+            self.on_open(partial(clock.every, config.logstats_interval, self._publish_status))
         if config.clean_param and not config.dry_run:
             crawler.signals.connect(
                 self._allow_redirect_to_uncleaned_url, signals.request_scheduled
             )
 
+    async def rules(self, origin: Origin, page: Request) -> CachedRobotsTxt | Failed:
+        rules = origin.current_rules or await self._loader.rules(origin, page)
+        assert rules
+        return rules
+
     async def verdict(self, url: str) -> Verdict:
         self.open()
         request = Request(url)
-        if not (origin := origin_for(request, self.config)):
+        if not (origin := self.origins.of(request)):
             return Verdict(True)
-        rules = self.cache.current(origin) or await self.loader.load(origin, request)
-        if not isinstance(rules, CachedRobotsTxt):
-            assert rules
-            raise RobotsUnreachable(address_of(origin), rules.reason) from rules.cause
+        if isinstance(rules := await self.rules(origin, request), Failed):
+            raise RobotsUnreachable(address_of(origin.name), rules.reason) from rules.cause
         objection = self.judge.objection(request, rules, may_rewrite=False)
         return objection.verdict if objection else rules.robots.explain(request.url)
 
@@ -170,14 +182,14 @@ class RobotsCrawl:
         self.clock.start(self._crawler.engine.close_spider_async(reason=reason))
 
     def _build_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
-        if not self._engine.has_scheduler:
+        if not self._engine.is_in_reach:
             return factory.own(folder, state)
-        self._backlogs.queues.append(LocalQueue(self._backlogs.parts, factory, folder, state))
-        return self._backlogs.queues[-1]
+        self._queues.append(LocalQueue(self._backlog_queue, factory, folder, state))
+        return self._queues[-1]
 
     def _open_backlogs(self) -> None:
-        backlogs = self._backlogs
-        if not self._engine.has_scheduler:
+        crawler, clock, engine, build = self._crawler, self.clock, self._engine, self._backlog_queue
+        if not engine.is_in_reach:
             logger.warning(
                 "This Scrapy lacks an internal that scrapy_robots_ru needs for its backlog. "
                 "Requests that wait for robots.txt or their turn now wait in place, which can "
@@ -185,50 +197,62 @@ class RobotsCrawl:
                 extra=self._extra,
             )
             return
-        scheduler = self._engine.scheduler
-        if scrapy_redis.is_its(scheduler):
-            backlogs.queues.append(queue := scrapy_redis.RedisQueue(backlogs.parts, scheduler))
-            backlogs.on_tick.insert(0, queue.poll)
-        elif not backlogs.queues:
-            backlogs.queues.append(ForeignScheduler(backlogs.parts, scheduler))
+        if scrapy_redis.is_its(engine.scheduler):
+            self._queues.append(queue := scrapy_redis.RedisQueue(build, engine.scheduler))
+            clock.every(TICK, queue.poll)
+        elif not self._queues:
+            self._queues.append(ForeignScheduler(build, engine.scheduler, self.config.max_held))
             logger.info(
                 "The queue of %s is out of our reach, so requests that wait are held in memory "
                 "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "
                 "(%d) they slow other sites.",
-                type(scheduler).__name__,
+                type(engine.scheduler).__name__,
                 self.config.max_held,
                 extra=self._extra,
             )
-        if feed := scrapy_redis.start_url_reader(self._crawler, self._engine, backlogs):
-            backlogs.on_tick.insert(0, feed)
-        backlogs.open()
+        if feed := scrapy_redis.start_url_reader(crawler, engine, self._queues):
+            clock.every(TICK, feed)
+        if self.config.unreachable_wait is None:
+            events, loader = self.events, self._loader
+            ending = Ending(crawler, clock, engine, events, loader, self._queues, self._stop)
+            clock.every(TICK, ending.watch)
+
+    def _many_wait(self) -> bool:
+        """The length of the user's queue is asked last: Scrapy adds it up over all slots."""
+        known = len(self.tickets.by_request) + sum(each.queue.size for each in self._queues)
+        return known > FEW or len(self.tickets.by_request) + sum(map(len, self._queues)) > FEW
 
     def _resume_turns(self) -> None:
         if folder := self._crawler.settings["JOBDIR"]:
-            path = Path(folder, "robots-turns.json")
-            for origin, seconds in restore_turns(path).items():
-                self._pauses.extend(origin, seconds)
-            self._on_close.append(lambda: save_turns(path, self._pauses.all_time_left()))
+            path, paces = Path(folder, "robots-turns.json"), self._paces
+            for name, seconds in restore_turns(path, paces.name_of).items():
+                paces.of(name).pause(seconds)
+            self._on_close.append(lambda: save_turns(path, paces.pauses()))
 
-    def _publish_status(self) -> None:
-        self._status_timer.set(self.config.logstats_interval)
-        backlogs, origins = self._backlogs, []
-        for origin, count in backlogs.by_origin().items():
-            delay, pause = self._delay_of(origin), self._pauses.time_left(origin)
-            cause = backlogs.cause_of_outage(origin)
-            if delay or pause or cause or self.loader.is_loading(origin):
-                origins.append(
-                    WaitingOrigin(origin, count, delay.seconds if delay else 0, pause, cause)
-                )
-        is_full = len(self._loans) >= self.config.max_held or not all(
-            queue.backlog.takes_from_main for queue in backlogs.queues
+    def _publish_status(self, is_last: bool = False) -> None:
+        waiting = [
+            WaitingOrigin(
+                origin.name,
+                origin.waiting,
+                origin.delay,
+                origin.pace.rate.gap * origin.backs_off,
+                origin.pace.pause_left * origin.backs_off,
+                origin.cause_of_outage,
+                origin.missing_file,
+            )
+            for origin in self.origins
+            if origin.waiting
+            and (origin.state in WAITING or (origin.backlogs and not origin.robots.content))
+        ]
+        is_full = self.tickets.extra.held >= self.config.max_held or not all(
+            each.queue.takes_from_own for each in self._queues
         )
-        self.events.publish(Waiting(origins, is_full))
+        self.events.publish(Waiting(waiting, is_full, is_last))
 
     def _allow_redirect_to_uncleaned_url(self, request: Request) -> None:
         """A site may redirect a clean URL to the full one, which the filter has already seen."""
-        origin = "redirect_urls" in request.meta and origin_for(request, self.config)
-        if not origin or not (rules := self.cache.last_good(origin)):
+        origin = "redirect_urls" in request.meta and self.origins.of(request)
+        if not origin or not (rules := origin.robots.content):
             return
         url, _ = explain_cleaning(rules.robots, request.url, self.config.clean_param_keep)
         # Once only: a spider that copies meta passes `redirect_urls` on to its links.
@@ -241,8 +265,6 @@ class RobotsCrawl:
         for step in self._on_close:
             step()
         await self.clock.close()  # its tasks may still report
-        if self._browser:
-            await self._browser.close()
-        if self._sharing:
-            await self._sharing.close()
+        for close in reversed(self._closing):
+            await close()
         self._reporter.close()

@@ -1,18 +1,20 @@
 """A backlog in memory, behind a scheduler whose queue we cannot reach."""
 
+from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
 from scrapy import Request
 
-from .backlog import Backlog, Parts
+from .queue import BuildQueue
 from .returning import skip_filter_once
-from .storage import Key, Order
+from .storage import Key
 
 
 class _Heaps:
-    is_durable = False
+    is_durable = keeps_places = False
+    is_shared = True
 
     def __init__(self) -> None:
         self._heaps: dict[Key, list[tuple[int, int, Request]]] = {}
@@ -40,27 +42,25 @@ class _Heaps:
 class ForeignScheduler:
     """It takes over three methods of the scheduler's documented interface."""
 
-    def __init__(self, parts: Parts, scheduler: Any) -> None:
-        self._max_held = parts.config.max_held
+    def __init__(self, build: BuildQueue, scheduler: Any, max_held: int) -> None:
+        self._max_held = max_held
         self._heaps = _Heaps()
-        self.push, self.pop = scheduler.enqueue_request, scheduler.next_request
+        self.push: Callable[[Request], object] = scheduler.enqueue_request
+        self.pop: Callable[[], Request | None] = scheduler.next_request
         self._has_pending_requests = scheduler.has_pending_requests
         self._close_scheduler = getattr(scheduler, "close", lambda reason: None)
-        self.backlog = Backlog(parts, self, self._heaps, Order.SHARED)
+        self.queue = build(self, self._heaps, by_priority=False)
         scheduler.next_request = self._next_request
-        scheduler.has_pending_requests = lambda: self.backlog.size or self._has_pending_requests()
+        scheduler.has_pending_requests = lambda: self.queue.size or self._has_pending_requests()
         scheduler.close = self._close
 
     def __len__(self) -> int:
         """As far as we can tell and get at."""
-        return self.backlog.size + (self.backlog.takes_from_main and self._has_pending_requests())
-
-    def priority(self) -> None:
-        return None
+        return self.queue.size + (self.queue.takes_from_own and self._has_pending_requests())
 
     def _next_request(self) -> Request | None:
-        self.backlog.takes_from_main = self.backlog.size < self._max_held
-        return self.backlog.pop()
+        self.queue.takes_from_own = self.queue.size < self._max_held
+        return self.queue.pop()
 
     def _close(self, reason: str) -> Any:
         for key in list(self._heaps.sizes):

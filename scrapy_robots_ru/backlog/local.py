@@ -1,7 +1,6 @@
 """Backlogs in Scrapy's own scheduler: in memory, or on disk with JOBDIR."""
 
 from collections import OrderedDict
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,19 @@ from typing import Any
 from scrapy import Request
 
 from ..compat.queues import QueueFactory, head_priority, slot_folder
-from .backlog import Backlog, Parts
-from .storage import Key, Order
+from .queue import BuildQueue
+from .storage import Key
 
-# In a JOBDIR, each line is one more slot of Scrapy's default queue, so that Scrapy can go on
+# In a JOBDIR, each backlog is one more slot of Scrapy's default queue, so that Scrapy can go on
 # without us. The number is the format's version.
 PREFIX = "robots1|"
 MAX_OPEN = 48  # on disk; each has up to three files for each priority
 
 
 class Queues:
-    """One of the user's queues for each line."""
+    """One of the user's queues for each backlog."""
+
+    is_shared = False
 
     def __init__(self, factory: QueueFactory, folder: str, states: dict[str, Any]) -> None:
         self._factory = factory
@@ -28,6 +29,7 @@ class Queues:
         self._closed = {Key(*name.split("|", 2)[1:]): state for name, state in states.items()}
         self._priorities: dict[Key, int | None] = {}
         self.is_durable = bool(folder)
+        self.keeps_places = factory.is_scrapys  # another class may not go by `priority`
         self.sizes: dict[Key, int] = {}
         for key in list(self._closed):
             self._measure(key, self._queue(key))
@@ -65,7 +67,9 @@ class Queues:
         else:
             if self._folder and len(self._open) >= MAX_OPEN:
                 self._close_oldest()
-            self._open[key] = self._factory.for_line(self._path(key), self._closed.pop(key, None))
+            self._open[key] = self._factory.for_backlog(
+                self._path(key), self._closed.pop(key, None)
+            )
         return self._open[key]
 
     def _path(self, key: Key) -> str:
@@ -91,41 +95,33 @@ def _name(key: Key) -> str:
     return f"{PREFIX}{key.origin}|{key.slot}"
 
 
-class _Main:
-    def __init__(self, queue: Any) -> None:
-        self.push: Callable[[Request], None] = queue.push
-        self.pop: Callable[[], Request | None] = queue.pop
-        self.priority: Callable[[], int | None] = lambda: head_priority(queue)
-
-
 class LocalQueue:
     """What the scheduler gets in place of its SCHEDULER_PRIORITY_QUEUE."""
 
-    def __init__(self, parts: Parts, factory: QueueFactory, folder: str, state: Any) -> None:
+    def __init__(self, build: BuildQueue, factory: QueueFactory, folder: str, state: Any) -> None:
         ours = {}
         self._is_by_slot = factory.is_by_slot
         if self._is_by_slot and isinstance(state, dict):
             ours = {name: state.pop(name) for name in list(state) if name.startswith(PREFIX)}
         self._own = factory.own(folder, state)
         self._queues = Queues(factory, folder, ours)
-        order = Order.BY_SLOT if self._is_by_slot else Order.OWN
-        self.backlog = Backlog(parts, _Main(self._own), self._queues, order)
-        self.push = self.backlog.push
-        self.pop = self.backlog.pop
+        self.queue = build(self._own, self._queues, by_priority=not self._is_by_slot)
+        self.push = self.queue.push
+        self.pop = self.queue.pop
 
     def __len__(self) -> int:
-        return len(self._own) + self.backlog.size
+        return len(self._own) + self.queue.size
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._own, name)
 
     def close(self) -> Any:
-        for key, request in self.backlog.take_fronts():
+        for key, request in self.queue.take_returned():
             with suppress(ValueError):  # a middleware has put something in its meta
                 self._queues.push(key, request)
         if self._is_by_slot:
             return self._own.close() | self._queues.close()
-        # This class would not find the lines without us.
+        # This class would not find the backlogs without us.
         for key in list(self._queues.sizes):
             while waiting := self._queues.pop(key):
                 self._own.push(waiting)

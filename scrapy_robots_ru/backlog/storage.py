@@ -1,6 +1,5 @@
-"""Where a backlog's requests are kept, and the part of the scheduler that it stands beside."""
+"""Where backlogs are kept, and the user's queue that they stand beside."""
 
-from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from scrapy import Request
@@ -8,32 +7,24 @@ from scrapy import Request
 
 class Key(NamedTuple):
     origin: str
-    slot: str = ""  # set only where the user's queue keeps slots apart, and it is not the host
+    slot: str = ""  # set only in a JOBDIR of 0.2.0, which kept an origin's slots apart
 
 
-class Order(Enum):
-    """How the user's queue chooses between origins."""
-
-    BY_SLOT = auto()  # Scrapy's default, which we do ourselves for every origin
-    OWN = auto()  # in a way of its own, for the origins that need not wait
-    SHARED = auto()  # the same, and other processes or threads may use the queue
-
-
-class Queue(Protocol):
-    def push(self, request: Request) -> None: ...
+class UsersQueue(Protocol):
+    def push(self, request: Request) -> object: ...
 
     def pop(self) -> Request | None: ...
-
-    def priority(self) -> int | None:
-        """That of the next request, if there is a cheap way to tell."""
 
 
 class Storage(Protocol):
     is_durable: bool
+    is_shared: bool  # other processes or threads may use the user's queue
+    keeps_places: bool  # whether requests that have left that queue may wait in memory, in order
     sizes: dict[Key, int]  # none is 0
 
     def push(self, key: Key, request: Request) -> None: ...
 
     def pop(self, key: Key) -> Request | None: ...
 
-    def priority(self, key: Key) -> int | None: ...
+    def priority(self, key: Key) -> int | None:
+        """That of the next request, if there is a cheap way to tell."""

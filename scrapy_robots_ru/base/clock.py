@@ -104,18 +104,32 @@ class Clock:
         finally:
             timer.cancel()
 
-    async def unless_closing(self, work: Callable[[], Awaitable[_T]], timeout: float) -> _T:
-        """Run `work`, and cancel it if the crawl closes or the time runs out first."""
+    async def unless_closing(
+        self,
+        work: Callable[[], Awaitable[_T]],
+        timeout: float,
+        is_excused: Callable[[], bool] | None = None,
+    ) -> _T:
+        """Run `work`, and cancel it if the crawl closes or the time runs out first. Seconds in
+        which it `is_excused` do not count."""
         if self.stopped:
             raise CrawlClosing
         done: Deferred[_T] = Deferred()
+        left, step = timeout, 1.0 if is_excused else timeout
 
         async def run() -> _T:
             return await work()
 
-        error = TimeoutError(f"no whole answer in {timeout:.0f} seconds")
-        timer = Timer(self, lambda: None if done.called else done.errback(error))
-        timer.set(timeout)
+        def count_down() -> None:
+            nonlocal left
+            left -= 0 if is_excused and is_excused() else step
+            if left > 0:
+                timer.set(step)
+            elif not done.called:
+                done.errback(TimeoutError(f"no whole answer in {timeout:.0f} seconds"))
+
+        timer = Timer(self, count_down)
+        timer.set(step)
         running = self._loop.start(run())
         running.addBoth(lambda result: None if done.called else done.callback(result))
         try:
@@ -124,7 +138,16 @@ class Clock:
             timer.cancel()
             running.cancel()
 
-    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+    def every(self, seconds: float, function: Callable[[], object]) -> None:
+        def ring() -> None:
+            timer.set(seconds)
+            if not self.stopped:
+                function()
+
+        timer = Timer(self, ring)
+        timer.set(seconds)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, object]) -> None:
         async def run() -> None:
             try:
                 await coroutine

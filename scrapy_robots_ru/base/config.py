@@ -43,6 +43,7 @@ class Config:
     max_held: int
     max_crawl_delay: float
     backoff: bool
+    paces_by_domain: bool
     sites: Sites
     dry_run: bool
     report: str | None
@@ -58,6 +59,7 @@ class Config:
     redis_prefix: str
 
     # Scrapy's own.
+    concurrency: float
     download_timeout: float
     retry_times: int
     retry_statuses: frozenset[int]
@@ -70,6 +72,8 @@ class Config:
         agent_setting, agents = read.agents()
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
         meta_enabled = read.flag("ROBOTS_META_ENABLED", True)
+        max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
+        dry_run = read.flag("ROBOTS_DRY_RUN", False)
         return cls(
             agents=agents,
             agent_setting=agent_setting,
@@ -81,10 +85,11 @@ class Config:
             cache_ttl=read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False),
             cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
             max_held=read.count("ROBOTS_MAX_HELD", 5_000),
-            max_crawl_delay=read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300),
-            backoff=read.flag("ROBOTS_BACKOFF", True),
+            max_crawl_delay=max_crawl_delay,
+            backoff=read.flag("ROBOTS_BACKOFF", True) and max_crawl_delay > 0 and not dry_run,
+            paces_by_domain=read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain",
             sites=read.sites("ROBOTS_SITES"),
-            dry_run=read.flag("ROBOTS_DRY_RUN", False),
+            dry_run=dry_run,
             report=read.path("ROBOTS_REPORT"),
             clean_param=read.flag("ROBOTS_CLEAN_PARAM", False),
             clean_param_keep=read.names("ROBOTS_CLEAN_PARAM_KEEP"),
@@ -96,6 +101,7 @@ class Config:
             browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
+            concurrency=settings.getint("CONCURRENT_REQUESTS") or math.inf,
             download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,
             retry_times=max(retries, 0),
             retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),

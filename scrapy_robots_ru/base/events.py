@@ -73,10 +73,18 @@ class Kept:
     """A page or a file that nothing forbids."""
 
     url: str
+    body_sha256: str
     verdict: Verdict | None  # None if it was exempt from robots.txt
     file: RobotsFile | None
     unreadable: str | None
+    tdmrep_sha256: str | None
+    tdmrep_unreadable: str | None
     exemptions: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TdmRepLoaded:
+    body: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,18 +139,26 @@ class OnlyUnreachableLeft:
 
 
 @dataclass(frozen=True, slots=True)
-class OriginChanged:
-    """Its requests may be able to go now, or at another time than before."""
-
-    origin: str
-
-
-@dataclass(frozen=True, slots=True)
 class Paused:
     origin: str
     seconds: float
     status: int
     is_new: bool  # or the last pause got longer
+    asked: float  # by Retry-After
+
+
+@dataclass(frozen=True, slots=True)
+class Slowed:
+    """A site has got a learned gap."""
+
+    origin: str
+    site: str  # the name that its origins share
+    gap: float
+
+
+@dataclass(frozen=True, slots=True)
+class RetryRefunded:
+    """A refused request goes again without spending one of RETRY_TIMES."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,13 +174,16 @@ class WaitingOrigin:
     origin: str
     requests: int
     delay: float
+    gap: float  # learned
     pause: float  # seconds left
     cause: str | None  # of an outage
+    file: str | None  # one that has not come yet
 
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """What waits now. It is published every LOGSTATS_INTERVAL."""
+    """What waits now. It is published every LOGSTATS_INTERVAL, and as the crawl closes."""
 
     origins: list[WaitingOrigin]
     is_at_max_held: bool
+    is_last: bool

@@ -14,6 +14,9 @@ WOULD_BE_DROPPED = "_robots_would_be_dropped"  # in a dry run, the URL that is f
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it
 RECORDED = "_robots_recorded"  # on a stand-in: the drops of its browser page that have a record
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
+UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
+CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer
+REFUNDS = "_robots_refunds"  # the URL, and how many of its retries were not counted
 
 
 def would_be_dropped(request: Request) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ..rules.origin import host_of, origin_of
 
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:.]+")
+_FLAGS = {"robotstxt": "no robots.txt", "page_rules": "no page rules", "backoff": "no backoff"}
 _FORM = "{'example.ru': {'robotstxt': False, 'page_rules': False, 'crawl_delay': 1}}"
 
 
@@ -19,10 +20,11 @@ class SiteSettings:
     robotstxt: bool = True
     page_rules: bool = True
     crawl_delay: float | None = None
+    backoff: bool = True
 
     def __str__(self) -> str:
         delay = "" if self.crawl_delay is None else f"crawl_delay {self.crawl_delay:g} s"
-        parts = ["no robots.txt" * (not self.robotstxt), "no page rules" * (not self.page_rules)]
+        parts = [words for flag, words in _FLAGS.items() if not getattr(self, flag)]
         return f"{self.key} ({', '.join(filter(None, [*parts, delay])) or 'all rules'})"
 
 
@@ -85,11 +87,12 @@ def _normal_key(key: object, entry: object) -> str:
 
 
 def _site_settings(key: str, options: object, entry: object) -> SiteSettings:
-    if not isinstance(options, dict) or options.keys() - {"robotstxt", "page_rules", "crawl_delay"}:
-        raise BadEntry(entry, "a dict with any of 'robotstxt', 'page_rules' and 'crawl_delay'")
+    if not isinstance(options, dict) or options.keys() - {*_FLAGS, "crawl_delay"}:
+        valid = "a dict with any of 'robotstxt', 'page_rules', 'backoff' and 'crawl_delay'"
+        raise BadEntry(entry, valid)
     site = SiteSettings(key, **options)
-    if not isinstance(site.robotstxt, bool) or not isinstance(site.page_rules, bool):
-        raise BadEntry(entry, "True or False for 'robotstxt' and 'page_rules'")
+    if not all(isinstance(getattr(site, flag), bool) for flag in _FLAGS):
+        raise BadEntry(entry, "True or False for 'robotstxt', 'page_rules' and 'backoff'")
     delay = site.crawl_delay
     if delay is not None and not (type(delay) in (int, float) and 0 <= delay < math.inf):
         raise BadEntry(entry, "a number of seconds, 0 or more, for 'crawl_delay'")

@@ -8,6 +8,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 
 from ..base.config import Config
+from ..base.events import Events
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import failure_of
@@ -43,7 +44,7 @@ class Check:
             self._draft = CachedRobotsTxt.of(Fetched(200, draft, time.time()), config.parse(draft))
         self._with_pages = with_pages
         self._show = show
-        self._judge = Judge(config)
+        self._judge = Judge(config, Events())
         self._known: dict[str, CachedRobotsTxt | Failed] = {}
         self.needs_network = draft is None or with_pages
 
@@ -55,10 +56,8 @@ class Check:
         """Input is read between batches, when waiting for it holds up no download."""
 
         async def load(origin_and_page: tuple[str, Request]) -> None:
-            origin, page = origin_and_page
-            rules = crawl.cache.current(origin) or await crawl.loader.load(origin, page)
-            assert rules
-            self._known[origin] = rules
+            name, page = origin_and_page
+            self._known[name] = await crawl.rules(crawl.origins.named(name), page)
 
         async def add_page(row_and_request: tuple[Row, Request | str]) -> None:
             row, request = row_and_request

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -94,29 +95,65 @@ def watch_transfers(
     transfer: Callable[[Request, Download], Awaitable[Response]],
     left: Callable[[object, Request], object],
 ) -> None:
-    """Send requests through `transfer` after their slot's queue, the last stop before the
+    """Send requests through `transfer` after their slot's queue, just before the
     network, and call `left` as a Deferred's callback when one leaves the downloader."""
     engine: Any = crawler.engine
     downloader = engine.downloader
-    download, fetch = downloader.handlers.download_request_async, downloader.fetch
+    fetch, handlers = downloader.fetch, getattr(downloader, "handlers", None)
 
     def watched_fetch(request: Request, *spider: Spider) -> object:
         return fetch(request, *spider).addBoth(left, request)
 
-    downloader.handlers.download_request_async = lambda request: transfer(request, download)
     downloader.fetch = watched_fetch
+    # Without it, a response counts as one that a middleware has fetched.
+    if handlers and (download := getattr(handlers, "download_request_async", None)):
+        handlers.download_request_async = lambda request: transfer(request, download)
+
+
+def before_spider_closed(crawler: Crawler, callback: Callable[[], None]) -> None:
+    """After the last download. A handler of `spider_closed` would come too late for the stats
+    that other handlers read, and for the scheduler."""
+    engine: Any = crawler.engine
+    close = engine.downloader.close
+
+    def close_and_call() -> object:
+        engine.downloader.close = close
+        result = close()
+        callback()
+        return result
+
+    engine.downloader.close = close_and_call
+
+
+def let_only_us_stop(
+    crawler: Crawler, is_ours: Callable[[Request], bool], receiver: Callable[..., None]
+) -> Callable[[], None]:
+    """Ignore StopDownload for our requests, unless `receiver` raises it. Returns what ends that."""
+    manager: Any = crawler.signals
+    send = manager.send_catch_log
+
+    def send_catch_log(signal: object, **arguments: Any) -> Any:
+        results = send(signal, **arguments)
+        may_stop = signal is signals.headers_received or signal is signals.bytes_received
+        if may_stop and is_ours(arguments["request"]):
+            return [each for each in results if each[0] == receiver]
+        return results
+
+    manager.send_catch_log = send_catch_log
+    return partial(setattr, manager, "send_catch_log", send)
 
 
 def stop_jitter(engine: Engine, request: Request, up_to: float) -> None:
     """A slot delay under `up_to` seconds must not jitter above it."""
     slot = engine.slot(request)
     if 0 < getattr(slot, "delay", 0) <= up_to:
-        setattr(slot, "jitter" if hasattr(slot, "jitter") else "randomize_delay", False)
+        with suppress(AttributeError):  # the gaps then stay a little longer
+            setattr(slot, "jitter" if hasattr(slot, "jitter") else "randomize_delay", False)
 
 
 def wake(engine: Engine) -> None:
     """Make the engine ask the scheduler now, and not at its next heartbeat, in five seconds."""
-    if engine.can_lend and not engine.closing:
+    if engine.is_in_reach and not engine.closing:
         engine._engine._slot.nextcall.schedule()
 
 
@@ -139,7 +176,7 @@ class ConcurrencyLimit:
 
     def raise_by(self, extra: int, is_full: bool) -> None:
         """Where there is no limit, `is_full` sets one."""
-        if not self._engine.can_lend:
+        if not self._engine.is_in_reach:
             return
         downloader = self._engine._downloader
         if self._is_unlimited:
@@ -151,10 +188,3 @@ class ConcurrencyLimit:
             self._extra = extra
         if has_more_room:
             wake(self._engine)
-
-    @property
-    def own(self) -> int | None:
-        """As it stands, without what we have added."""
-        if self._is_unlimited or not self._engine.can_lend:
-            return None
-        return int(self._engine._downloader.total_concurrency - self._extra)

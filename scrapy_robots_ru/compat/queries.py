@@ -96,8 +96,6 @@ class Engine:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._slot_settings = crawler.settings.getdict("DOWNLOAD_SLOTS")
-        self._per_domain = crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
 
     @cached_property
     def _engine(self) -> Any:
@@ -108,35 +106,18 @@ class Engine:
         return self._engine.downloader
 
     @cached_property
-    def _sees_closing(self) -> bool:
-        return _has(self._engine, "_slot.closing")
-
-    @cached_property
-    def sees_transfers(self) -> bool:
-        names = "fetch", "handlers.download_request_async", "slots", "get_slot_key"
-        return _has(self._downloader, *names)
-
-    @cached_property
-    def can_lend(self) -> bool:
-        return (
-            self.sees_transfers
-            and self._sees_closing
-            and _has(self._engine, "_slot.nextcall.schedule")
-            and _has(self._downloader, "total_concurrency", "active")
+    def is_in_reach(self) -> bool:
+        """Whether backlogs and extra concurrency can work. If not, requests wait in place."""
+        names = "_slot.scheduler", "_slot.closing", "_slot.nextcall.schedule", "_start"
+        return _has(self._engine, *names, "scraper.slot") and _has(
+            self._downloader, "total_concurrency", "active"
         )
 
     @property
     def closing(self) -> bool:
         """There is no signal for this."""
-        if not self._sees_closing:
-            return False
-        return self._engine._slot is None or self._engine._slot.closing is not None
-
-    @cached_property
-    def has_scheduler(self) -> bool:
-        """Whether all that a backlog needs is in reach."""
-        names = "_slot.scheduler", "_start", "scraper.slot"
-        return self.can_lend and _has(self._engine, *names)
+        slot = getattr(self._engine, "_slot", False)
+        return slot is None or getattr(slot, "closing", None) is not None
 
     @property
     def scheduler(self) -> Any:
@@ -159,22 +140,20 @@ class Engine:
         """Set if the handler has a connection pool of a fixed size, as the aiohttp one has."""
         return getattr(self.handler("https"), "_pool_size_per_host", None) or None
 
+    @cached_property
+    def http_cache(self) -> HttpCache | None:
+        return HttpCache.of(self._crawler)
+
+    def cache_will_answer(self, request: Request) -> bool:
+        return bool(self.http_cache and self.http_cache.will_answer(request))
+
     def handler(self, scheme: str) -> object:
         if not _has(self._downloader, "handlers._get_handler"):
             return None
         return self._downloader.handlers._get_handler(scheme)
 
-    def slot_of(self, request: Request) -> str:
-        name: str = self._downloader.get_slot_key(request)
-        return name
-
-    def concurrency_of(self, slot: str) -> int:
-        if running := self._downloader.slots.get(slot):  # plug-ins may have changed it
-            return int(running.concurrency)
-        return int(self._slot_settings.get(slot, {}).get("concurrency", self._per_domain))
-
     def slot(self, request: Request) -> Any:
-        return self._downloader.slots.get(request.meta.get("download_slot"))
+        return getattr(self._downloader, "slots", {}).get(request.meta.get("download_slot"))
 
     def slot_delay(self, request: Request) -> float:
         return float(getattr(self.slot(request), "delay", 0))

@@ -8,6 +8,8 @@ from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
 from scrapy.utils.misc import build_from_crawler, load_object
 
+from .slot_choice import speed_up
+
 _SETTING = "SCHEDULER_PRIORITY_QUEUE"
 
 
@@ -29,11 +31,13 @@ class QueueFactory:
         self._own_class = own_class
         self._arguments = arguments
         self.is_by_slot = own_class is pqueues.DownloaderAwarePriorityQueue
+        self.is_scrapys = self.is_by_slot or own_class is pqueues.ScrapyPriorityQueue
 
     def own(self, folder: str, state: Any) -> Any:
-        return self._build(self._own_class, folder, state)
+        speed_up(queue := self._build(self._own_class, folder, state))
+        return queue
 
-    def for_line(self, folder: str, state: Any) -> Any:
+    def for_backlog(self, folder: str, state: Any) -> Any:
         kind = pqueues.ScrapyPriorityQueue if self.is_by_slot else self._own_class
         return self._build(kind, folder, state)
 

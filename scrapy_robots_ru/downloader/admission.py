@@ -1,25 +1,22 @@
 """The way of a request through the downloader middleware: rules, verdict, turn, send."""
 
 import math
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from scrapy import Request
 
-from ..backlog.backlog import Parts
 from ..backlog.returning import Rescheduler, restore_filter
 from ..base import metakeys
-from ..base.events import Reason
+from ..base.clock import Clock
+from ..base.config import Config
 from ..exceptions import CrawlClosing
-from ..fetching.loader import RobotsLoader
-from ..fetching.tdmrep import TdmRepLoader
-from ..origins.origin import CachedRobotsTxt
+from ..fetching.loader import Loader
+from ..origins.cache import Origins
+from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, Origin
 from ..origins.outcome import Failed
-from ..origins.pace import Turns
-from ..origins.rate import Pauses
-from ..origins.targets import origin_for, page_behind
-from ..origins.verdict import Judge, drop_of, enforce
-from .concurrency import ConcurrencyLoans
-from .sending import Transfers
+from ..origins.targets import page_behind
+from ..origins.verdict import Judge
+from .ticket import Stage, Ticket, Tickets
 
 DRY_RUN_PATIENCE = 0.5
 BRIEF_ATTEMPT = 3.0
@@ -31,28 +28,19 @@ _NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", True)
 class Admission:
     def __init__(
         self,
-        parts: Parts,
+        config: Config,
+        clock: Clock,
+        origins: Origins,
+        loader: Loader,
         judge: Judge,
-        loader: RobotsLoader,
-        loans: ConcurrencyLoans,
-        pauses: Pauses,
-        turns: Turns,
-        transfers: Transfers,
-        tdmrep: TdmRepLoader,
+        tickets: Tickets,
     ) -> None:
-        self._config = parts.config
-        self._events = parts.events
-        self._clock = parts.clock
-        self._cache = parts.cache
-        self._readiness = parts.readiness
-        self._dispatch = parts.dispatch
+        self._config = config
+        self._clock = clock
+        self._origins = origins
         self._loader = loader
-        self._loans = loans
-        self._pauses = pauses
-        self._turns = turns
-        self._transfers = transfers
-        self._tdmrep = tdmrep
         self._judge = judge
+        self._tickets = tickets
         self.reschedule = Rescheduler()
         self._judged_late = 0
         self.is_shut = False
@@ -63,148 +51,138 @@ class Admission:
         try:
             if self.is_shut:
                 raise CrawlClosing
-            if (page := page_behind(request)) and (instead := await self._road(request, page)):
+            if (page := page_behind(request)) and (instead := await self._admit(request, page)):
                 return instead
-            return await self._road(request, request)
+            return await self._admit(request, request)
         except CrawlClosing:
             return self.reschedule(request)
 
-    async def _road(self, request: Request, page: Request) -> Request | None:
+    async def _admit(self, request: Request, page: Request) -> Request | None:
         """`page` is the request itself, or what it asks a service to fetch."""
-        if not (origin := origin_for(page, self._config)):
+        if not (origin := self._origins.of(page)):
             return None
-        can_return = self._dispatch.can_return(request, origin)
+        is_for_service = metakeys.SERVICE_FOR in request.meta
+        pacing = (is_for_service and self._origins.to_wait_for(request)) or origin
+        ticket = self._tickets.of(request, pacing)
+        can_return = bool(ticket.place) and pacing is origin
         has_waited = False
         while True:
             # 1. The rules.
-            rules = self._cache.current(origin) or await self._load(request, page, origin)
+            rules = origin.current_rules or await self._load(ticket, page, origin, can_return)
             if not rules:
                 if self._config.dry_run:
                     break
-                return self._back_to_backlog(request)
+                return self._back_to_scheduler(ticket)
             # 2. The verdict.
-            if rewritten := self._decide(request, page, origin, rules, page is request):
+            if rewritten := self._judge.decide(request, page, origin, rules, page is request):
                 return rewritten
-            if refusal := self._pauses.failure(origin, in_backlog=can_return):
-                self._decide(request, page, origin, refusal)
-            if self._tdmrep.is_missing(origin, page) and not self._config.dry_run:
-                await self.load_tdmrep(request, page, origin)
+            if origin.is_paced and (refusal := origin.refusal(in_backlog=can_return)):
+                self._judge.decide(request, page, origin, refusal)
+            if origin.tdmrep and not self._config.dry_run and self.lacks_tdmrep(origin, page):
+                if not await self.load_tdmrep(ticket, page, origin, can_return):
+                    return self._back_to_scheduler(ticket)
                 continue
             # 3. The turn. It may come hours later, so the rules are then asked again.
-            if has_waited or self._has_turn(request, origin):
+            if not origin.is_paced or pacing is not origin or has_waited or self._has_turn(ticket):
                 break
             if can_return:
-                return self._back_to_backlog(request)
-            await self._wait_for_turn(request, origin)
+                return self._back_to_scheduler(ticket)
+            await ticket.wait_for_turn()
             has_waited = True
         # 4. Send.
-        self._transfers.expect(request, origin, rules)
+        if not ticket.is_admitted:
+            ticket.stage = Stage.ADMITTED
+            ticket.rules = rules if isinstance(rules, CachedRobotsTxt) else None
         return None
 
     def recover(self, request: Request, exception: Exception) -> Request | None:
-        """A wait at the last stop is behind all middlewares, and so ends as an exception."""
+        """A wait just before sending is behind all middlewares, and so ends as an exception."""
         if isinstance(exception, CrawlClosing) and metakeys.FETCH_ID not in request.meta:
             return self.reschedule(request)
         return None
 
-    async def check(self, request: Request, part: Request, is_urgent: bool = False) -> str | None:
-        """Raise if `part`, which something else fetches for `request`, is forbidden. Return its
-        origin. If it `is_urgent`, its robots.txt gets one short attempt."""
-        if not (origin := origin_for(part, self._config)):
+    async def check(
+        self, request: Request, part: Request, is_urgent: bool = False
+    ) -> Origin | None:
+        """Raise if `part`, which something else fetches for `request`, is forbidden. If it
+        `is_urgent`, its robots.txt gets one short attempt."""
+        if not (origin := self._origins.of(part)):
             return None
-        rules: CachedRobotsTxt | Failed | None = self._cache.current(origin)
+        rules: CachedRobotsTxt | Failed | None = origin.current_rules
         if not rules and self._config.dry_run:
             await self._judge_without_waiting(request, part, origin)
             return origin
         if not rules and is_urgent:
             rules = await self._load_briefly(part, origin)
-        rules = rules or await self._load(part, part, origin)
+        if not rules:
+            with closing(self._tickets.of(part, origin)) as ticket:
+                rules = await self._load(ticket, part, origin, can_return=False)
         assert rules
-        self._decide(request, part, origin, rules)
+        self._judge.decide(request, part, origin, rules)
         return origin
 
-    async def load_tdmrep(self, request: Request, page: Request, origin: str) -> None:
-        self._turns.release(request)  # the file needs a turn too
-        with self._loans.lent(request, origin):
-            await self._tdmrep.load(origin, page)
+    def lacks_tdmrep(self, origin: Origin, page: Request) -> bool:
+        """Whether `page` has to wait for it. One that has been given up is only tried again."""
+        file, meta = origin.tdmrep, page.meta
+        if not file or file.content or not origin.robots.content:
+            return False
+        if metakeys.FETCH_ID in meta or meta.get(metakeys.DONT_OBEY_META_ROBOTS):
+            return False
+        if file.outage and file.outage.is_announced:
+            self._loader.start_if_due(origin, file, page)
+            return False
+        return True
 
-    def _decide(
-        self,
-        request: Request,
-        page: Request,
-        origin: str,
-        rules: CachedRobotsTxt | Failed,
-        may_rewrite: bool = False,
-    ) -> Request | None:
-        """Raise, or give another request to send. A dry run only makes the same record."""
-        is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
-        if not (objection := self._judge.objection(page, rules, may_rewrite and not is_our_own)):
-            return None
-        if is_our_own:
-            is_banned = objection.reason is not Reason.USAGE
-            return enforce(objection, page, origin, rules) if is_banned else None
-        drop = drop_of(objection, page, rules)
-        recorded = page.meta.get(metakeys.RECORDED, set())
-        if (key := (drop.reason, drop.url, drop.page)) not in recorded:
-            recorded.add(key)
-            self._events.publish(drop)
-        if not self._config.dry_run:
-            return enforce(objection, page, origin, rules)
-        if not objection.verdict.allowed:
-            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
-        return None
+    async def load_tdmrep(
+        self, ticket: Ticket, page: Request, origin: Origin, can_return: bool = False
+    ) -> bool:
+        assert origin.tdmrep
+        ticket.release_turn()  # the file needs a turn too
+        with ticket.waiting(origin, SLOW_AFTER - origin.tdmrep.loading_for(self._clock.now())):
+            return await self._loader.load(origin, origin.tdmrep, page, can_return)
 
     async def _load(
-        self, request: Request, page: Request, origin: str
+        self, ticket: Ticket, page: Request, origin: Origin, can_return: bool
     ) -> CachedRobotsTxt | Failed | None:
         """None if the request goes on without them: to the backlog, or in a dry run to the site."""
         if self._config.dry_run:
-            await self._judge_without_waiting(request, page, origin)
+            await self._judge_without_waiting(ticket.request, page, origin)
             return None
-        can_return = self._dispatch.can_return(request, origin)
-        with self._loans.lent(request, origin):
-            rules = await self._loader.load(origin, page, can_return)
-        # Rules that expire at once must not send it round for ever.
-        may_yield = can_return and self._cache.current(origin)
-        return None if may_yield and self._dispatch.has_lost_its_place(request) else rules
+        with ticket.waiting(origin, SLOW_AFTER - self._loading_for(origin)):
+            return await self._loader.rules(origin, page, can_return)
 
-    def _has_turn(self, request: Request, origin: str) -> bool:
-        if not self._turns.applies_to(origin):
-            return True
-        # If a later middleware spoils the cache hit, the last stop makes up for this.
-        if self._readiness.origin_to_wait_for(request) != origin or self._readiness.is_cached(
-            request
-        ):
-            return True
-        return self._turns.take(request, origin)
+    def _has_turn(self, ticket: Ticket) -> bool:
+        # If a later middleware spoils the cache hit, `Sending` makes up for this.
+        is_cached = not ticket.turn and self._judge.is_cached(ticket.request)
+        return is_cached or ticket.take_turn()
 
-    async def _wait_for_turn(self, request: Request, origin: str) -> None:
-        with self._cache.pinned(origin):
-            await self._turns.wait(request, origin)
-
-    def _back_to_backlog(self, request: Request) -> Request:
-        copy = self.reschedule(request, is_final=False)
-        self._dispatch.flights[request].sender.expect_back(copy)
+    def _back_to_scheduler(self, ticket: Ticket) -> Request:
+        assert ticket.place
+        copy = self.reschedule(ticket.request, is_final=False)
+        ticket.place.keep_for(copy)
         return copy
 
-    async def _load_briefly(self, page: Request, origin: str) -> CachedRobotsTxt | Failed:
-        async def load() -> None:
-            await self._loader.load(origin, page, can_return=True, timeout=BRIEF_ATTEMPT)
+    def _loading_for(self, origin: Origin) -> float:
+        return origin.robots.loading_for(self._clock.now())
 
-        await self._clock.wait_at_most(BRIEF_ATTEMPT - self._loader.loading_for(origin), load())
-        return self._cache.last_known(origin) or _NO_QUICK_ANSWER
+    async def _load_briefly(self, page: Request, origin: Origin) -> CachedRobotsTxt | Failed:
+        self._loader.start_if_due(origin, origin.robots, page, BRIEF_ATTEMPT)
+        if origin.robots.loading_since is not None:
+            patience = BRIEF_ATTEMPT - self._loading_for(origin)
+            await self._clock.wait_at_most(patience, self._loader.end_of_attempt(origin, page))
+        return origin.last_known or _NO_QUICK_ANSWER
 
-    async def _judge_without_waiting(self, request: Request, page: Request, origin: str) -> None:
+    async def _judge_without_waiting(self, request: Request, page: Request, origin: Origin) -> None:
         async def judge() -> None:
             self._judged_late += 1
             rules = None
             with suppress(CrawlClosing):
-                rules = await self._loader.load(origin, page)
+                rules = await self._loader.rules(origin, page)
             self._judged_late -= 1
-            rules = rules or self._cache.last_known(origin) or _NO_ANSWER
-            self._decide(request, page, origin, rules, may_rewrite=page is request)
+            rules = rules or origin.last_known or _NO_ANSWER
+            self._judge.decide(request, page, origin, rules, may_rewrite=page is request)
 
-        patience = DRY_RUN_PATIENCE - self._loader.loading_for(origin)
+        patience = DRY_RUN_PATIENCE - self._loading_for(origin)
         is_full = self._judged_late >= self._config.max_held
         with suppress(CrawlClosing):
             await self._clock.wait_at_most(math.inf if is_full else patience, judge())

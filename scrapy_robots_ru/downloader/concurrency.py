@@ -1,121 +1,102 @@
-"""A request that waits in a middleware takes one of CONCURRENT_REQUESTS. We lend that one out."""
+"""What waits in the downloader takes one of CONCURRENT_REQUESTS. We add one for each."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
-from scrapy import Request
+from twisted.internet.defer import Deferred
 
-from ..base.clock import Clock, Timer
-from ..base.events import Events, OriginChanged
+from ..base.clock import Clock, Timer, wake
+from ..base.config import Config
 from ..compat.patches import ConcurrencyLimit
 from ..compat.queries import Engine
+from ..origins.names import domain_of
+from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, Outcome, Source
 
-_K = TypeVar("_K")
-
-SLOW_FETCH = 0.5
-MAX_SLOW_FETCHES = 100  # each has a socket open
+MAX_EXTRA_FETCHES = 100  # each has a socket open
 
 
-def count_down(counts: Counter[_K], key: _K) -> None:
-    counts[key] -= 1
-    if not counts[key]:
-        del counts[key]
-
-
-class ConcurrencyLoans:
-    def __init__(
-        self,
-        engine: Engine,
-        limit: ConcurrencyLimit,
-        events: Events,
-        max_held: int,
-        is_out_of_memory: Callable[[], bool],
-    ) -> None:
-        self._engine = engine
+class ExtraConcurrency:
+    def __init__(self, limit: ConcurrencyLimit, max_held: int) -> None:
         self._limit = limit
-        self._events = events
         self._max_held = max_held
-        self._is_out_of_memory = is_out_of_memory
-        self._held: dict[Request, str] = {}
-        self.by_origin: Counter[str] = Counter()
-        self._lent_for_held = 0
-        self._slow_fetches = 0
+        self.held = 0
+        self._fetches = 0
 
-    def __contains__(self, request: Request) -> bool:
-        return request in self._held
+    def add(self, held: int = 0, fetches: int = 0) -> None:
+        self.held += held
+        self._fetches += fetches
+        # Past the cap, held requests count again, and the engine stops taking in more.
+        extra = min(self.held, self._max_held) + min(self._fetches, MAX_EXTRA_FETCHES)
+        self._limit.raise_by(extra, self.held >= self._max_held)
 
-    def __len__(self) -> int:
-        return len(self._held)
 
-    @contextmanager
-    def lent(self, request: Request, origin: str) -> Iterator[None]:
-        if request not in self._held:
-            self._held[request] = origin
-            self.by_origin[origin] += 1
-            self._apply()
+class _Semaphores:
+    """One for each key, under any reactor. Closing the crawl ends the wait."""
+
+    def __init__(self, clock: Clock, size: Callable[[], float]) -> None:
+        self._clock = clock
+        self._size = size
+        self._users: dict[str, int] = {}
+        self._waiters: dict[str, deque[Deferred[None]]] = {}
+
+    @asynccontextmanager
+    async def of(self, key: str) -> AsyncIterator[None]:
+        self._users[key] = self._users.get(key, 0) + 1
+        if self._users[key] > self._size():
+            self._waiters.setdefault(key, deque()).append(waiter := Deferred[None]())
+            await self._clock.wait(waiter)
         try:
             yield
         finally:
-            self._reclaim(request)
-
-    def _reclaim(self, request: Request) -> None:
-        if origin := self._held.pop(request, None):
-            count_down(self.by_origin, origin)
-            self._apply()
-            if origin not in self.by_origin:
-                self._events.publish(OriginChanged(origin))
-
-    def add_slow_fetches(self, count: int) -> None:
-        self._slow_fetches += count
-        self._apply()
-
-    @property
-    def free(self) -> int:
-        """How many more requests CONCURRENT_REQUESTS lets run."""
-        limit = self._limit.own
-        if limit is None:
-            return self._max_held + 1
-        return limit - (len(self._engine.requests) - len(self._held) - self._lent_for_fetches)
-
-    @property
-    def _lent_for_fetches(self) -> int:
-        if self._engine.connections_per_host:  # the pool would have no connection for the place
-            return 0
-        return min(self._slow_fetches, MAX_SLOW_FETCHES)
-
-    def _apply(self) -> None:
-        # Past the cap, held requests keep their places and the engine stops taking in more.
-        cap = self._lent_for_held if self._is_out_of_memory() else self._max_held
-        self._lent_for_held = min(len(self._held), cap)
-        is_full = len(self._held) >= max(cap, 1)
-        self._limit.raise_by(self._lent_for_held + self._lent_for_fetches, is_full)
+            self._users[key] -= 1
+            if waiters := self._waiters.get(key):
+                wake(waiters.popleft())
+            elif not self._users[key]:
+                del self._users[key]
+                self._waiters.pop(key, None)
 
 
-class LendingSource:
-    """Lends the place of a fetch that hangs. Quick ones keep theirs, or a broad crawl would
-    open thousands of connections at once."""
+class BoundedSource:
+    """A quick first fetch counts against CONCURRENT_REQUESTS, as Scrapy's own does. A slow one or
+    a further attempt does not, so that it holds nobody up, and is bounded here instead."""
 
-    def __init__(self, source: Source, loans: ConcurrencyLoans, clock: Clock) -> None:
+    def __init__(
+        self, source: Source, extra: ExtraConcurrency, config: Config, clock: Clock, engine: Engine
+    ) -> None:
         self._source = source
-        self._loans = loans
+        self._extra = extra
         self._clock = clock
+        self._engine = engine
+        self._by_domain = _Semaphores(clock, lambda: config.concurrency)
+        self._further = _Semaphores(clock, self._most_further_attempts)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        is_lent = False
+        if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
+            return await self._fetch(attempt)
+        async with self._by_domain.of(domain_of(attempt.origin)):
+            if attempt.is_first:
+                return await self._fetch(attempt)
+            async with self._further.of(""):
+                return await self._fetch(attempt)
 
-        def lend() -> None:
-            nonlocal is_lent
-            is_lent = True
-            self._loans.add_slow_fetches(1)
+    def _most_further_attempts(self) -> int:
+        pool = self._engine.connections_per_host
+        return max(pool // 2, 1) if pool else MAX_EXTRA_FETCHES // 2
 
-        timer = Timer(self._clock, lend)
-        timer.set(SLOW_FETCH)
+    async def _fetch(self, attempt: Attempt) -> Outcome:
+        added = 0
+
+        def add_one() -> None:
+            nonlocal added
+            added = int(not self._engine.connections_per_host)  # a fixed pool would not grow too
+            self._extra.add(fetches=added)
+
+        timer = Timer(self._clock, add_one)
+        timer.set(SLOW_AFTER if attempt.is_first else 0)
         try:
             return await self._source.fetch(attempt)
         finally:
             timer.cancel()
-            if is_lent:
-                self._loans.add_slow_fetches(-1)
+            self._extra.add(fetches=-added)

@@ -1,7 +1,6 @@
 """What becomes of a request after the middleware has let it go, by whichever way it is sent."""
 
 from collections.abc import Awaitable
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -11,17 +10,19 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from ..backlog.backlog import Parts
 from ..base import metakeys
+from ..base.clock import Clock
+from ..base.events import Events, RetryRefunded
 from ..compat import handlers, patches
+from ..compat.queries import Engine
 from ..fetching.body import ENCODED_LIMIT
-from ..fetching.loader import RobotsLoader
-from ..origins.origin import CachedRobotsTxt
-from ..origins.outcome import Failed
-from ..origins.pace import Turns
-from ..origins.rate import Pauses
+from ..fetching.fetch import retry_after
+from ..fetching.loader import Loader
+from ..origins.rate import Answer
 from ..origins.targets import note_replacement, page_behind
+from .ticket import Stage, Ticket, Tickets
 
+MAX_REFUNDS = 5
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
 
 
@@ -29,105 +30,98 @@ class Browser(Protocol):
     def takes(self, request: Request) -> bool: ...
 
     async def download(
-        self, request: Request, origin: str | None, download: patches.Download
+        self, request: Request, ticket: Ticket | None, download: patches.Download
     ) -> Response:
-        """`origin` is None for a request that is exempt."""
+        """A request that is exempt has no ticket."""
 
 
-@dataclass(slots=True)
-class _Transfer:
-    origin: str  # the one whose turn it takes
-    rules: CachedRobotsTxt | None  # those that let its page go
-    is_sent: bool = False
-
-
-class Transfers:
+class Sending:
     def __init__(
-        self, crawler: Crawler, parts: Parts, loader: RobotsLoader, pauses: Pauses, turns: Turns
+        self,
+        crawler: Crawler,
+        clock: Clock,
+        engine: Engine,
+        events: Events,
+        loader: Loader,
+        tickets: Tickets,
     ) -> None:
         self._crawler = crawler
-        self._parts = parts
-        self._clock = parts.clock
+        self._clock = clock
+        self._engine = engine
+        self._events = events
         self._loader = loader
-        self._pauses = pauses
-        self._turns = turns
-        self._transfers: dict[Request, _Transfer] = {}
+        self._tickets = tickets
         self._hears_first_bytes = False
         self.browser: Browser | None = None
 
     def open(self) -> None:
-        if self._parts.engine.sees_transfers:
-            patches.watch_transfers(self._crawler, self._transfer, self._left)
-            patches.process_responses_first(self._crawler, self._responded)
+        patches.watch_transfers(self._crawler, self._transfer, self._left)
+        patches.process_responses_first(self._crawler, self._responded)
 
-    def expect(self, request: Request, origin: str, rules: CachedRobotsTxt | Failed | None) -> None:
-        if not self._parts.engine.sees_transfers:
-            return
-        if request not in self._transfers:
-            if metakeys.SERVICE_FOR in request.meta:
-                origin = self._parts.readiness.origin_to_wait_for(request) or origin
-            self._transfers[request] = _Transfer(
-                origin, rules if isinstance(rules, CachedRobotsTxt) else None
-            )
-            self._parts.cache.pin(origin)
+    async def depart(self, ticket: Ticket) -> None:
+        """Nothing stands between this and the network, so the turn is checked once more."""
+        if not ticket.take_turn():
+            await ticket.wait_for_turn(spacing=self._engine.slot_delay(ticket.request))
+        ticket.stage = Stage.SENT
+        if ticket.turn and ticket.turn.is_held:
+            ticket.origin.pace.depart(ticket.turn)
 
-    def rules_for(self, request: Request) -> CachedRobotsTxt | None:
-        return self._transfers[request].rules
-
-    def is_admitted(self, request: Request) -> bool:
-        return request in self._transfers
+    def hear(self, ticket: Ticket, response: Response, departed: float) -> None:
+        self._loader.note_answer()
+        if (origin := ticket.origin).backs_off:
+            request, status = ticket.request, response.status
+            asked = retry_after(response) if status >= 400 else 0
+            is_first = not (request.meta.get("retry_times") or _refunds(request))
+            is_proxied = bool(request.meta.get("proxy"))
+            answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
+            ticket.is_refused = origin.pace.hear(origin, answer)
 
     def _transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
         """Between the slot's queue and the download handler."""
         if metakeys.FETCH_ID in request.meta:
             download = partial(self._bounded, download)
-        transfer = self._transfers.get(request)
+        ticket = self._tickets.get(request)
+        ticket = ticket if ticket and ticket.is_admitted else None
         if self.browser and self.browser.takes(request):
-            return self._send_by_browser(self.browser, request, transfer, download)
-        return self._send(request, transfer, download) if transfer else download(request)
+            return self._send_by_browser(self.browser, request, ticket, download)
+        return self._send(ticket, download) if ticket else download(request)
 
     async def _send_by_browser(
-        self,
-        browser: Browser,
-        request: Request,
-        transfer: _Transfer | None,
-        download: patches.Download,
+        self, browser: Browser, request: Request, ticket: Ticket | None, download: patches.Download
     ) -> Response:
-        """The last stop is in there: it may first have to wait for a free page."""
-        if transfer:
-            transfer.is_sent = True
+        """It departs in there: it may first have to wait for a free page."""
+        if not ticket:
+            return await browser.download(request, None, download)
+        ticket.stage = Stage.SENT
         try:
-            return await browser.download(request, transfer.origin if transfer else None, download)
+            return await browser.download(request, ticket, download)
         finally:
-            self._turns.answered(request, is_timed=False)
+            ticket.count_turn()
 
     def _bounded(self, download: patches.Download, request: Request) -> Awaitable[Response]:
         """The engine would wait for a fetch that hangs, and not every handler ends one."""
-        self._parts.engine.handler(request.url.partition(":")[0])  # they are imported on first use
+        self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
         handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
         timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
         return self._clock.unless_closing(lambda: download(request), timeout)
 
-    async def _send(
-        self, request: Request, transfer: _Transfer, download: patches.Download
-    ) -> Response:
-        pace = await self._turns.depart(request, transfer.origin)
-        transfer.is_sent, departed = True, self._clock.now()
-        # How soon a service answers says nothing about when the site saw it.
-        is_direct = bool(pace) and not page_behind(request)
-        if pace:
-            pace.transfers += 1
-            patches.stop_jitter(self._parts.engine, request, pace.delay)
+    async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
+        await self.depart(ticket)
+        request, departed = ticket.request, self._clock.now()
+        if last := ticket.turn.last if ticket.turn else None:
+            last.transfers += 1
+            patches.stop_jitter(self._engine, request, ticket.origin.delay)
             self._listen_for_first_bytes()
         try:
             response = await download(request)
-            self.hear(transfer.origin, response, departed)
-            self._turns.answered(request, is_timed=is_direct)
+            self.hear(ticket, response, departed)
+            # How soon a service answers says nothing about when the site saw it.
+            ticket.count_turn(is_timed=bool(last) and not page_behind(request))
             return response
         finally:
-            self._turns.answered(request, is_timed=False)
-            if pace:
-                pace.transfers -= 1
+            ticket.count_turn()
+            if last:
+                last.transfers -= 1
 
     def _listen_for_first_bytes(self) -> None:
         """Not before it is needed: every page pays for a signal's handler."""
@@ -136,40 +130,56 @@ class Transfers:
             self._crawler.signals.connect(self._first_byte, signals.headers_received)
 
     def _first_byte(self, request: Request) -> None:
-        if not page_behind(request):
-            self._turns.first_byte(request)
-
-    def hear(self, origin: str, response: Response, departed: float) -> None:
-        self._loader.last_answer = self._clock.now()
-        self._pauses.hear(origin, response, departed)
+        ticket = self._tickets.get(request)
+        # After a pause, the next request waits to hear what this one is told.
+        if ticket and ticket.origin.pace.rate.paused_since is None and not page_behind(request):
+            ticket.count_turn(is_timed=True)
 
     def _responded(self, request: Request, response: Response) -> Response:
-        """A response that no handler gave: a later middleware has fetched the page itself."""
-        transfer = self._transfers.get(request)
-        if transfer and not transfer.is_sent:
-            transfer.is_sent = True
-            # scrapy-poet answers with a DummyResponse where nothing needs the page.
-            if "cached" not in response.flags and type(response).__name__ != "DummyResponse":
-                self.hear(transfer.origin, response, self._clock.now())
-                self._turns.answered(request, is_timed=False)
+        """A response that no handler gave: a later middleware has answered."""
+        ticket = self._tickets.get(request)
+        if ticket and ticket.stage is Stage.ADMITTED:
+            ticket.stage = Stage.SENT
+            # scrapy-poet answers with a DummyResponse, and its provider then asks for the page.
+            if "cached" in response.flags or type(response).__name__ == "DummyResponse":
+                ticket.release_turn()
+            else:
+                self.hear(ticket, response, self._clock.now())
+                ticket.count_turn()
         return response
 
     def _left(self, result: object, request: Request) -> object:
-        transfer = self._transfers.pop(request, None)
-        if not (transfer and transfer.is_sent):
-            self._left_unsent(result, request, was_admitted=bool(transfer))
-        self._turns.release(request)
-        self._parts.dispatch.left(request)
-        if transfer:
-            self._parts.cache.unpin(transfer.origin)
+        ticket = self._tickets.get(request)
+        if not ticket or ticket.stage is not Stage.SENT:
+            self._left_unsent(result, request, ticket if ticket and ticket.is_admitted else None)
+        elif ticket.is_refused and isinstance(result, Request) and _is_retry(result, request):
+            self._refund(result)
+        if ticket:
+            ticket.close()
         return result
 
-    def _left_unsent(self, result: object, request: Request, was_admitted: bool) -> None:
+    def _left_unsent(self, result: object, request: Request, admitted: Ticket | None) -> None:
         if isinstance(result, Request):
-            has_failed = result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0)
-            if was_admitted or not request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
-                note_replacement(request, result, was_admitted)
+            has_failed = _is_retry(result, request)
+            if admitted or not request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
+                note_replacement(request, result, bool(admitted))
         else:
             has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
-        if was_admitted and has_failed:  # in a middleware, which may have been fetching it
-            self._turns.answered(request, is_timed=False)
+        if admitted and has_failed:  # in a middleware, which may have been fetching it
+            admitted.count_turn()
+
+    def _refund(self, retry: Request) -> None:
+        """A refusal is not the request's fault. Whether to retry at all stays Scrapy's choice."""
+        if (refunds := _refunds(retry)) < MAX_REFUNDS:
+            retry.meta[metakeys.REFUNDS] = [retry.url, refunds + 1]
+            retry.meta["retry_times"] -= 1
+            self._events.publish(RetryRefunded())
+
+
+def _is_retry(result: Request, request: Request) -> bool:
+    return bool(result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0))
+
+
+def _refunds(request: Request) -> int:
+    url, count = request.meta.get(metakeys.REFUNDS) or ("", 0)
+    return count if url == request.url else 0  # spiders copy meta

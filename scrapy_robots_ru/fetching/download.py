@@ -9,13 +9,14 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import StopDownload
+from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 from w3lib.http import basic_auth_header
 
 from ..base import metakeys
-from ..compat import queries
+from ..base.clock import Clock
+from ..compat import patches, queries
 from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
 from .body import (
@@ -29,6 +30,7 @@ from .body import (
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
+LONGEST_IN_MIDDLEWARES = 30.0
 
 _WAY_META = ("bindaddress",)
 _COOKIE_META = ("cookiejar", "dont_merge_cookies")
@@ -93,6 +95,21 @@ class _Progress:
     encodings: list[bytes] = field(default_factory=list)
     received: bytearray = field(default_factory=bytearray)
     is_authorized: bool = False
+    in_slot: Request | None = None  # as it last reached one
+
+
+class _Uncounted(IgnoreRequest):
+    """Takes a response past the engine, whose `response_received` CLOSESPIDER_PAGECOUNT counts."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+def hand_over(request: Request, response: Response) -> Response:
+    """Scrapy's own middleware makes one response count for each site, and so do we."""
+    if request.meta.get(metakeys.UNCOUNTED):
+        raise _Uncounted(response)
+    return response
 
 
 class Plugins(Protocol):
@@ -102,7 +119,18 @@ class Plugins(Protocol):
 
 
 class Downloader:
-    def __init__(self, crawler: Crawler, plugins: Plugins) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        clock: Clock,
+        engine: queries.Engine,
+        plugins: Plugins,
+        is_held_by_us: Callable[[int], bool],
+    ) -> None:
+        self._clock = clock
+        self._engine = engine
+        self._is_held_by_us = is_held_by_us
+        self._let_others_stop: Callable[[], None] = lambda: None
         self._plugins = plugins
         self._crawler = crawler
         self._ids = count()
@@ -110,20 +138,37 @@ class Downloader:
 
     async def get(self, url: str, attempt: Attempt) -> Response:
         """The response, its body as `with_plain_body` leaves it."""
-        assert self._crawler.engine
         page = attempt.page
         request = robots_request(url, page, attempt.timeout)
         request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
+        request.meta[metakeys.UNCOUNTED] = not attempt.is_counted
         self._plugins.before_middlewares(request, page)
         progress = _Progress(page, _is_own_site(url, page.url))
         with self._followed(request, progress):
-            response = await self._crawler.engine.download_async(request)
+            response = await self._download(request, progress)
+        attempt.is_counted = False
         if progress.encodings:
             response.headers["Content-Encoding"] = b",".join(progress.encodings)
         plain = with_plain_body(response)
         if progress.is_authorized:
             plain.flags.append(AUTHORIZED)
         return plain
+
+    async def _download(self, request: Request, progress: _Progress) -> Response:
+        """A middleware may keep the request for one of its own, which waits for this file."""
+        engine = self._crawler.engine
+        assert engine
+
+        def is_excused() -> bool:
+            is_in_slot = progress.in_slot and self._engine.is_in_slot(progress.in_slot)
+            return is_in_slot or self._is_held_by_us(request.meta[metakeys.FETCH_ID])
+
+        try:
+            return await self._clock.unless_closing(
+                lambda: engine.download_async(request), LONGEST_IN_MIDDLEWARES, is_excused
+            )
+        except _Uncounted as uncounted:
+            return uncounted.response
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[None]:
@@ -137,6 +182,9 @@ class Downloader:
         if not self._running:
             for handler, signal in handlers.items():
                 self._crawler.signals.connect(handler, signal)
+            self._let_others_stop = patches.let_only_us_stop(
+                self._crawler, lambda each: bool(self._progress(each)), self._on_bytes
+            )
         # In meta, since a middleware may replace the request with a copy.
         fetch_id = request.meta[metakeys.FETCH_ID] = next(self._ids)
         self._running[fetch_id] = progress
@@ -147,6 +195,7 @@ class Downloader:
             if not self._running:
                 for handler, signal in handlers.items():
                     self._crawler.signals.disconnect(handler, signal)
+                self._let_others_stop()
 
     def _progress(self, request: Request) -> _Progress | None:
         return self._running.get(request.meta.get(metakeys.FETCH_ID, -1))
@@ -154,6 +203,7 @@ class Downloader:
     def _on_departure(self, request: Request) -> None:
         if not (progress := self._progress(request)):
             return
+        progress.in_slot = request
         self._plugins.after_middlewares(request, progress.page)
         # By now HttpAuthMiddleware or DEFAULT_REQUEST_HEADERS may have added them.
         if not progress.is_own_site:

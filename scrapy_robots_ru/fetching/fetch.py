@@ -5,23 +5,21 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
 from urllib.parse import urljoin
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
 from ..base.config import Config
 from ..base.events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
-from ..compat.queries import HttpCache
+from ..compat.queries import Engine, HttpCache
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
-from .download import AUTHORIZED, Downloader, Plugins, with_plain_body
+from .download import AUTHORIZED, Downloader, with_plain_body
 from .errors import failure_of
 
 logger = logging.getLogger(__name__)
@@ -38,15 +36,17 @@ _Hops = list[tuple[str, Response]]
 
 
 class Fetcher:
-    def __init__(self, crawler: Crawler, config: Config, events: Events, plugins: Plugins) -> None:
-        self._crawler = crawler
+    def __init__(
+        self, config: Config, engine: Engine, events: Events, downloader: Downloader
+    ) -> None:
         self._config = config
+        self._engine = engine
         self._events = events
-        self._downloader = Downloader(crawler, plugins)
+        self._downloader = downloader
 
-    @cached_property
+    @property
     def _cache(self) -> HttpCache | None:
-        return HttpCache.of(self._crawler)
+        return self._engine.http_cache
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         url, page = attempt.url, attempt.page
@@ -65,9 +65,9 @@ class Fetcher:
         for _ in range(1 + self._config.retry_times):
             outcome, hops = await self._downloaded(attempt, publish)
             if isinstance(outcome, Failed):
-                # Our caller waits out an outage of robots.txt, with a backoff.
-                is_outage = outcome.is_transient and attempt.is_robots_txt
-                if is_outage or not attempt.is_first or isinstance(outcome.cause, RobotsForbidden):
+                is_forbidden = isinstance(outcome.cause, RobotsForbidden)
+                # Our caller waits out an outage, with a backoff.
+                if outcome.is_transient or not attempt.is_first or is_forbidden:
                     break
             elif outcome.status not in self._config.retry_statuses:  # the next proxy may get in
                 break

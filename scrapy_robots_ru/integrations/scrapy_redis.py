@@ -6,16 +6,16 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.utils.request import referer_str
 
-from ..backlog.backlog import Backlog, Parts
-from ..backlog.backlogs import Backlogs
-from ..backlog.storage import Key, Order
-from ..compat import patches
+from ..backlog.queue import BuildQueue, SchedulerQueue
+from ..backlog.storage import Key
+from ..base import metakeys
 from ..compat.queries import Engine
 
 FORMAT = 1
 
-# One line, and its entry in the index, at once: no worker can see a request in both or neither.
+# One backlog, and its entry in the index, at once: no worker can see a request in both or neither.
 _MERGE = """
 local kind, moved = redis.call('TYPE', KEYS[2]).ok, 0
 if kind == 'zset' then
@@ -58,8 +58,11 @@ def merge_backlog(server: Any, queue_key: str) -> int:
     )
 
 
-class _Lines:
+class _Queues:
     """One of the user's queues for each origin."""
+
+    is_shared = True
+    keeps_places = False  # a killed worker must not take them along
 
     def __init__(self, scheduler: Any) -> None:
         self._main = scheduler.queue
@@ -110,65 +113,68 @@ class _Lines:
 
 
 class _Main:
+    """Redis orders equal priorities by the requests' bytes. So our note of the source page stays
+    out of them where the Referer header says the same."""
+
     def __init__(self, queue: Any) -> None:
         self._queue = queue
         self.timeout = 0
 
     def push(self, request: Request) -> None:
+        if request.meta.get(metakeys.SOURCE_PAGE) == referer_str(request):
+            request.meta.pop(metakeys.SOURCE_PAGE, None)
         self._queue.push(request)
 
     def pop(self) -> Request | None:
         request: Request | None = self._queue.pop(self.timeout)
+        if request and (page := referer_str(request)):
+            request.meta.setdefault(metakeys.SOURCE_PAGE, page)
         return request
-
-    def priority(self) -> None:
-        return None
 
 
 class RedisQueue:
     """Takes the place of the open scheduler's queue."""
 
-    def __init__(self, parts: Parts, scheduler: Any) -> None:
+    def __init__(self, build: BuildQueue, scheduler: Any) -> None:
         self._own = scheduler.queue
-        self._engine = parts.engine
         self._main = _Main(self._own)
-        self._lines = _Lines(scheduler)
+        self._queues = _Queues(scheduler)
         if scheduler.flush_on_start:
-            self._lines.clear()
-        self._lines.read_index()
-        self.backlog = Backlog(parts, self._main, self._lines, Order.SHARED)
-        self.push = self.backlog.push
+            self._queues.clear()
+        self._queues.read_index()
+        self.queue = build(self._main, self._queues, by_priority=False)
+        self.push = self.queue.push
         scheduler.queue = self
 
     def __len__(self) -> int:
-        if not (size := len(self._own) + self.backlog.size):  # the crawl would close on this
+        if not (size := len(self._own) + self.queue.size):  # the crawl would close on this
             self._sync()
-        return size or self.backlog.size
+        return size or self.queue.size
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._own, name)
 
     def pop(self, timeout: int = 0) -> Request | None:
-        self._main.timeout = 0 if self.backlog.size else timeout  # it blocks the whole process
-        return self.backlog.pop()
+        self._main.timeout = 0 if self.queue.size else timeout  # it blocks the whole process
+        return self.queue.pop()
 
     def clear(self) -> None:
         self._own.clear()
-        self._lines.clear()
-        self.backlog.sync()
+        self._queues.clear()
+        self.queue.sync()
 
     def poll(self) -> None:
         with suppress(Exception):  # the scheduler's own calls report a Redis that is away
             self._sync()
-            patches.wake(self._engine)
+            self.queue.wake()
 
     def _sync(self) -> None:
-        self._lines.read_index()
-        self.backlog.sync()
+        self._queues.read_index()
+        self.queue.sync()
 
 
 def start_url_reader(
-    crawler: Crawler, engine: Engine, backlogs: Backlogs
+    crawler: Crawler, engine: Engine, queues: list[SchedulerQueue]
 ) -> Callable[[], None] | None:
     """A RedisSpider reads start URLs when it is idle, which it never is while a backlog waits."""
     spider: Any = crawler.spider
@@ -176,9 +182,8 @@ def start_url_reader(
         return None
 
     def read() -> None:
-        queues = backlogs.queues
-        has_room = engine.spider_has_finished and not any(q.backlog.has_ready for q in queues)
-        if has_room and 0 < sum(map(len, queues)) <= sum(q.backlog.size for q in queues):
+        has_room = engine.spider_has_finished and not any(q.queue.has_ready for q in queues)
+        if has_room and 0 < sum(map(len, queues)) <= sum(q.queue.size for q in queues):
             spider.schedule_next_requests()
 
     return read

@@ -1,12 +1,11 @@
-"""When an origin last saw a request of this process, whichever spider sent it."""
+"""When a site last saw a request of this process, whichever spider sent it."""
 
 import json
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 logger = logging.getLogger(__name__)
 
@@ -16,22 +15,17 @@ WARM_UP = 3  # samples; the first ones include connecting and TLS
 _REMEMBERED = 10.0  # seconds after a turn is free: the next link may be on its way
 
 
-class Delay(NamedTuple):
-    seconds: float
-    group: str  # of robots.txt, in lower case; robots in one group share their turns
-
-
-class Pace:
+class LastTurn:
     """A server sees a request between its departure and the first byte of its answer.
 
     So the delay counts from that byte, less the shortest time that one has ever taken.
     """
 
-    __slots__ = ("_samples", "_shortest", "delay", "is_taken", "last_seen", "transfers")
+    __slots__ = ("_samples", "_shortest", "delay", "is_taken", "seen_at", "transfers")
 
     def __init__(self) -> None:
         self.delay = 0.0  # the latest; it only tells how long this is worth keeping
-        self.last_seen = -math.inf
+        self.seen_at = -math.inf
         self.is_taken = False
         self.transfers = 0
         self._shortest = math.inf
@@ -44,63 +38,63 @@ class Pace:
             self._samples += self.transfers <= 1  # beside another, it may have had to connect
             if self._samples >= WARM_UP:
                 now -= max(self._shortest - MARGIN * self.delay, 0)
-        self.last_seen = max(self.last_seen, now)
+        self.seen_at = max(self.seen_at, now)
 
 
-class Paces:
+class LastTurns:
     def __init__(self) -> None:
-        self._paces: dict[tuple[str, str], Pace] = {}
+        self._turns: dict[tuple[str, str], LastTurn] = {}
         self._sweep_at = 100
 
-    def of(self, origin: str, delay: Delay) -> Pace:
-        if not (pace := self._paces.get((origin, delay.group))):
-            if len(self._paces) >= self._sweep_at:
-                self._paces = dict(self._recent())
-                self._sweep_at = 2 * len(self._paces) + 100
-            pace = self._paces[origin, delay.group] = Pace()
-        pace.delay = delay.seconds
-        return pace
+    def of(self, site: str, group: str, delay: float) -> LastTurn:
+        if not (turn := self._turns.get((site, group))):
+            if len(self._turns) >= self._sweep_at:
+                self._turns = dict(self._recent())
+                self._sweep_at = 2 * len(self._turns) + 100
+            turn = self._turns[site, group] = LastTurn()
+        turn.delay = delay
+        return turn
 
-    def _recent(self) -> Iterable[tuple[tuple[str, str], Pace]]:
+    def _recent(self) -> Iterable[tuple[tuple[str, str], LastTurn]]:
         long_ago = time.monotonic() - _REMEMBERED
-        for key, pace in self._paces.items():
-            if pace.is_taken or pace.transfers or pace.last_seen + pace.delay > long_ago:
-                yield key, pace
+        for key, turn in self._turns.items():
+            if turn.is_taken or turn.transfers or turn.seen_at + turn.delay > long_ago:
+                yield key, turn
 
     def recent_turns(self) -> list[tuple[str, str, float, float]]:
-        """Origin, group, delay and Unix time."""
+        """Site, group, delay and Unix time."""
         offset = time.time() - time.monotonic()
         return [
-            (*key, pace.delay, pace.last_seen + offset)
-            for key, pace in self._recent()
-            if pace.last_seen > -math.inf
+            (*key, turn.delay, turn.seen_at + offset)
+            for key, turn in self._recent()
+            if turn.seen_at > -math.inf
         ]
 
 
-PACES = Paces()
+LAST_TURNS = LastTurns()
 
 
 def save_turns(path: Path, pauses: dict[str, float]) -> None:
     """`pauses` has the seconds that are left."""
-    ends = {origin: time.time() + left for origin, left in pauses.items()}
+    ends = {site: time.time() + left for site, left in pauses.items()}
     try:
         path.write_text(
-            json.dumps({"version": FORMAT, "turns": PACES.recent_turns(), "pauses": ends})
+            json.dumps({"version": FORMAT, "turns": LAST_TURNS.recent_turns(), "pauses": ends})
         )
     except OSError as error:
         logger.warning("%s could not be written (%s). A resume may come too soon.", path, error)
 
 
-def restore_turns(path: Path) -> dict[str, float]:
-    """Take up what `save_turns` left, and return the pauses."""
+def restore_turns(path: Path, site_of: Callable[[str], str]) -> dict[str, float]:
+    """Take up what `save_turns` left, and return the pauses. 0.2.0 saved them by origin."""
     try:
         saved = json.loads(path.read_bytes())
         if saved["version"] != FORMAT:
             raise ValueError(f"version {saved['version']!r}")
-        for origin, group, seconds, seen_at in saved["turns"]:
+        for name, group, seconds, seen_at in saved["turns"]:
             age = max(time.time() - seen_at, 0)
-            PACES.of(origin, Delay(float(seconds), group)).seen(time.monotonic() - age)
-        return {origin: end - time.time() for origin, end in saved["pauses"].items()}
+            LAST_TURNS.of(site_of(name), group, float(seconds)).seen(time.monotonic() - age)
+        return {name: end - time.time() for name, end in saved["pauses"].items()}
     except FileNotFoundError:
         pass
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -1,31 +1,53 @@
-"""What we know of each origin's robots.txt, within a bound on memory."""
+"""All that the crawl knows of one origin, and whether its requests have to wait."""
+
+from __future__ import annotations
 
 import hashlib
 import math
-import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
+from scrapy import Request
+from twisted.internet.defer import Deferred
+
+from ..base.clock import Clock, Timer
 from ..base.config import Config
 from ..base.events import RobotsFile
-from ..rules.robotstxt import RobotsTxt, approximate_bytes
+from ..rules.robotstxt import RobotsTxt, approximate_bytes, group_of
+from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
-from .outage import Trouble
+from .outage import Outage
 from .outcome import Failed, Fetched
 
-MAX_BYTES = 128 * 2**20
+if TYPE_CHECKING:
+    from .pace import Pace
+
+_T = TypeVar("_T")
+
+SLOW_AFTER = 1.0  # so long, a request waits for robots.txt as it does with Scrapy's middleware
+
+
+class State(Enum):
+    OPEN = auto()  # nothing of ours makes its requests wait
+    LOADING = auto()  # a file has been on its way for over a second
+    PACED = auto()  # its requests go one at a time, each when it is due
+    DOWN = auto()  # an outage is being waited out
+    GIVEN_UP = auto()  # its requests go to their errbacks
+
+
+WAITING = (State.LOADING, State.PACED, State.DOWN)
 
 
 @dataclass(frozen=True, slots=True)
 class CachedRobotsTxt:
     robots: RobotsTxt
     file: RobotsFile | None
-    size: int
+    approximate_bytes: int
     unreadable: str | None = None  # the cause
 
     @classmethod
-    def of(cls, fetched: Fetched, robots: RobotsTxt) -> "CachedRobotsTxt":
+    def of(cls, fetched: Fetched, robots: RobotsTxt) -> CachedRobotsTxt:
         file = RobotsFile(fetched.status, hashlib.sha256(fetched.body).hexdigest(), fetched.time)
         return cls(robots, file, approximate_bytes(robots), fetched.unreadable)
 
@@ -33,97 +55,130 @@ class CachedRobotsTxt:
 EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None, 0)  # by ROBOTS_SITES
 
 
-@dataclass(slots=True)
-class OriginState:
-    rules: CachedRobotsTxt | None = None  # the last good copy
-    trouble: Trouble | None = None  # since then
+class Waiter(NamedTuple):
+    page: Request
+    can_return: bool  # to the scheduler, and so it waits here for a second at most
+    woken: Deferred[None]
+
+
+@dataclass(slots=True, eq=False)
+class SiteFile(Generic[_T]):
+    """An origin's robots.txt or tdmrep.json. `Loader` fills it in."""
+
+    content: _T | None = None  # the last good copy
+    outage: Outage | None = None  # since then
     due: float = -math.inf  # when to ask the site again
-    tdmrep: TdmRep | None = None
-
-
-class RobotsCache:
-    """It evicts at random. Evicting the least recently used would miss on every request of a
-    crawl that goes round a few more origins than fit."""
-
-    def __init__(self, config: Config, now: Callable[[], float]) -> None:
-        self._size = config.cache_size
-        self._sites = config.sites
-        self._now = now
-        self._states: dict[str, OriginState] = {}
-        self._pins: dict[str, int] = {}
-        self._evictable: list[str] = []
-        self._positions: dict[str, int] = {}  # in that list
-        self._random = random.Random(0)
-        self._bytes = 0
-        self.get = self._states.get
-
-    def __len__(self) -> int:
-        return len(self._states)
+    loading_since: float | None = None
+    waiters: list[Waiter] = field(default_factory=list)
+    timer: Timer | None = None
 
     @property
-    def is_overfull(self) -> bool:
-        """Whether origins with waiting requests alone take all the memory allowed."""
-        return self._bytes > MAX_BYTES and not self._evictable
+    def is_down(self) -> bool:
+        return self.outage is not None and not self.outage.is_over
 
-    def current(self, origin: str) -> CachedRobotsTxt | None:
+    def loading_for(self, now: float) -> float:
+        return 0 if self.loading_since is None else now - self.loading_since
+
+    def is_slow(self, now: float) -> bool:
+        return not self.outage and self.loading_for(now) >= SLOW_AFTER
+
+
+class Backlog(Protocol):
+    def __len__(self) -> int: ...
+
+    def review(self) -> None:
+        """Its requests may be able to go now."""
+
+
+class Origin:
+    __slots__ = (
+        *("_clock", "_config", "backlogs", "backs_off", "delay", "group", "held", "name", "pace"),
+        *("queued", "robots", "site", "tdmrep", "tickets"),
+    )
+
+    def __init__(self, name: str, pace: Pace, config: Config, clock: Clock) -> None:
+        self._config = config
+        self._clock = clock
+        self.name = name
+        self.site = site = config.sites.of(name)
+        self.robots: SiteFile[CachedRobotsTxt] = SiteFile()
+        needs_tdmrep = site.robotstxt and site.page_rules and TDM_PURPOSES & {*config.purposes}
+        self.tdmrep: SiteFile[TdmRep] | None = SiteFile() if needs_tdmrep else None
+        self.pace = pace
+        self.backs_off = config.backoff and site.robotstxt and site.backoff
+        self.delay = 0.0  # its Crawl-delay, as the settings leave it
+        self.group = ""  # of robots.txt, in lower case; robots in one group share their turns
+        # Its requests: in the user's queue, in backlogs, in the downloader, and waiting there.
+        self.queued = 0
+        self.backlogs: list[Backlog] = []
+        self.tickets = 0
+        self.held = 0
+        if not site.robotstxt:
+            self.set_rules(EXEMPT, math.inf)
+
+    @property
+    def state(self) -> State:
+        if self._config.dry_run:
+            return State.OPEN
+        robots, tdmrep, now = self.robots, self.tdmrep, self._clock.now()
+        if robots.outage and not robots.content:
+            return State.DOWN if robots.is_down else State.GIVEN_UP
+        if robots.is_slow(now) or (tdmrep and (tdmrep.is_down or tdmrep.is_slow(now))):
+            return State.LOADING
+        if not self.is_paced:
+            return State.OPEN
+        return State.GIVEN_UP if self.refusal(in_backlog=True) else State.PACED
+
+    @property
+    def is_paced(self) -> bool:
+        return bool(self.delay) or (self.backs_off and self.pace.rate.is_slowed)
+
+    @property
+    def current_rules(self) -> CachedRobotsTxt | None:
         """The rules, if they can be used without asking the site."""
-        state = self.get(origin)
-        return state.rules if state and self._now() < state.due else self._exemption(origin)
+        return self.robots.content if self._clock.now() < self.robots.due else None
 
-    def last_good(self, origin: str) -> CachedRobotsTxt | None:
-        state = self.get(origin)
-        return state.rules if state and state.rules else self._exemption(origin)
+    @property
+    def last_known(self) -> CachedRobotsTxt | Failed | None:
+        return self.robots.content or (self.robots.outage.failure if self.robots.outage else None)
 
-    def last_known(self, origin: str) -> CachedRobotsTxt | Failed | None:
-        state = self.get(origin)
-        failure = state.trouble.failure if state and state.trouble else None
-        return self.last_good(origin) or failure
+    @property
+    def cause_of_outage(self) -> str | None:
+        failure = self.last_known if self.robots.is_down else self.refusal()
+        return failure.reason if isinstance(failure, Failed) else None
 
-    def keep(self, state: OriginState, rules: CachedRobotsTxt) -> None:
-        self._bytes += rules.size - (state.rules.size if state.rules else 0)
-        state.rules, state.trouble = rules, None
-        self._evict()
+    @property
+    def missing_file(self) -> str | None:
+        if not self.robots.content:
+            return "robots.txt"
+        return "tdmrep.json" if self.tdmrep and not self.tdmrep.content else None
 
-    def keep_tdmrep(self, state: OriginState, tdmrep: TdmRep) -> None:
-        self._bytes += tdmrep.approximate_bytes
-        state.tdmrep = tdmrep
+    @property
+    def waiting(self) -> int:
+        """How many of its requests are not on their way yet."""
+        return self.queued + sum(map(len, self.backlogs)) + self.held
 
-    def pin(self, origin: str) -> None:
-        """Keep the origin from being evicted."""
-        self._pins[origin] = self._pins.get(origin, 0) + 1
-        if origin in self._positions:
-            self._unlist(origin)
+    @property
+    def files(self) -> tuple[SiteFile[CachedRobotsTxt] | SiteFile[TdmRep], ...]:
+        return (self.robots, self.tdmrep) if self.tdmrep else (self.robots,)
 
-    def unpin(self, origin: str) -> None:
-        self._pins[origin] -= 1
-        if not self._pins[origin]:
-            del self._pins[origin]
-            if origin in self._states:
-                self._positions[origin] = len(self._evictable)
-                self._evictable.append(origin)
+    @property
+    def is_needed(self) -> bool:
+        """If not, it may be forgotten."""
+        is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
+        return bool(self.queued or self.backlogs or self.tickets or is_busy)
 
-    @contextmanager
-    def pinned(self, origin: str) -> Iterator[OriginState]:
-        self.pin(origin)
-        if not (state := self.get(origin)):
-            state = self._states[origin] = OriginState()
-            self._evict()
-        try:
-            yield state
-        finally:
-            self.unpin(origin)
+    def refusal(self, in_backlog: bool = False) -> Failed | None:
+        """Set if the site has refused every page for too long."""
+        return self.pace.refusal(in_backlog) if self.backs_off else None
 
-    def _exemption(self, origin: str) -> CachedRobotsTxt | None:
-        return None if self._sites.of(origin).robotstxt else EXEMPT
+    def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
+        self.robots.content, self.robots.due = rules, due
+        if (delay := self.site.crawl_delay) is None:
+            delay = min(rules.robots.crawl_delay or 0, self._config.max_crawl_delay)
+        self.delay = 0 if self._config.dry_run else delay
+        self.group = (group_of(rules.robots) or "").lower()
 
-    def _unlist(self, origin: str) -> None:
-        position, last = self._positions.pop(origin), self._evictable.pop()
-        if last != origin:
-            self._evictable[position], self._positions[last] = last, position
-
-    def _evict(self) -> None:
-        while self._evictable and (len(self) > self._size or self._bytes > MAX_BYTES):
-            self._unlist(origin := self._random.choice(self._evictable))
-            state = self._states.pop(origin)
-            self._bytes -= state.rules.size if state.rules else 0
-            self._bytes -= state.tdmrep.approximate_bytes if state.tdmrep else 0
+    def review_backlogs(self) -> None:
+        for backlog in self.backlogs:
+            backlog.review()

@@ -1,8 +1,9 @@
-"""A run of failed attempts to get one robots.txt, and how long it is worth waiting out."""
+"""A run of failed attempts to get one file, and how long it is worth waiting out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Protocol
+
+from scrapy import Request
 
 from .outcome import Failed, backoff
 
@@ -10,24 +11,19 @@ USUAL_WAIT = 120.0
 LONGEST_WAIT = 86_400.0
 LONGEST_BACKOFF = 600.0
 FEW = 20  # requests that an error which looks final may cost
+_PROXIES_TRIED = 16
 _IN_FLIGHT = 0.5  # answers this soon after a failure may have set out before it
 
 
 class Phase(Enum):
     DOUBT = auto()  # the error looks final, but may be brief, or our own network's
-    OUTAGE = auto()
+    WAITED_OUT = auto()
     DEAD = auto()  # its requests fail, for as long as they are few
     GIVEN_UP = auto()
 
 
-class Demand(Protocol):
-    def waiting_for(self, origin: str) -> int: ...
-
-    def waiting_in_all(self) -> int: ...
-
-
 @dataclass(slots=True)
-class Trouble:
+class Outage:
     failure: Failed  # the last one
     since: float  # the start of the first attempt
     first_failed_at: float
@@ -37,6 +33,7 @@ class Trouble:
     lost: int = 0  # requests that it has failed
     phase: Phase = Phase.DOUBT
     is_announced: bool = False
+    _pages: dict[object, Request] = field(default_factory=dict)  # by proxy
 
     @property
     def is_over(self) -> bool:
@@ -48,9 +45,20 @@ class Trouble:
         self.not_before = now + failure.retry_after
         self.attempts += 1
 
-    def next_attempt(self, now: float, wait: float) -> float:
-        """One attempt falls on the end of `wait`. After that, the pause grows with the outage."""
-        pause, end = backoff(self.attempts), self.since + wait
+    def note_page(self, page: Request) -> None:
+        """Attempts go the way of each such page in turn: one may have a proxy that works."""
+        if len(self._pages) < _PROXIES_TRIED:
+            self._pages.setdefault(page.meta.get("proxy"), page)
+
+    def next_page(self) -> Request:
+        return list(self._pages.values())[self.attempts % len(self._pages)]
+
+    def next_attempt(self, now: float, wait: float, is_urgent: bool) -> float:
+        """One attempt falls on the end of `wait`. After that, the pause grows with the outage.
+
+        Unless it `is_urgent`, the attempts are as few as that allows.
+        """
+        pause, end = backoff(self.attempts) if is_urgent else LONGEST_BACKOFF, self.since + wait
         if self.is_over:
             due = now + pause
         elif now < end:
@@ -59,7 +67,5 @@ class Trouble:
             due = now + max(pause, min((now - self.since) / 4, LONGEST_BACKOFF))
         return max(due, self.not_before)
 
-    def looks_dead(self, last_answer: float, demand: Demand) -> bool:
-        """The second attempt leaves a spider time to yield the rest of its requests."""
-        network_works = last_answer > self.first_failed_at + _IN_FLIGHT
-        return self.attempts > 1 and (network_works or demand.waiting_in_all() <= FEW)
+    def network_works(self, last_answer: float) -> bool:
+        return last_answer > self.first_failed_at + _IN_FLIGHT

@@ -45,7 +45,7 @@ class Failed:
 Outcome = Fetched | Failed
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Attempt:
     origin: str
     url: str
@@ -53,6 +53,7 @@ class Attempt:
     timeout: float
     is_first: bool = True  # later ones are retries themselves
     is_robots_txt: bool = True  # any other file is fetched under its rules
+    is_counted: bool = True  # against CLOSESPIDER_PAGECOUNT, until one response has been
 
 
 class Source(Protocol):

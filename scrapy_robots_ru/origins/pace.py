@@ -1,281 +1,276 @@
-"""Whose turn it is at an origin that is paced or paused.
+"""When a site that has a delay, a pause or a learned gap may get its next request."""
 
-One request holds the turn, from the moment it is let go until its answer begins. So nothing
-that happens to it on the way can bring it closer to the next one.
-"""
+from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Protocol
+from weakref import WeakValueDictionary
 
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
 from ..base.clock import Clock, Timer, wake
-from ..base.events import Delayed, Events, OriginChanged
-from ..compat.queries import Engine
-from ..downloader.concurrency import ConcurrencyLoans
-from .last_turns import PACES, Delay, Pace
-from .rate import Pauses
+from ..base.config import Config
+from ..base.events import Delayed, Events, Paused, Slowed
+from .last_turns import LAST_TURNS, LastTurn
+from .names import pace_name
+from .origin import Origin, State
+from .outage import LONGEST_WAIT
+from .outcome import Failed
+from .rate import Answer, Rate
 
-# A later middleware may keep the holder until another request, which waits here, is done.
-STUCK_AFTER = 1.0
-STUCK_BEFORE_BACKLOG_AFTER = 30.0
-_POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
+UNREACHABLE_AFTER = 1800.0  # of refusals alone
+FORGET_AFTER = 600.0  # in which a slowed site is not asked
+POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
+_UNUSED_OFFER = 1.0  # after so long, a turn that one backlog has not taken is offered to the next
 
 
 class SharedTurns(Protocol):
-    def holds(self, origin: str) -> bool: ...
+    def wait_time(self, origin: Origin) -> float:
+        """0 if this worker has the turn. Infinite means until it calls `Pace.advance`."""
 
-    async def take(self, origin: str, delay: Delay) -> float:
-        """Take the turn and return 0, or return the time until it is free at the latest."""
-
-    def give_back(self, origin: str, free_in: float) -> None: ...
+    def give_back(self, origin: Origin, free_in: float) -> None: ...
 
 
-class _Waiter(NamedTuple):
-    is_early: bool  # those at the last stop go first
-    minus_priority: int
-    order: int
-    request: Request
-    spacing: float
-    woken: Deferred[None]
+class Turn:
+    """One request holds it, from the moment it is let go until its answer begins. So nothing
+    that happens to it on the way can bring it closer to the next one."""
 
+    __slots__ = ("departed", "granted", "last", "origin", "request", "since", "spacing")
 
-class OriginQueue:
-    __slots__ = (
-        *("departed", "holder", "is_claiming", "not_before", "origin", "pace", "since", "timer"),
-        "waiters",
-    )
-    timer: Timer
-
-    def __init__(self, origin: str) -> None:
+    def __init__(self, request: Request, origin: Origin, spacing: float | None = None) -> None:
+        """`spacing` is set for a request that is about to be sent. It is its slot's delay, which
+        it has already passed and so has to keep here."""
+        self.request = request
         self.origin = origin
-        self.waiters: list[_Waiter] = []
-        self.holder: Request | None = None
-        self.pace: Pace | None = None  # the one that the holder has taken
-        self.since = 0.0  # when the turn was granted, or claimed from other workers
+        self.spacing = spacing
+        self.granted: Deferred[None] = Deferred()
+        self.since = 0.0
         self.departed: float | None = None
-        self.not_before = -math.inf
-        self.is_claiming = False
+        self.last: LastTurn | None = None  # set under a Crawl-delay
+
+    @property
+    def is_held(self) -> bool:
+        return self.origin.pace.turn is self
 
 
-class Turns:
-    def __init__(
-        self,
-        clock: Clock,
-        engine: Engine,
-        events: Events,
-        loans: ConcurrencyLoans,
-        pauses: Pauses,
-        delay_of: Callable[[str], Delay | None],
-        shared: SharedTurns | None,
-    ) -> None:
-        self._clock = clock
-        self._engine = engine
-        self._events = events
-        self._loans = loans
-        self._pauses = pauses
-        self._delay_of = delay_of
-        self._shared = shared
-        self._order = count()
-        self._queues: dict[str, OriginQueue] = {}
-        self._held: dict[Request, OriginQueue] = {}
-        events.on(OriginChanged, self._changed)
+class Paces:
+    """A pace lives while an origin has it, or while its site is slowed."""
 
-    def __len__(self) -> int:
-        return len(self._queues)
+    def __init__(self, config: Config, clock: Clock, events: Events) -> None:
+        self.config = config
+        self.clock = clock
+        self.events = events
+        self.shared: SharedTurns | None = None
+        self.order = count()
+        self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
 
-    def applies_to(self, origin: str) -> bool:
-        return origin in self._queues or origin in self._pauses or bool(self._delay_of(origin))
+    def name_of(self, origin: str) -> str:
+        return pace_name(origin, self.config.paces_by_domain)
 
-    def wait_time(self, origin: str) -> float:
-        """For a request in the backlog. Infinite means until `OriginChanged`."""
-        if not self.applies_to(origin):
-            return 0
-        queue = self._queue(origin)
-        wait = math.inf if queue.waiters else self._time_to_turn(queue)
-        self._tidy(queue)
-        if wait:
-            self._announce(origin)
-        return wait
+    def of(self, origin: str) -> Pace:
+        if not (pace := self._paces.get(name := self.name_of(origin))):
+            pace = self._paces[name] = Pace(name, self)
+        return pace
 
-    def take(self, request: Request, origin: str) -> bool:
-        """Take the turn if it is free. The holder asks again later: a pause may have begun."""
-        if not self.applies_to(origin):
+    def pauses(self) -> dict[str, float]:
+        return {name: left for name, pace in self._paces.items() if (left := pace.pause_left)}
+
+
+class Pace:
+    __slots__ = (
+        *("__weakref__", "_backlogged", "_departed", "_forgetting", "_not_before", "_paces"),
+        *("_seen_at", "_timer", "_wake_at", "name", "rate", "turn", "waiters"),
+    )
+
+    def __init__(self, name: str, paces: Paces) -> None:
+        self._paces = paces
+        self.name = name
+        self.rate = Rate()
+        self.turn: Turn | None = None
+        # Who waits: requests in the downloader go before origins with a backlog.
+        self.waiters: list[tuple[bool, int, int, Turn]] = []
+        self._backlogged: dict[Origin, None] = {}
+        self._seen_at = self._departed = self._not_before = -math.inf
+        self._wake_at = math.inf
+        self._timer = Timer(paces.clock, self.advance)
+        self._forgetting = Timer(paces.clock, self._forget_rate)
+
+    # Turns.
+
+    def is_due(self, origin: Origin) -> bool:
+        """For a backlog. If not, the origin's backlogs are reviewed when it is."""
+        if not (wait := math.inf if self.waiters else self._wait_time(origin)):
             return True
-        queue = self._queue(origin)
-        is_next = queue.holder is request or not queue.waiters
-        if queue.holder is request:
-            self._clear_holder(queue)
-        is_free = is_next and not self._time_to_turn(queue)
-        if is_free:
-            self._grant(queue, request)
-        self._tidy(queue)
-        return is_free
+        self._backlogged[origin] = None
+        self._will_wait(origin)
+        self._advance_in(wait)
+        return False
 
-    async def wait(self, request: Request, origin: str, spacing: float | None = None) -> None:
-        """Wait in memory. It ends early, with no turn, if the origin turns out unreachable.
+    def take(self, turn: Turn, instead_of: Turn | None = None) -> bool:
+        """If it is free. A holder asks again before it is sent: a pause may have begun."""
+        is_holder = instead_of is not None and instead_of.is_held
+        if is_holder:
+            self._clear_turn()
+        if (self.waiters and not is_holder) or self._wait_time(turn.origin):
+            if is_holder:
+                self._advance_in(0)
+            return False
+        self._grant(turn)
+        return True
 
-        At the last stop it never does. There, `spacing` is the slot's delay, which the request
-        has already passed and so has to keep here.
-        """
-        queue = self._queue(origin)
-        waiter = _Waiter(
-            spacing is None, -request.priority, next(self._order), request, spacing or 0, Deferred()
-        )
-        heappush(queue.waiters, waiter)
-        holder = queue.holder
-        # The holder may be queued behind `request`. It will ask again at its own last stop.
-        if spacing is not None and holder and self._is_queued_in_slot(queue, holder):
-            self._clear_holder(queue)
-        self._announce(origin)
-        with self._loans.lent(request, origin):
-            self._advance(queue)
-            await self._clock.wait(waiter.woken)
+    def enqueue(self, turn: Turn) -> None:
+        """`turn.granted` fires early, with no turn, if the site turns out unreachable. For a
+        request that is about to be sent it never does."""
+        rank = turn.spacing is None, -turn.request.priority, next(self._paces.order)
+        heappush(self.waiters, (*rank, turn))
+        self._will_wait(turn.origin)
+        self.advance()
 
-    async def depart(self, request: Request, origin: str) -> Pace | None:
-        """The last stop: nothing stands between this and the network."""
-        if not self.take(request, origin):
-            await self.wait(request, origin, self._engine.slot_delay(request))
-        if not (queue := self._held.get(request)):
-            return None
-        queue.departed = self._clock.now()
-        queue.timer.cancel()
-        return queue.pace
+    def depart(self, turn: Turn) -> None:
+        turn.departed = self._departed = self._paces.clock.now()
+        if not turn.last and self.rate.paused_since is None:  # a gap need not wait for an answer
+            self.release(turn)
 
-    def answered(self, request: Request, is_timed: bool = True) -> None:
+    def count(self, turn: Turn, is_timed: bool = False) -> None:
         """The site has seen the request, or may have. `is_timed`: this is the first byte."""
-        if queue := self._held.get(request):
-            self._count_turn(queue, queue.departed if is_timed else None)
-            self.release(request)
+        now = self._paces.clock.now()
+        if turn.is_held and turn.departed is None:  # a middleware has fetched it
+            self._departed = now
+        if turn.is_held and (last := turn.last):
+            last.seen(now, turn.departed if is_timed else None)
+            self._seen_at = max(self._seen_at, last.seen_at)
+            if self._paces.shared:
+                self._paces.shared.give_back(turn.origin, last.seen_at + turn.origin.delay - now)
+        self.release(turn)
 
-    def first_byte(self, request: Request) -> None:
-        # After a pause, the next request waits to hear what this one is told.
-        if (queue := self._held.get(request)) and queue.origin not in self._pauses:
-            self.answered(request)
+    def release(self, turn: Turn) -> None:
+        if turn.is_held:
+            self._clear_turn()
+            self.advance()
 
-    def release(self, request: Request) -> None:
-        if queue := self._held.get(request):
-            self._clear_holder(queue)
-            self._events.publish(OriginChanged(queue.origin))
-
-    def close(self) -> None:
-        """Other spiders of the process must not wait for this one."""
-        for queue in list(self._held.values()):
-            self._count_turn(queue, None)
-            self._clear_holder(queue)
-
-    def _queue(self, origin: str) -> OriginQueue:
-        if not (queue := self._queues.get(origin)):
-            queue = self._queues[origin] = OriginQueue(origin)
-            queue.timer = Timer(self._clock, lambda: self._events.publish(OriginChanged(origin)))
-        return queue
-
-    def _announce(self, origin: str) -> None:
-        if delay := self._delay_of(origin):
-            self._events.publish(Delayed(origin, delay.seconds))
-
-    def _time_to_turn(self, queue: OriginQueue) -> float:
-        if queue.holder or queue.is_claiming:
-            return math.inf
-        origin, now = queue.origin, self._clock.now()
-        wait = max(self._pauses.time_left(origin), queue.not_before - now)
-        if not (delay := self._delay_of(origin)):
-            return wait
-        pace = PACES.of(origin, delay)
-        wait = max(wait, pace.last_seen + delay.seconds - now)
-        if pace.is_taken:
-            return max(wait, delay.seconds / _POLLS_PER_DELAY)
-        if wait or not self._shared or self._shared.holds(origin):
-            return wait
-        queue.is_claiming = True
-        self._clock.spawn(self._claim(queue, self._shared, delay))
-        return math.inf
-
-    async def _claim(self, queue: OriginQueue, shared: SharedTurns, delay: Delay) -> None:
-        wait = await shared.take(queue.origin, delay)
-        queue.is_claiming, queue.since = False, self._clock.now()
-        queue.not_before = queue.since + min(wait, delay.seconds / _POLLS_PER_DELAY)
-        self._events.publish(OriginChanged(queue.origin))
-
-    def _grant(self, queue: OriginQueue, request: Request) -> None:
-        delay = self._delay_of(queue.origin)
-        if not delay and queue.origin not in self._pauses:
+    def advance(self) -> None:
+        """Give the turn to whoever is next, or set the timer for that."""
+        self._wake_at = math.inf
+        self._timer.cancel()
+        if self._paces.clock.stopped:
             return
-        queue.holder, queue.since, self._held[request] = request, self._clock.now(), queue
-        if delay:
-            queue.pace = PACES.of(queue.origin, delay)
-            queue.pace.is_taken = True
-        if not self._engine.sees_transfers:
-            self._count_turn(queue, None)
-            self._clear_holder(queue)
-
-    def _count_turn(self, queue: OriginQueue, departed: float | None) -> None:
-        if pace := queue.pace:
-            pace.seen(now := self._clock.now(), departed)
-            if self._shared:
-                self._shared.give_back(queue.origin, pace.last_seen + pace.delay - now)
-
-    def _clear_holder(self, queue: OriginQueue) -> None:
-        assert queue.holder
-        del self._held[queue.holder]
-        if queue.pace:
-            queue.pace.is_taken = False
-        queue.holder = queue.pace = queue.departed = None
-
-    def _is_queued_in_slot(self, queue: OriginQueue, holder: Request) -> bool:
-        return queue.departed is None and self._engine.is_in_slot(holder)
-
-    def _changed(self, event: OriginChanged) -> None:
-        if queue := self._queues.get(event.origin):
-            self._advance(queue)
-
-    def _advance(self, queue: OriginQueue) -> None:
-        self._free_if_stuck(queue)
-        woken = []
-        if self._pauses.failure(queue.origin):
-            woken = [each for each in queue.waiters if each.is_early]
-            queue.waiters = sorted(each for each in queue.waiters if not each.is_early)
-        while queue.waiters and not self._clock.stopped and not self._time_to_turn(queue):
-            waiter = heappop(queue.waiters)
-            if not waiter.woken.called:  # or it was cancelled
-                self._grant(queue, waiter.request)
-                queue.not_before = self._clock.now() + waiter.spacing
-                woken.append(waiter)
-        self._tidy(queue)
+        woken = self._advance_waiters()
+        due = [] if self.waiters else self._advance_backlogged()
         # Last: without asyncio, a woken request runs at once and calls us again.
-        for waiter in woken:
-            wake(waiter.woken)
+        for origin in due:
+            origin.review_backlogs()
+        for turn in woken:
+            wake(turn.granted)
 
-    def _free_if_stuck(self, queue: OriginQueue) -> None:
-        holder, held_for = queue.holder, self._clock.now() - queue.since
-        if queue.departed is not None or held_for < STUCK_AFTER:
-            return
-        if not holder:
-            if self._shared and not queue.waiters:
-                self._shared.give_back(queue.origin, 0)  # it was claimed, and nothing came for it
-        elif (
-            (queue.waiters or held_for >= STUCK_BEFORE_BACKLOG_AFTER)
-            and holder not in self._loans
-            and not self._engine.is_in_slot(holder)
-        ):
-            self._count_turn(queue, None)  # the middleware may be fetching it
-            self._clear_holder(queue)
+    def _advance_waiters(self) -> list[Turn]:
+        woken = []
+        if self.refusal():
+            woken = [t for is_early, _, _, t in self.waiters if is_early and t.origin.backs_off]
+            self.waiters = sorted(each for each in self.waiters if each[-1] not in woken)
+        while self.waiters:
+            turn = self.waiters[0][-1]
+            if not turn.granted.called:  # or it was cancelled
+                if wait := self._wait_time(turn.origin):
+                    self._advance_in(wait)
+                    break
+                self._grant(turn)
+                self._not_before = turn.since + (turn.spacing or 0)
+                woken.append(turn)
+            heappop(self.waiters)
+        return woken
 
-    def _tidy(self, queue: OriginQueue) -> None:
-        """Set the queue's timer, or forget the queue."""
-        if queue.is_claiming or queue.departed is not None:
-            return
-        if queue.holder or (self._shared and self._shared.holds(queue.origin)):
-            queue.timer.set(STUCK_AFTER)
-        elif queue.waiters:
-            if (wait := self._time_to_turn(queue)) < math.inf:
-                queue.timer.set(wait)
-        elif (wait := queue.not_before - self._clock.now()) > 0:
-            queue.timer.set(wait)
-        else:
-            queue.timer.cancel()
-            del self._queues[queue.origin]
+    def _advance_backlogged(self) -> list[Origin]:
+        due = []
+        for origin in () if self.turn else self._backlogged:
+            is_paced = origin.state is State.PACED
+            if is_paced and (wait := self._wait_time(origin)):
+                self._advance_in(wait)
+                continue
+            due.append(origin)
+            if is_paced:  # it is going to take the turn
+                self._advance_in(_UNUSED_OFFER if len(self._backlogged) > len(due) else math.inf)
+                break
+        for origin in due:
+            del self._backlogged[origin]
+        return due
+
+    def _advance_in(self, seconds: float) -> None:
+        if (moment := self._paces.clock.now() + seconds) < self._wake_at:
+            self._wake_at = moment
+            self._timer.set(seconds)
+
+    def _wait_time(self, origin: Origin) -> float:
+        if self.turn:
+            return math.inf
+        now, due = self._paces.clock.now(), self._not_before
+        if origin.backs_off:
+            due = max(due, self.rate.paused_until, self._departed + self.rate.gap)
+        if delay := origin.delay:
+            last = LAST_TURNS.of(self.name, origin.group, delay)
+            due = max(due, last.seen_at + delay, self._seen_at + delay)
+            if last.is_taken:
+                due = max(due, now + delay / POLLS_PER_DELAY)
+            elif due <= now and self._paces.shared:
+                return self._paces.shared.wait_time(origin)
+        return max(due - now, 0)
+
+    def _grant(self, turn: Turn) -> None:
+        self.turn, turn.since, origin = turn, self._paces.clock.now(), turn.origin
+        if origin.delay:
+            turn.last = LAST_TURNS.of(self.name, origin.group, origin.delay)
+            turn.last.is_taken = True
+
+    def _clear_turn(self) -> None:
+        if self.turn and self.turn.last:
+            self.turn.last.is_taken = False
+        self.turn = None
+
+    def _will_wait(self, origin: Origin) -> None:
+        if origin.delay:
+            self._paces.events.publish(Delayed(origin.name, origin.delay))
+
+    # Refusals.
+
+    @property
+    def pause_left(self) -> float:
+        return max(self.rate.paused_until - self._paces.clock.now(), 0)
+
+    def refusal(self, in_backlog: bool = False) -> Failed | None:
+        wait = self._paces.config.unreachable_wait if in_backlog else 0
+        after = max(LONGEST_WAIT if wait is None else wait, UNREACHABLE_AFTER)
+        return self.rate.failure(after, self._paces.clock.now())
+
+    def hear(self, origin: Origin, answer: Answer) -> bool:
+        """Whether the answer is a refusal."""
+        rate, paces, now = self.rate, self._paces, self._paces.clock.now()
+        cap, was_slowed, had_gap = paces.config.max_crawl_delay, rate.is_slowed, rate.gap
+        if is_refusal := rate.is_refusal(answer):
+            is_new, seconds = not rate.is_of_last_burst(answer), min(rate.refused(answer, now), cap)
+            if self.pause(seconds):
+                asked = answer.retry_after
+                paces.events.publish(Paused(origin.name, seconds, answer.status, is_new, asked))
+        elif answer.status < 500:
+            rate.served(answer, cap)
+            if was_slowed:
+                self._forgetting.set(self.pause_left + rate.gap + FORGET_AFTER)
+                self._advance_in(0)
+            if rate.gap and not had_gap:
+                paces.events.publish(Slowed(origin.name, self.name, rate.gap))
+        return is_refusal
+
+    def pause(self, seconds: float) -> bool:
+        """Also for a pause that another worker, or the job's last run, was asked for."""
+        seconds = min(seconds, self._paces.config.max_crawl_delay)
+        if seconds <= self.pause_left:
+            return False
+        self.rate.pause(seconds, self._paces.clock.now())
+        self._forgetting.set(seconds + FORGET_AFTER)
+        self._advance_in(0)
+        return True
+
+    def _forget_rate(self) -> None:
+        self.rate = Rate()
+        self.advance()

@@ -1,101 +1,118 @@
-"""Origins that have asked us to slow down, with a 429 or with a 503 and Retry-After."""
+"""What a site's refusals say of how fast it may be asked. No clock: it is told the time."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from scrapy.http import Response
-
-from ..base.clock import Clock, Timer
-from ..base.config import Config
-from ..base.events import Events, OriginChanged, Paused
-from ..fetching.fetch import retry_after
-from .outage import LONGEST_WAIT
 from .outcome import Failed
 
-UNREACHABLE_AFTER = 1800.0
-FORGET_AFTER = 600.0
+FIRST_PAUSE = 1.0
+PAUSE_GROWTH = 1.15  # doubling would make a short run of refusing URLs look like a ban
+QUICK_PROBE = 3  # gaps; the first pause of a site that has a short gap already
+QUICK_STEP = 1.4  # the most that a gap grows by after so short a pause
+MARGIN = 1.1  # of a gap, over what the site has served
+RECOVERY = 0.0015  # the n-th page after a pause shortens the gap by n times this
+FIRST_RECOVERY = 0.01  # the same after a first pause, which may have been no limit at all
+FASTEST_RECOVERY = 0.3
+SHORTEST_GAP = 0.005
+MEMORY = 120.0  # seconds over which the pages before a first pause are counted
+RECENT, BARE_503S = 10, 4  # so many of the last first attempts make a bare 503 a refusal
 
 
-@dataclass(slots=True)
-class _Pause:
-    """It lasts until the first success. After `until`, one request at a time tries for that."""
-
-    since: float
-    forgetting: Timer
-    until: float = -math.inf
-    refused_for: float = 0
-    status: int = 429
-    next_length: float = 1
+class Answer(NamedTuple):
+    url: str
+    status: int
+    retry_after: float
+    departed: float
+    is_first_attempt: bool
+    is_proxied: bool
 
 
-class Pauses:
-    def __init__(self, config: Config, clock: Clock, events: Events) -> None:
-        self._clock = clock
-        self._events = events
-        self._sites = config.sites
-        self._cap = config.max_crawl_delay if config.backoff and not config.dry_run else 0
-        wait = config.unreachable_wait
-        self._wait_in_backlog = max(LONGEST_WAIT if wait is None else wait, UNREACHABLE_AFTER)
-        self._pauses: dict[str, _Pause] = {}
+class Rate:
+    """A refusal pauses the site, and then one request at a time tries it. The first success ends
+    the pause and sets a gap, which shrinks while pages are served."""
 
-    def __contains__(self, origin: str) -> bool:
-        return origin in self._pauses
+    __slots__ = (
+        *("_last_503s", "_last_refused", "_pause", "_refused_for", "_served", "_since"),
+        *("_status", "_pauses", "gap", "paused_since", "paused_until"),
+    )
 
-    def time_left(self, origin: str) -> float:
-        pause = self._pauses.get(origin)
-        return max(pause.until - self._clock.now(), 0) if pause else 0
+    def __init__(self) -> None:
+        self.gap = 0.0
+        self.paused_since: float | None = None
+        self.paused_until = -math.inf
+        self._pause = 0.0  # the last one that we chose
+        self._refused_for = 0.0
+        self._status = 429
+        self._last_refused = ""
+        self._last_503s = 0  # a bit for each recent first attempt
+        self._served = 0
+        self._since = -math.inf
+        self._pauses = 0
 
-    def all_time_left(self) -> dict[str, float]:
-        return {origin: left for origin in self._pauses if (left := self.time_left(origin))}
+    @property
+    def is_slowed(self) -> bool:
+        return self.paused_since is not None or self.gap > 0
 
-    def failure(self, origin: str, in_backlog: bool = False) -> Failed | None:
-        """Set if the origin has refused for too long. Between pauses, a request may still try."""
-        pause = self._pauses.get(origin)
-        wait = self._wait_in_backlog if in_backlog else UNREACHABLE_AFTER
-        if not pause or pause.refused_for < wait or not self.time_left(origin):
+    def failure(self, after: float, now: float) -> Failed | None:
+        """Set if the site has refused for that long. Between pauses, a request may still try."""
+        if self._refused_for < after or now >= self.paused_until:
             return None
-        minutes = pause.refused_for // 60
-        return Failed(f"HTTP {pause.status} to every page for {minutes:.0f} minutes", True)
+        minutes = self._refused_for // 60
+        return Failed(f"HTTP {self._status} to every page for {minutes:.0f} minutes", True)
 
-    def hear(self, origin: str, response: Response, departed: float) -> None:
-        status = response.status
-        if not self._cap or (status not in (429, 503) and origin not in self._pauses):
-            return
-        if not self._sites.of(origin).robotstxt:
-            return
-        pause = self._pauses.get(origin)
-        # Nothing departs during a pause, so this one set out before it.
-        is_same_burst = pause is not None and departed < pause.until
-        asked = retry_after(response) if status in (429, 503) else 0
-        if status != 429 and not asked:
-            if pause and status < 500 and not is_same_burst:
-                self._forget(origin)
-        elif asked or not is_same_burst:
-            pause = self._pause(origin)
-            seconds = min(asked or pause.next_length, self._cap)
-            if not asked:
-                pause.next_length = 2 * seconds
-            pause.status, pause.refused_for = status, self._clock.now() - pause.since
-            if self.extend(origin, seconds):
-                self._events.publish(Paused(origin, seconds, status, not is_same_burst))
+    def is_refusal(self, answer: Answer) -> bool:
+        """Retries are no evidence: those of broken pages gather at the end of a crawl."""
+        self._count_anew_if_old(answer.departed)
+        is_bare_503 = answer.status == 503 and not answer.is_proxied
+        if answer.is_first_attempt:
+            self._last_503s = (self._last_503s << 1 | is_bare_503) % 2**RECENT
+        if answer.status == 429 or answer.retry_after:
+            return True
+        return is_bare_503 and (self.is_slowed or self._last_503s.bit_count() >= BARE_503S)
 
-    def extend(self, origin: str, seconds: float) -> bool:
-        """Also for a pause that another worker, or the job's last run, was asked for."""
-        seconds = min(seconds, self._cap)
-        if seconds <= self.time_left(origin) or not self._sites.of(origin).robotstxt:
-            return False
-        pause = self._pause(origin)
-        pause.until = self._clock.now() + seconds
-        pause.forgetting.set(seconds + FORGET_AFTER)
-        self._events.publish(OriginChanged(origin))
-        return True
+    def is_of_last_burst(self, answer: Answer) -> bool:
+        """Nothing departs during a pause, so such a request set out before it."""
+        return answer.departed < self.paused_until
 
-    def _pause(self, origin: str) -> _Pause:
-        if origin not in self._pauses:
-            forgetting = Timer(self._clock, lambda: self._forget(origin))
-            self._pauses[origin] = _Pause(self._clock.now(), forgetting)
-        return self._pauses[origin]
+    def refused(self, answer: Answer, now: float) -> float:
+        """For how many seconds to pause."""
+        self._status = answer.status
+        self._refused_for = 0 if self.paused_since is None else now - self.paused_since
+        if answer.retry_after or self.is_of_last_burst(answer):
+            return answer.retry_after
+        # With no other page left to try, this one's few attempts must reach further.
+        growth = 2 if answer.url == self._last_refused else PAUSE_GROWTH
+        self._last_refused = answer.url
+        if self.gap and self.paused_since is None:  # it may have come only a little too soon
+            return max(min(QUICK_PROBE * self.gap, FIRST_PAUSE), self.gap)
+        self._pause = max(self._pause * growth, self.gap, FIRST_PAUSE)
+        return self._pause
 
-    def _forget(self, origin: str) -> None:
-        self._pauses.pop(origin).forgetting.cancel()
-        self._events.publish(OriginChanged(origin))
+    def pause(self, seconds: float, now: float) -> None:
+        self.paused_until = now + seconds
+        if self.paused_since is None:
+            self.paused_since = now
+
+    def served(self, answer: Answer, longest_gap: float) -> None:
+        if self.paused_since is not None and not self.is_of_last_burst(answer):
+            self._end_pause(answer.departed, answer.departed - self.paused_since, longest_gap)
+        self._served += 1
+        if self.gap and self.paused_since is None:
+            step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
+            self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
+            if self.gap < SHORTEST_GAP:
+                self.gap = 0
+
+    def _count_anew_if_old(self, now: float) -> None:
+        if now > self._since + MEMORY and not (self._served and self.is_slowed):
+            self._served, self._since = 0, now
+
+    def _end_pause(self, now: float, paused_for: float, longest_gap: float) -> None:
+        # A site that has served nothing has shown no rate.
+        per_page = (now - self._since) / self._served if self._served else FIRST_PAUSE
+        if self.gap and paused_for < self.gap + 2 * FIRST_PAUSE:  # it was nearly right
+            per_page = min(per_page, QUICK_STEP * self.gap)
+        self._pauses += 1
+        self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
+        self.paused_since, self._pause, self._refused_for = None, 0, 0
+        self._served, self._since = 0, now

@@ -7,12 +7,13 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Reason
+from ..base.events import Dropped, Events, Reason
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
-from .origin import CachedRobotsTxt
+from .origin import CachedRobotsTxt, Origin
 from .outcome import Failed
+from .targets import page_behind
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +28,57 @@ class Objection:
 
 class Judge:
     def __init__(
-        self, config: Config, url_on_the_wire: Callable[[Request], str] = lambda each: each.url
+        self,
+        config: Config,
+        events: Events,
+        url_on_the_wire: Callable[[Request], str] = lambda each: each.url,
+        cache_will_answer: Callable[[Request], bool] = lambda _: False,
     ) -> None:
-        self._url_on_the_wire = url_on_the_wire
         self._config = config
+        self._events = events
+        self._url_on_the_wire = url_on_the_wire
+        self._cache_will_answer = cache_will_answer
+
+    def decide(
+        self,
+        request: Request,
+        page: Request,
+        origin: Origin,
+        rules: CachedRobotsTxt | Failed,
+        may_rewrite: bool = False,
+    ) -> Request | None:
+        """Raise, or give another request to send. A dry run only makes the same record."""
+        is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
+        if not (objection := self.objection(page, rules, may_rewrite and not is_our_own)):
+            return None
+        if is_our_own:
+            is_banned = objection.reason is not Reason.USAGE
+            return _enforce(objection, page, origin.name, rules) if is_banned else None
+        drop = _drop_of(objection, page, rules)
+        recorded = page.meta.get(metakeys.RECORDED, set())
+        if (key := (drop.reason, drop.url, drop.page)) not in recorded:
+            recorded.add(key)
+            self._events.publish(drop)
+        if not self._config.dry_run:
+            return _enforce(objection, page, origin.name, rules)
+        if not objection.verdict.allowed:
+            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
+        return None
+
+    def takes_no_turn(self, request: Request, origin: Origin) -> bool:
+        """Whether it is going to be forbidden, rewritten, or answered by HTTPCACHE."""
+        if not origin.is_paced or not (rules := origin.current_rules):
+            return False
+        page = page_behind(request)
+        return bool(self.objection(page or request, rules, not page)) or self.is_cached(request)
+
+    def is_cached(self, request: Request) -> bool:
+        """A hit is remembered, so that its entry is read once. A miss goes to the backlog."""
+        if request.meta.get(metakeys.CACHED) != request.url:
+            if not self._cache_will_answer(request):
+                return False
+            request.meta[metakeys.CACHED] = request.url
+        return True
 
     def objection(
         self, request: Request, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
@@ -64,7 +112,7 @@ def was_redirected_from(request: Request, url: str) -> bool:
     return any(hop.partition("#")[0] == address for hop in request.meta.get("redirect_urls", ()))
 
 
-def drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Failed) -> Dropped:
+def _drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Failed) -> Dropped:
     referer = (request.headers.get("Referer") or b"").decode("utf-8", "replace")
     return Dropped(
         objection.reason,
@@ -80,7 +128,7 @@ def drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Fai
     )
 
 
-def enforce(
+def _enforce(
     objection: Objection, request: Request, origin: str, rules: CachedRobotsTxt | Failed
 ) -> Request:
     """Raise, or give the request to send instead."""

@@ -16,6 +16,7 @@ from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, filled_path, timestamp
 from .summary import Summary
+from .waiting import WaitingReporter
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +84,7 @@ class DropReporter:
         self._extra = {"spider": crawler.spider}
         self._summary = Summary()
         self._doubts = DoubtReporter(crawler, config, events)
+        self._waiting = WaitingReporter(crawler, events)
         self._file = None
         if config.report:
             path = filled_path("ROBOTS_REPORT", config.report, crawler.spider)
@@ -129,7 +131,8 @@ class DropReporter:
         )
 
     def close(self) -> None:
-        lines = [self._summary.describe(self._config.dry_run), *self._doubts.summary()]
+        lines = [self._summary.describe(self._config.dry_run), *self._waiting.summary]
+        lines += self._doubts.summary()
         logger.info("%s", "\n  ".join(lines), extra=self._extra)
         if self._file:
             self._file.close()

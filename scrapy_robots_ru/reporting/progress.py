@@ -1,8 +1,7 @@
-"""Tells the user, and Scrapy's signals, what happens with each origin and why a crawl is slow."""
+"""Tells the user, and Scrapy's signals, what happens with each origin."""
 
 import logging
 from collections.abc import Collection
-from datetime import timedelta
 
 from scrapy.crawler import Crawler
 
@@ -17,19 +16,22 @@ from ..base.events import (
     OnlyUnreachableLeft,
     OutageBegan,
     Paused,
+    RetryRefunded,
     RulesLoaded,
+    Slowed,
     TdmRepFailed,
-    Waiting,
-    WaitingOrigin,
 )
 from ..compat.queries import ROBOTS_PARSED
+from ..rules.doubts import has_visit_time
+from ..rules.robotstxt import group_of
 from ..rules.text import printable
 from .stock_parser import StockParser
 from .summary import first_few
+from .waiting import rate_of
 
 logger = logging.getLogger(__name__)
 
-MAX_ANNOUNCED = 10  # origins, for each kind of INFO line
+MAX_ANNOUNCED = 10  # origins, for each kind of line
 
 
 class ProgressReporter:
@@ -38,6 +40,7 @@ class ProgressReporter:
         self._config = config
         self._extra = {"spider": crawler.spider}
         self._announced: dict[str, set[str]] = {}
+        self._slowed_sites: set[str] = set()
         self._left_unreachable: Collection[str] = ()
         events.on(AttemptStarted, lambda _: self._count("robotstxt/request_count"))
         events.on(AttemptAnswered, self._answered)
@@ -49,7 +52,8 @@ class ProgressReporter:
         events.on(TdmRepFailed, self._tdmrep_failed)
         events.on(Paused, self._paused)
         events.on(Delayed, self._delayed)
-        events.on(Waiting, self._waiting)
+        events.on(Slowed, self._slowed)
+        events.on(RetryRefunded, lambda _: self._count("robotstxt/refunded_retries"))
 
     def _count(self, stat: str) -> None:
         assert self._crawler.stats
@@ -66,6 +70,9 @@ class ProgressReporter:
         if cap and asked_before <= cap < asked and not is_replaced:
             message = "%s asks for a Crawl-delay of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
             logger.warning(message, printable(event.origin), asked, cap, extra=self._extra)
+        if has_visit_time(event.body, group_of(event.robots)):
+            message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
+            self._announce(message, event.origin)
         if ROBOTS_PARSED:
             parser = StockParser(event.body, self._config.agents, event.robots)
             await self._crawler.signals.send_catch_log_async(
@@ -100,14 +107,26 @@ class ProgressReporter:
 
     def _tdmrep_failed(self, event: TdmRepFailed) -> None:
         self._count("robotstxt/tdmrep_failed")
-        message = "tdmrep.json of %s could not be fetched (%s), and so reserves nothing"
-        self._announce(message, event.origin, event.cause)
+        forbids = self._config.forbids_unreadable
+        result = "ROBOTS_UNREADABLE drops its items" if forbids else "reserves nothing"
+        message = "tdmrep.json of %s could not be fetched (%s), and so %s until it can be"
+        self._announce(message, event.origin, event.cause, result)
 
     def _paused(self, event: Paused) -> None:
         if event.is_new:
             self._count("robotstxt/paused")
         message = "%s answered %d, so it is paused for %g s (see ROBOTS_BACKOFF)"
         self._announce(message, event.origin, event.status, event.seconds)
+        if event.asked > (cap := self._config.max_crawl_delay):
+            message = "%s asks for a Retry-After of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
+            self._announce(message, event.origin, event.asked, cap, level=logging.WARNING)
+
+    def _slowed(self, event: Slowed) -> None:
+        if event.site not in self._slowed_sites:
+            self._slowed_sites.add(event.site)
+            self._count("robotstxt/slowed")
+        message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
+        self._announce(message, event.origin, rate_of(event.gap))
 
     def _gave_up(self, event: GaveUp) -> None:
         if event.origin in self._left_unreachable:
@@ -127,39 +146,12 @@ class ProgressReporter:
         )
         self._announce(message, event.origin, event.seconds)
 
-    def _announce(self, message: str, origin: str, *arguments: object) -> None:
+    def _announce(
+        self, message: str, origin: str, *rest: object, level: int = logging.INFO
+    ) -> None:
         origins = self._announced.setdefault(message, set())
         if origin not in origins and len(origins) < MAX_ANNOUNCED:
             origins.add(origin)
             if len(origins) == MAX_ANNOUNCED:
                 message += ". Further such sites are not announced"
-            logger.info(message, printable(origin), *arguments, extra=self._extra)
-
-    def _waiting(self, event: Waiting) -> None:
-        if not event.origins:
-            return
-        slowest = sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests))
-        sites = first_few(
-            [f"{printable(each.origin)} ({each.requests}, {_outlook(each)})" for each in slowest]
-        )
-        if event.is_at_max_held:
-            sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
-        total = sum(each.requests for each in slowest)
-        logger.info("Robots rules: %d requests held for %s", total, sites, extra=self._extra)
-
-
-def _seconds(waiting: WaitingOrigin) -> float:
-    return waiting.requests * waiting.delay + waiting.pause
-
-
-def _outlook(waiting: WaitingOrigin) -> str:
-    if waiting.cause:
-        return f"unreachable: {waiting.cause}"
-    parts = [f"paused for {_duration(waiting.pause)}"] if waiting.pause else []
-    if waiting.delay:
-        parts.append(f"about {_duration(_seconds(waiting))} at its Crawl-delay")
-    return ", ".join(parts) or "waiting for robots.txt"
-
-
-def _duration(seconds: float) -> timedelta:
-    return timedelta(seconds=round(seconds))
+            logger.log(level, message, printable(origin), *rest, extra=self._extra)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from . import lines
 from .agent import EVERYONE, named_robot
-from .lint import HTML, path_problems
+from .lint import HTML, VISIT_TIME, path_problems
 from .text import decoded
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
@@ -56,3 +56,16 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> tuple
         elif key and (is_ours or listed_at) and _JOINED_DISALLOW(written.strip()):
             return line, "joined-lines"
     return None
+
+
+def has_visit_time(body: bytes, group: str | None) -> bool:
+    """Whether the group that we obey names hours for its visits."""
+    is_ours = after_rule = False
+    for _, key, value, written in lines.records(body) if group and VISIT_TIME.search(body) else ():
+        if key is lines.USER_AGENT:
+            is_named = named_robot(value.decode("latin-1")) == (group or "").lower()
+            is_ours, after_rule = is_named or (is_ours and not after_rule), False
+        after_rule |= key in (lines.ALLOW, lines.DISALLOW)
+        if is_ours and VISIT_TIME.match(written.lstrip()):
+            return True
+    return False

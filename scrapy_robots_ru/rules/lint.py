@@ -21,6 +21,7 @@ WARNING = "warning"
 NOTE = "note"
 
 HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
+VISIT_TIME = re.compile(rb"(?i)visit-?time\s*:")
 _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )

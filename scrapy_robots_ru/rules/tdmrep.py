@@ -1,5 +1,6 @@
 """The TDM Reservation Protocol (W3C Community Group report, 2024)."""
 
+import hashlib
 import json
 import re
 from typing import Any
@@ -23,11 +24,13 @@ def is_reserved(value: object) -> bool | None:
 class TdmRep:
     """A site's tdmrep.json. Any other bytes reserve nothing."""
 
-    __slots__ = ("_entries", "approximate_bytes")
+    __slots__ = ("_entries", "approximate_bytes", "sha256")
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes | None) -> None:
+        """None if the site has no such file."""
+        self.sha256 = None if body is None else hashlib.sha256(body).hexdigest()
         try:
-            entries: Any = json.loads(body)
+            entries: Any = json.loads(body or b"[]")
         except (ValueError, RecursionError):
             entries = []
         self._entries: list[tuple[tuple[str, ...], str, bool]] = []

@@ -113,18 +113,18 @@ async def lending(crawler, url):
     def transfer(request, download):
         seen.append((len(engine.requests), crawler.engine.downloader.needs_backout()))
         limit.raise_by(1, is_full=False)
-        seen.append((limit.own, crawler.engine.downloader.needs_backout()))
+        seen.append(crawler.engine.downloader.needs_backout())
         return download(request)
 
     patches.watch_transfers(
         crawler, transfer, lambda result, _: seen.append(len(engine.requests)) or result
     )
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
-    return engine.can_lend, seen
+    return engine.is_in_reach, seen
 
 
 def test_lending_and_watching(run, reactor):
-    assert run(lending, CONCURRENT_REQUESTS=1, **reactor) == (True, [(1, True), (1, False), 0])
+    assert run(lending, CONCURRENT_REQUESTS=1, **reactor) == (True, [(1, True), False, 0])
 
 
 async def slots(crawler, url):
@@ -139,12 +139,12 @@ async def slots(crawler, url):
     patches.watch_transfers(crawler, transfer, lambda result, _: result)
     request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
     await crawler.engine.download_async(request)
-    return engine.slot_of(request), engine.concurrency_of("own"), seen, engine.is_in_slot(request)
+    return seen, engine.is_in_slot(request)
 
 
 def test_slots(run):
-    settings = {"DOWNLOAD_SLOTS": {"own": {"concurrency": 3, "delay": 0.01}}}
-    assert run(slots, **settings) == ("own", 3, [True, 0.01, 0.01], False)
+    settings = {"DOWNLOAD_SLOTS": {"own": {"delay": 0.01}}}
+    assert run(slots, **settings) == ([True, 0.01, 0.01], False)
 
 
 async def states(crawler, url):
@@ -152,7 +152,7 @@ async def states(crawler, url):
     seen = [
         engine.connections_per_host,
         engine.closing,
-        engine.has_scheduler,
+        engine.is_in_reach,
         engine.spider_has_finished,
     ]
     crawler.signals.connect(

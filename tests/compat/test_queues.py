@@ -23,13 +23,13 @@ class Replaces:
 
     def build(self, factory, folder, state):
         path = folder and queues.slot_folder(folder, "a|b")
-        line = factory.for_line(path, None)
-        line.push(Request("http://a/", priority=3))
+        backlog = factory.for_backlog(path, None)
+        backlog.push(Request("http://a/", priority=3))
         if folder:
-            line = factory.for_line(path, line.close())
-        seen = factory.is_by_slot, queues.head_priority(line), line.pop().url
+            backlog = factory.for_backlog(path, backlog.close())
+        seen = factory.is_by_slot, queues.head_priority(backlog), backlog.pop().url
         Result.current.notes.append((Path(folder).name, *seen))
-        line.close()
+        backlog.close()
         return factory.own(folder, state)
 
 

@@ -12,10 +12,12 @@ from scrapy_robots_ru.base.clock import Clock, Loop
 from scrapy_robots_ru.base.config import Config
 from scrapy_robots_ru.base.events import Events, GaveUp
 from scrapy_robots_ru.exceptions import CrawlClosing
-from scrapy_robots_ru.fetching.loader import RobotsLoader
-from scrapy_robots_ru.origins import origin as cache_module
-from scrapy_robots_ru.origins.origin import CachedRobotsTxt, RobotsCache
+from scrapy_robots_ru.fetching.loader import Loader
+from scrapy_robots_ru.origins import cache as cache_module
+from scrapy_robots_ru.origins.cache import Origins
+from scrapy_robots_ru.origins.origin import CachedRobotsTxt
 from scrapy_robots_ru.origins.outcome import Failed, Fetched
+from scrapy_robots_ru.origins.pace import Paces
 from scrapy_robots_ru.reporting.summary import Summary
 
 DOWN = Failed("HTTP 503", True)
@@ -37,9 +39,8 @@ class World:
         self.clock = Clock(self.loop, lambda: False)
         config, events = Config.from_settings(Settings(settings)), Events()
         events.on(GaveUp, self.gave_up)
-        self.cache = RobotsCache(config, self.clock.now)
-        self.loader = RobotsLoader(config, self.clock, self.cache, self, events)
-        self.loader.demand = self
+        self.cache = Origins(config, self.clock, Paces(config, self.clock, events))
+        self.loader = Loader(config, self.clock, self.cache, self, events)
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
 
     async def fetch(self, attempt):
@@ -49,18 +50,12 @@ class World:
             return DOWN
         return self.answer or Fetched(200, self.body, time.time())
 
-    def waiting_for(self, origin):
-        return 1
-
-    def waiting_in_all(self):
-        return 1
-
     def gave_up(self, *_):
         self.warnings += 1
 
     def load(self, origin="a"):
         results = []
-        self.loop.start(self.loader.load(origin, PAGE)).addBoth(results.append)
+        self.loop.start(self.loader.rules(self.cache.named(origin), PAGE)).addBoth(results.append)
         return results
 
     def wait(self, seconds, step=0.25):
@@ -141,9 +136,9 @@ def test_expiry_keeps_the_last_good_copy():
     world = World()
     good = world.load()
     world.wait(86_000, step=1000)
-    assert [world.cache.current("a")] == good
+    assert [world.cache.named("a").current_rules] == good
     world.wait(1000, step=1000)
-    assert world.cache.current("a") is None
+    assert world.cache.named("a").current_rules is None
     world.answer = DOWN
     assert world.load() == good
     assert len(world.asked) == 2
@@ -156,7 +151,7 @@ def test_a_waiting_origin_is_never_evicted():
     for origin in "abcdefgh":
         world.load(origin)
     assert len(world.cache) == 3
-    assert world.cache.last_known("waiting") == DOWN
+    assert world.cache.named("waiting").last_known == DOWN
     world.wait(1)
     assert isinstance(waiting[0], CachedRobotsTxt)
 
@@ -183,7 +178,7 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
 def test_a_round_a_little_larger_than_the_cache_mostly_hits():
     world = World(ROBOTS_CACHE_SIZE=200)
     for origin in [str(number) for number in range(220)] * 20:
-        world.cache.current(origin) or world.load(origin)
+        world.cache.named(origin).current_rules or world.load(origin)
     assert len(world.asked) < 220 * 20 / 4
 
 

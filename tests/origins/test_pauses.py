@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.support.site import Reply, chain, page, rules
+from tests.support.site import Reply, chain, gaps, page, rules
 from tests.support.virtual import EPOCH, During
 
 pytestmark = pytest.mark.virtual
@@ -23,9 +23,9 @@ def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
     site, healthy = serve(default=During(0, 3, busy())), serve(routes=chain(20))
     result = crawl(*site.urls(60), healthy.url("/0"), **reactor)
     assert len(result.items) == 80
-    assert result.stats["robotstxt/paused"] == 2
-    assert result.stats["retry/count"] == 8 + 1
-    assert healthy.hits[-1].time < alone * 1.01
+    assert result.stats["robotstxt/paused"] == 3
+    assert result.stats["retry/count"] == result.stats["robotstxt/refunded_retries"] <= 16 + 2
+    assert healthy.hits[-1].time < alone + 0.02
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -33,21 +33,16 @@ def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
 def test_retry_after(crawl, serve, status, after):
     site = serve(default=During(0, 1, busy(status, after)))
     result = crawl(*site.urls(30), LOGSTATS_INTERVAL=10)
-    assert (times(site), len(result.items)) == ([0, 40], 30)
+    assert (times(site)[:2], len(result.items)) == ([0, 40], 30)
     assert result.logged("INFO", "(30, paused for 0:00:30)")
 
 
 @pytest.mark.parametrize("after", [None, 0, "soon", "nan", "-5", formatdate(EPOCH - 9)])
-def test_without_a_usable_header_the_pause_doubles(crawl, serve, after):
+def test_without_a_usable_header_the_pause_grows(crawl, serve, after):
     site = serve(default=During(0, 20, busy(after=after)))
     crawl(*site.urls(30))
-    assert times(site) == [0, 1, 3, 7, 15, 31]
-
-
-def test_the_first_success_ends_the_pausing(crawl, serve):
-    site = serve(default=[busy(), busy(), page(), busy(), page()])
-    crawl(*site.urls(9), CONCURRENT_REQUESTS_PER_DOMAIN=1)
-    assert times(site) == [0, 1, 3, 4]
+    pauses = [gap for gap in gaps([hit for hit in site.page_hits if hit.time < 23]) if gap > 0.9]
+    assert pauses[:10] == pytest.approx([1.15**number for number in range(10)], abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -59,17 +54,32 @@ def test_switched_off(crawl, serve, settings):
     assert times(site) == [0]
 
 
-def test_what_is_no_refusal_and_who_is_exempt(crawl, serve):
-    plain, exempt = serve(default=busy(503)), serve(default=busy(after=40))
-    meta = {"dont_obey_robotstxt": True}
-    crawl(*plain.urls(9), *({"url": url, "meta": meta} for url in exempt.urls(9)))
-    assert times(plain) == times(exempt) == [0]
+@pytest.mark.parametrize(
+    ("reply", "meta"),
+    [
+        (busy(500), {}),
+        (busy(503), {"proxy": "http://proxy.test:3128"}),
+        (busy(after=40), {"dont_obey_robotstxt": True}),
+    ],
+)
+def test_what_is_no_refusal_and_who_is_exempt(crawl, serve, reply, meta):
+    site = serve(default=reply)
+    crawl(*({"url": url, "meta": meta} for url in site.urls(9)))
+    assert (times(site), len(site.pages)) == ([0], 27)
+
+
+def test_switched_off_for_one_site(crawl, serve):
+    off, on = serve(default=busy(after=40)), serve(default=[busy(after=40), page()])
+    result = crawl(*off.urls(9), on.url(), ROBOTS_SITES={off.host: {"backoff": False}})
+    assert (times(off), len(off.pages), times(on)) == ([0], 27, [0, 40])
+    assert result.logged("INFO", f"{off.host} (no backoff)")
 
 
 def test_the_cap(crawl, serve):
-    site = serve(default=[busy(after=86_400), page()])
-    crawl(site.url(), ROBOTS_MAX_CRAWL_DELAY=50)
-    assert times(site) == [0, 50]
+    site = serve(default=[busy(after=86_400), busy(after=9000), page()])
+    result = crawl(site.url(), ROBOTS_MAX_CRAWL_DELAY=50)
+    assert times(site) == [0, 50, 100]
+    assert len(result.logged("WARNING", "asks for a Retry-After")) == 1
 
 
 def test_requests_in_the_slot_wait_too_and_keep_its_delay(crawl, serve, reactor):

@@ -13,12 +13,18 @@ from scrapy.http import Headers, Response
 from scrapy.utils.misc import load_object
 
 from ...base import metakeys
+from ...base.clock import Clock
+from ...base.config import Config
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
 from ...compat.queries import Engine
+from ...downloader.admission import Admission
+from ...downloader.sending import Sending
+from ...downloader.ticket import Ticket, Tickets
+from ...origins.origin import Origin
 from ...origins.targets import stand_in
 from ...pages.response import RULE_HEADERS
-from . import Rules
+from ..services import Services
 from .chromium import Answered, Guard
 from .visit import Visit
 
@@ -30,9 +36,24 @@ _INIT_CALLBACK = "playwright_page_init_callback"
 
 
 class GuardedBrowser:
-    def __init__(self, crawler: Crawler, engine: Engine, rules: Rules) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        config: Config,
+        clock: Clock,
+        engine: Engine,
+        admission: Admission,
+        sending: Sending,
+        tickets: Tickets,
+        services: Services,
+    ) -> None:
+        self._config = config
+        self._clock = clock
         self._engine = engine
-        self._rules = rules
+        self._admission = admission
+        self._sending = sending
+        self._tickets = tickets
+        self._services = services
         self._loop = asyncio.get_event_loop()
         self._guards: dict[Browser, Guard] = {}
         self._visits: dict[Page, Visit] = {}
@@ -56,12 +77,14 @@ class GuardedBrowser:
             in handler_names(self._engine, request.url.partition(":")[0].lower())
         )
 
-    async def download(self, request: Request, origin: str | None, download: Download) -> Response:
+    async def download(
+        self, request: Request, ticket: Ticket | None, download: Download
+    ) -> Response:
         if metakeys.FETCH_ID in request.meta:
             timeout = request.meta["download_timeout"]
-            return await self._rules.clock.unless_closing(lambda: self._by_socks(request), timeout)
-        self._rules.services.note_context(request)
-        visit, own_callback = Visit(request, origin), request.meta.get(_INIT_CALLBACK)
+            return await self._clock.unless_closing(lambda: self._by_socks(request), timeout)
+        self._services.note_context(request)
+        visit, own_callback = Visit(request, not ticket), request.meta.get(_INIT_CALLBACK)
 
         async def init(page: Page, request: Request) -> None:
             self._enter(page, visit)
@@ -76,8 +99,8 @@ class GuardedBrowser:
             del request.meta[_INIT_CALLBACK]
             if own_callback:
                 request.meta[_INIT_CALLBACK] = own_callback
-        if origin and not self._is_chromium:
-            self._rules.transfers.hear(origin, response, self._rules.clock.now())
+        if ticket and not self._is_chromium:
+            self._sending.hear(ticket, response, self._clock.now())
         if visit.headers is not None:
             last = _headers(visit.headers)
             for name in RULE_HEADERS:
@@ -107,8 +130,8 @@ class GuardedBrowser:
         async def before_first() -> None:
             if self._is_chromium:
                 await self._arm(page, visit)
-            elif visit.origin:
-                await self._in_crawl(self._rules.turns.depart(visit.request, visit.origin))
+            elif not visit.is_exempt and (ticket := self._tickets.get(visit.request)):
+                await self._in_crawl(self._sending.depart(ticket))
 
         visit.enter(page, before_first)
 
@@ -117,14 +140,14 @@ class GuardedBrowser:
             browser = page.context.browser
             assert browser, "the page's browser is out of reach"
             if browser not in self._guards:
-                only_documents = self._rules.config.browser_scope == "documents"
+                only_documents = self._config.browser_scope == "documents"
                 self._guards[browser] = Guard(browser, self, only_documents)
                 browser.on("disconnected", lambda _: self._guards.__delitem__(browser))
             await self._guards[browser].watch(page, visit)
         except Exception as error:
             if page.is_closed():  # loading it raises the error that scrapy-playwright retries
                 return
-            if visit.origin and not self._rules.config.dry_run:
+            if not visit.is_exempt and not self._config.dry_run:
                 message = f"Not loaded, since the browser's requests cannot be checked: {error}"
                 raise IgnoreRequest(message) from error
 
@@ -134,31 +157,35 @@ class GuardedBrowser:
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
-    async def _check(self, visit: Visit, url: str, is_main: bool) -> tuple[Request, str | None]:
-        if visit.origin is None or not url.startswith("http"):
+    async def _check(self, visit: Visit, url: str, is_main: bool) -> tuple[Request, Origin | None]:
+        if visit.is_exempt or not url.startswith("http"):
             return visit.request, None
         part = stand_in(url, visit.request, visit.url)
         part.meta[metakeys.RECORDED] = visit.recorded
         # A dry run leaves out the page rules of a page that would never have been seen.
         marked = visit.request if is_main and not visit.has_document else part
-        return part, await self._rules.admission.check(marked, part, is_urgent=not is_main)
+        return part, await self._admission.check(marked, part, is_urgent=not is_main)
 
     async def _document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
-        turns, holder, origin = self._rules.turns, visit.request, visit.origin
-        if is_main and not visit.has_departed:  # the middleware has judged this one
+        is_first = is_main and not visit.has_departed  # the middleware has judged that one
+        if is_first:
             visit.has_departed = True
+            ticket = None if visit.is_exempt else self._tickets.get(visit.request)
         else:
-            holder, origin = await self._check(visit, url, is_main)
-        if not origin:
+            part, origin = await self._check(visit, url, is_main)
+            ticket = self._tickets.of(part, origin) if origin else None
+        if not ticket:
             return None
-        await turns.depart(holder, origin)
-        departed = self._rules.clock.now()
+        await self._sending.depart(ticket)
+        departed = self._clock.now()
 
         async def note(status: int, headers: list[tuple[str, str]]) -> None:
             if status:
                 answer = Response(url, status=status, headers=_headers(headers))
-                self._rules.transfers.hear(origin, answer, departed)
-            turns.answered(holder, is_timed=bool(status))
+                self._sending.hear(ticket, answer, departed)
+            ticket.count_turn(is_timed=bool(status))
+            if not is_first:
+                ticket.close()
 
         return lambda status, headers: self._in_crawl(note(status, headers))
 

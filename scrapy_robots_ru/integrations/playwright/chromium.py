@@ -125,8 +125,8 @@ class Guard:
         """In doubt, one that is not exempt."""
         visits = [v for page, v in self._visits.items() if context in (None, page.context)]
         if not visits:
-            return Visit(self._latest.request, "")
-        return max(visits, key=lambda v: (v.origin is not None, v.url.startswith(referer)))
+            return Visit(self._latest.request, is_exempt=False)
+        return max(visits, key=lambda v: (not v.is_exempt, v.url.startswith(referer)))
 
     async def _on_paused(self, event: dict[str, Any]) -> None:
         key, url = event["requestId"], event["request"]["url"]

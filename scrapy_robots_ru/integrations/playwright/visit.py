@@ -22,9 +22,9 @@ _WITH_TIMEOUT = [
 
 
 class Visit:
-    def __init__(self, request: Request, origin: str | None) -> None:
+    def __init__(self, request: Request, is_exempt: bool) -> None:
         self.request = request
-        self.origin = origin  # None if it is exempt
+        self.is_exempt = is_exempt
         self.page: Page | None = None
         self.url = request.url  # of its latest document: the page's own may lag behind its parts
         self.has_departed = False  # its first document has, which holds the turn already

@@ -10,18 +10,16 @@ from ...base.clock import Clock
 from ...base.config import Config
 from ...base.events import Events
 from ...origins.outcome import Source
-from ...origins.pace import SharedTurns
-from ...origins.rate import Pauses
+from ...origins.pace import Paces
 
 
 class Sharing(NamedTuple):
     source: Source
-    turns: SharedTurns
     close: Callable[[], Awaitable[None]]
 
 
 def share(
-    crawler: Crawler, config: Config, clock: Clock, events: Events, source: Source, pauses: Pauses
+    crawler: Crawler, config: Config, clock: Clock, events: Events, source: Source, paces: Paces
 ) -> Sharing:
     """Fail at start, with the remedy, if sharing cannot work."""
     if not is_asyncio_available():
@@ -41,6 +39,7 @@ def share(
 
     assert config.redis_url
     connection = Connection(config.redis_url, config.redis_prefix, clock)
-    shared_pauses = RedisPauses(connection, clock, events, pauses)
+    shared_pauses = RedisPauses(connection, clock, events, paces)
     source = SharedSource(source, connection, crawler, config, clock, shared_pauses.follow)
-    return Sharing(source, RedisTurns(connection, clock), connection.close)
+    paces.shared = RedisTurns(connection, clock, config)
+    return Sharing(source, connection.close)

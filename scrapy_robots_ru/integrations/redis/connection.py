@@ -25,7 +25,7 @@ _RECONNECT_EVERY = 1.0
 _CONNECTIONS = 16
 _ERRORS = (redis.RedisError, OSError, asyncio.TimeoutError)
 
-# A lease and a turn are keys that expire, so Redis's clock alone decides. A key without an
+# A lease is a key that expires, so Redis's clock alone decides. A key without an
 # expiry is not ours, and counts as free.
 TAKE = """
 local left = redis.call('PTTL', KEYS[1])
@@ -39,7 +39,7 @@ if redis.call('MGET', KEYS[1])[1] == ARGV[1] then
 end
 return 0
 """
-_KINDS = ("rules", "outage", "failures", "lease", "turn", "pause", "paused")
+_KINDS = ("rules", "outage", "failures", "lease", "turn", "site", "pause", "paused")
 # Every command that we use, on every kind of key.
 _PROBE = """
 for _, key in ipairs(KEYS) do
@@ -54,7 +54,8 @@ _REMEDIES = (
     ("cluster|slot|moved", "Redis Cluster is not supported"),
     (
         "noperm|acl|can't (run|access)",
-        "Its ACL must allow EVAL, SET, MGET, DEL, PTTL and PEXPIRE under ROBOTS_REDIS_PREFIX",
+        "Its ACL must allow SELECT, EVAL, SET, MGET, DEL, PTTL and PEXPIRE "
+        "under ROBOTS_REDIS_PREFIX",
     ),
     ("oom|memory", "It is out of memory"),
     ("", "Start Redis, or correct the address or the password"),

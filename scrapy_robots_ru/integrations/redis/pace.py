@@ -1,37 +1,60 @@
 """Turns and pauses that all workers keep."""
 
+import math
 import uuid
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from ...base.clock import Clock, Timer
+from ...base.config import Config
 from ...base.events import Events, Paused
-from ...origins.last_turns import Delay
-from ...origins.rate import Pauses
-from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
+from ...origins.names import has_other_names
+from ...origins.origin import Origin
+from ...origins.pace import POLLS_PER_DELAY, Paces
+from .connection import FORMAT, Connection, ms
 
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn
 PAUSE_POLL = 0.1
 
-# If the key is no longer ours, the next turn still must not come sooner.
-_GIVE_BACK = """
-local is_own = redis.call('MGET', KEYS[1])[1] == ARGV[1]
-if is_own or redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then
-  redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[2])
-end
-"""
-# The list has a token that marks each change, and then a line for each paused origin.
-_PAUSE = """
-local length, lines = tonumber(ARGV[1]), {ARGV[2], KEYS[2]}
-if redis.call('PTTL', KEYS[2]) >= length then return end
-redis.call('SET', KEYS[2], '', 'PX', length)
-for key in string.gmatch(redis.call('MGET', KEYS[1])[1] or '', '\\n([^\\n]+)') do
-  local left = redis.call('PTTL', key)
-  if left > 0 and key ~= KEYS[2] then
-    table.insert(lines, key)
-    length = math.max(length, left)
+# The first key is the origin's, and expires when its next turn is free. A second one is for all
+# names of its site, whose delays may differ: its value less its PTTL is the age of the last turn.
+_TAKE = """
+for at, key in ipairs(KEYS) do
+  local left, value = redis.call('PTTL', key), redis.call('MGET', key)[1]
+  if left > 0 and value ~= ARGV[1] then
+    if at == 2 and tonumber(value) then left = left - value + ARGV[3] end
+    if left > 0 then return left end
   end
 end
+for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end
+return 0
+"""
+_RENEW = """
+if redis.call('MGET', KEYS[1])[1] ~= ARGV[1] then return 0 end
+for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, ARGV[2]) end
+return 1
+"""
+# If a key is no longer ours, the next turn still must not come sooner.
+_GIVE_BACK = """
+for at, key in ipairs(KEYS) do
+  local value, length = ARGV[2 * at], ARGV[2 * at + 1]
+  local old = redis.call('MGET', key)[1]
+  if old == ARGV[1] or redis.call('PTTL', key) < tonumber(ARGV[3]) then
+    redis.call('SET', key, value, 'PX', length)
+  end
+end
+"""
+# The list has a token that marks each change, and then a line for each paused origin. A script
+# may touch only the keys that it is given, so those after the second are the lines to check.
+_PAUSE = """
+local length, lines, ended = tonumber(ARGV[1]), {ARGV[2], KEYS[2]}, {[KEYS[2]] = true}
+if redis.call('PTTL', KEYS[2]) >= length then return end
+redis.call('SET', KEYS[2], '', 'PX', length)
+for at = 3, #KEYS do ended[KEYS[at]] = ended[KEYS[at]] or redis.call('PTTL', KEYS[at]) <= 0 end
+for key in string.gmatch(redis.call('MGET', KEYS[1])[1] or '', '\\n([^\\n]+)') do
+  if not ended[key] then table.insert(lines, key) end
+end
+length = math.max(length, redis.call('PTTL', KEYS[1]))
 redis.call('SET', KEYS[1], table.concat(lines, '\\n'), 'PX', length)
 """
 _TIME_LEFT = """
@@ -43,58 +66,83 @@ return left
 
 @dataclass(slots=True)
 class _Claim:
-    key: str
+    keys: list[str]
     token: str
-    seconds: float
-    renewal: Timer
-    confirmed_at: float
+    timer: Timer
+    confirmed_at: float = -math.inf
+    ask_at: float = -math.inf  # infinite while the answer is on its way
 
 
 class RedisTurns:
     """Only the next turn is ever taken, so a dead worker wastes one at most."""
 
-    def __init__(self, connection: Connection, clock: Clock) -> None:
+    def __init__(self, connection: Connection, clock: Clock, config: Config) -> None:
         self._redis = connection
         self._clock = clock
-        self._claims: dict[str, _Claim] = {}
+        self._agent = config.agents[0].lower()
+        self._longest_delay = config.max_crawl_delay
+        self._claims: dict[Origin, _Claim] = {}
 
-    def holds(self, origin: str) -> bool:
-        claim = self._claims.get(origin)
-        return claim is not None and self._clock.now() < claim.confirmed_at + GRACE
+    def wait_time(self, origin: Origin) -> float:
+        if not (claim := self._claims.get(origin)):
+            keys = [self._redis.key("turn", origin.group, origin.name)]
+            if has_other_names(origin.name):
+                keys.append(self._redis.key("site", str(FORMAT), self._agent, origin.pace.name))
+            timer = Timer(self._clock, lambda: self._clock.spawn(self._renew(origin)))
+            claim = self._claims[origin] = _Claim(keys, f"{FORMAT}:{uuid.uuid4().hex}", timer)
+        now = self._clock.now()
+        if now < claim.confirmed_at + GRACE:
+            return 0
+        if now >= claim.ask_at:
+            claim.ask_at = math.inf
+            claim.timer.cancel()
+            self._clock.spawn(self._take(origin, claim))
+        return claim.ask_at - now
 
-    async def take(self, origin: str, delay: Delay) -> float:
-        key, asked_at = self._redis.key("turn", delay.group, origin), self._clock.now()
-        if stale := self._claims.pop(origin, None):
-            stale.renewal.cancel()
-        token = stale.token if stale else f"{FORMAT}:{uuid.uuid4().hex}"
-        if wait := await self._redis.call("EVAL", TAKE, 1, key, token, ms(delay.seconds + GRACE)):
-            return float(wait) / 1000
-        renewal = Timer(self._clock, lambda: self._clock.spawn(self._renew(origin)))
-        renewal.set(GRACE / 3)
-        self._claims[origin] = _Claim(key, token, delay.seconds, renewal, asked_at)
-        return 0
-
-    def give_back(self, origin: str, free_in: float) -> None:
+    def give_back(self, origin: Origin, free_in: float) -> None:
         if claim := self._claims.pop(origin, None):
-            claim.renewal.cancel()
-            arguments = claim.key, claim.token, ms(free_in), FORMAT
-            self._clock.spawn(self._redis.call("EVAL", _GIVE_BACK, 1, *arguments))
+            claim.timer.cancel()
+            kept = ms(max(self._longest_delay, origin.delay))
+            age = math.floor((origin.delay - free_in) * 1000)
+            values = FORMAT, ms(free_in), kept + age, kept
+            self._clock.spawn(self._run(_GIVE_BACK, claim, *values))
 
-    async def _renew(self, origin: str) -> None:
-        if claim := self._claims.get(origin):
-            claim.renewal.set(GRACE / 3)
-            asked_at, arguments = self._clock.now(), (claim.token, ms(claim.seconds + GRACE))
-            if await self._redis.call("EVAL", EXPIRE_OWN, 1, claim.key, *arguments) != 0:
+    async def _run(self, script: str, claim: _Claim, *arguments: int) -> int | None:
+        keys = claim.keys
+        result = await self._redis.call("EVAL", script, len(keys), *keys, claim.token, *arguments)
+        return None if result is None else int(result)
+
+    async def _take(self, origin: Origin, claim: _Claim) -> None:
+        asked_at, delay = self._clock.now(), origin.delay
+        wait = (await self._run(_TAKE, claim, ms(delay + GRACE), ms(delay)) or 0) / 1000
+        wait = min(wait, delay / POLLS_PER_DELAY)
+        claim.ask_at = self._clock.now() + wait
+        claim.confirmed_at = -math.inf if wait else asked_at
+        claim.timer.set(wait + GRACE / 3)
+        origin.pace.advance()
+
+    async def _renew(self, origin: Origin) -> None:
+        if not (claim := self._claims.get(origin)) or claim.ask_at == math.inf:
+            return
+        turn, asked_at = origin.pace.turn, self._clock.now()
+        if turn and turn.origin is origin:
+            claim.timer.set(GRACE / 3)
+            if await self._run(_RENEW, claim, ms(origin.delay + GRACE)) != 0:
                 claim.confirmed_at = asked_at
+        elif claim.confirmed_at > -math.inf:  # nothing came for it
+            self.give_back(origin, 0)
+        else:
+            del self._claims[origin]
 
 
 class RedisPauses:
     """One key lists them all and is polled, so that pages need no call."""
 
-    def __init__(self, connection: Connection, clock: Clock, events: Events, own: Pauses) -> None:
+    def __init__(self, connection: Connection, clock: Clock, events: Events, paces: Paces) -> None:
         self._redis = connection
         self._clock = clock
-        self._own = own
+        self._paces = paces
+        self._listed: list[str] = []
         self._list_key = connection.key("paused", str(FORMAT))
         self._stem = connection.key("pause", str(FORMAT), "")
         self._last_list: bytes | None = None
@@ -109,9 +157,9 @@ class RedisPauses:
         await self._read()
 
     def _share(self, event: Paused) -> None:
-        keys = self._list_key, self._redis.key("pause", str(FORMAT), event.origin)
+        keys = self._list_key, self._redis.key("pause", str(FORMAT), event.origin), *self._listed
         arguments = ms(event.seconds), uuid.uuid4().hex
-        self._clock.spawn(self._redis.call("EVAL", _PAUSE, 2, *keys, *arguments))
+        self._clock.spawn(self._redis.call("EVAL", _PAUSE, len(keys), *keys, *arguments))
 
     async def _poll(self) -> None:
         while True:
@@ -124,6 +172,6 @@ class RedisPauses:
             return
         keys = listed.decode(errors="replace").split("\n")[1:]
         if times := await self._redis.call("EVAL", _TIME_LEFT, len(keys), *keys):
-            self._last_list = listed
+            self._last_list, self._listed = listed, keys
             for key, left in zip(keys, times, strict=True):
-                self._own.extend(unquote(key.removeprefix(self._stem)), left / 1000)
+                self._paces.of(unquote(key.removeprefix(self._stem))).pause(left / 1000)

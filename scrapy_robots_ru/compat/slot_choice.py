@@ -1,0 +1,59 @@
+"""Scrapy's default queue looks at every slot for each request. This finds its pick sooner.
+
+It picks the slot with the fewest active requests, and among equals the first in sorted order,
+since 2.15 after its last pick. Few slots are active, so a short walk finds that one.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from typing import Any
+
+import scrapy
+from scrapy.pqueues import DownloaderAwarePriorityQueue, DownloaderInterface
+
+_TESTED = (2, 14) <= scrapy.version_info[:2] <= (2, 19)
+
+
+class _SortedSlots(dict[str, Any]):
+    def __init__(self, slots: dict[str, Any]) -> None:
+        super().__init__(slots)
+        self.names = sorted(slots)
+
+    def __setitem__(self, name: str, queue: Any) -> None:
+        if name not in self:
+            insort(self.names, name)
+        super().__setitem__(name, queue)
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        del self.names[bisect_left(self.names, name)]
+
+    def clear(self) -> None:
+        super().clear()
+        self.names.clear()
+
+
+def _is_unmodified(kind: type) -> bool:
+    methods = [getattr(each, "__func__", each) for each in vars(kind).values()]
+    return all(each.__module__ == "scrapy.pqueues" for each in methods if callable(each))
+
+
+def speed_up(queue: Any) -> bool:
+    """Show the queue only the slot that it would pick. False if the queue is left as it is."""
+    kinds = DownloaderAwarePriorityQueue, DownloaderInterface
+    if not _TESTED or type(queue) is not kinds[0] or not all(map(_is_unmodified, kinds)):
+        return False
+    interface: Any = queue._downloader_interface
+    slots = _SortedSlots(queue.pqueues)
+    stats_of, names = interface.stats, slots.names
+
+    def first_idle_or_all(_: object) -> Any:
+        last = getattr(queue, "_last_selected_slot", None)
+        start = 0 if last is None else bisect_right(names, last)
+        for step in range(len(names)):
+            name = names[(start + step) % len(names)]
+            if not interface._active_downloads(name):
+                return [(0, name)]
+        return stats_of(slots)
+
+    queue.pqueues, interface.stats = slots, first_idle_or_all
+    return True

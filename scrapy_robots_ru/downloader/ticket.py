@@ -1,0 +1,166 @@
+"""A request in the downloader, and all that it has borrowed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+
+from scrapy import Request
+
+from ..backlog.queue import Place
+from ..base import metakeys
+from ..base.clock import Clock, Timer
+from ..compat.queries import Engine
+from ..origins.origin import CachedRobotsTxt, Origin
+from ..origins.pace import Turn
+from .concurrency import ExtraConcurrency
+
+# A later middleware may keep the holder of a turn until another request, which waits, is done.
+STUCK_AFTER = 1.0
+STUCK_BEFORE_BACKLOG_AFTER = 30.0
+
+
+class Stage(Enum):
+    SCHEDULED = auto()  # it has left the scheduler
+    JUDGED = auto()  # it is in our middleware, which may still drop it
+    ADMITTED = auto()  # it is in later middlewares, or in its slot
+    SENT = auto()  # by a download handler, a browser or a middleware
+
+
+class Ticket:
+    __slots__ = (
+        *("_extra", "_tickets", "is_refused", "is_waiting", "origin", "place", "request"),
+        *("rules", "stage", "turn"),
+    )
+
+    def __init__(
+        self, tickets: Tickets, request: Request, origin: Origin, place: Place | None
+    ) -> None:
+        self._tickets = tickets
+        self._extra = 0
+        self.request = request
+        self.origin = origin  # the one whose turn it takes
+        self.place = place  # in the scheduler, if it came from there
+        self.stage = Stage.SCHEDULED if place else Stage.JUDGED
+        self.rules: CachedRobotsTxt | None = None  # those that let its page go
+        self.turn: Turn | None = None
+        self.is_waiting = False
+        self.is_refused = False
+        origin.tickets += 1
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.stage is Stage.ADMITTED or self.stage is Stage.SENT
+
+    @contextmanager
+    def waiting(self, origin: Origin, counts_for: float = 0) -> Iterator[None]:
+        """Wait in place. After `counts_for` seconds, another request may run beside it."""
+        timer = Timer(self._tickets.clock, lambda: self._set_extra(1))
+        timer.set(counts_for) if counts_for > 0 else self._set_extra(1)
+        self.is_waiting = True
+        origin.held += 1
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._set_extra(0)
+            self.is_waiting = False
+            origin.held -= 1
+            if not origin.held:
+                origin.review_backlogs()
+
+    def take_turn(self) -> bool:
+        """Whether it has the turn now, or needs none."""
+        if not self.origin.is_paced:
+            self.release_turn()
+            return True
+        before, self.turn = self.turn, Turn(self.request, self.origin)
+        return self.origin.pace.take(self.turn, before)
+
+    async def wait_for_turn(self, spacing: float | None = None) -> None:
+        turn = self.turn = Turn(self.request, self.origin, spacing)
+        with self.waiting(self.origin):
+            self.origin.pace.enqueue(turn)
+            self._tickets.free_if_stuck(self.origin.pace.turn)
+            await self._tickets.clock.wait(turn.granted)
+
+    def count_turn(self, is_timed: bool = False) -> None:
+        if self.turn:
+            self.origin.pace.count(self.turn, is_timed)
+
+    def release_turn(self) -> None:
+        if self.turn:
+            self.origin.pace.release(self.turn)
+
+    def close(self) -> None:
+        """Give everything back. It may be called again."""
+        if self._tickets.by_request.pop(self.request, None):
+            self.origin.tickets -= 1
+            self._set_extra(0)
+            self.release_turn()
+
+    def _set_extra(self, extra: int) -> None:
+        if extra != self._extra:
+            self._tickets.extra.add(held=extra - self._extra)
+            self._extra = extra
+
+
+class Tickets:
+    def __init__(self, clock: Clock, engine: Engine, extra: ExtraConcurrency) -> None:
+        self._engine = engine
+        self.clock = clock
+        self.extra = extra
+        self.by_request: dict[Request, Ticket] = {}
+        self.get = self.by_request.get
+
+    def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> None:
+        """The scheduler's part. The turn is taken now, so that only one request leaves for it."""
+        if request not in self.by_request:  # a spider may yield one object twice
+            ticket = self.by_request[request] = Ticket(self, request, origin, place)
+            if takes_turn:
+                ticket.take_turn()
+
+    def of(self, request: Request, origin: Origin) -> Ticket:
+        """The middleware's part."""
+        ticket = self.by_request.get(request)
+        if ticket and ticket.stage is Stage.SCHEDULED:
+            ticket.stage = Stage.JUDGED
+            if ticket.origin is not origin:  # an earlier middleware has changed its Host header
+                ticket.close()
+                ticket = None
+        if not ticket:
+            ticket = self.by_request[request] = Ticket(self, request, origin, None)
+        return ticket
+
+    def holds_fetch(self, fetch_id: int) -> bool:
+        """Whether one of our own fetches waits for a turn or for robots.txt."""
+        waiting = (each.request for each in self.by_request.values() if each.is_waiting)
+        return any(request.meta.get(metakeys.FETCH_ID) == fetch_id for request in waiting)
+
+    def free_the_stuck(self) -> None:
+        for ticket in list(self.by_request.values()):
+            if ticket.stage is Stage.SCHEDULED and ticket.request not in self._engine.requests:
+                ticket.close()  # a subclass of the scheduler has kept it or dropped it
+            else:
+                self.free_if_stuck(ticket.turn)
+
+    def free_if_stuck(self, turn: Turn | None) -> None:
+        """Its request will ask again before it is sent."""
+        if not turn or not turn.is_held or turn.departed is not None:
+            return
+        pace, held_for = turn.origin.pace, self.clock.now() - turn.since
+        if self._engine.is_in_slot(turn.request):
+            # It may be queued there behind the one that waits.
+            is_behind = turn.spacing is None and pace.waiters
+            if is_behind and pace.waiters[0][-1].spacing is not None:
+                pace.release(turn)
+        elif held_for >= (STUCK_AFTER if pace.waiters else STUCK_BEFORE_BACKLOG_AFTER) and (
+            not self.by_request[turn.request].is_waiting
+        ):
+            pace.count(turn)  # the middleware may be fetching it
+
+    def close(self) -> None:
+        """Other spiders of the process must not wait for this one."""
+        for ticket in list(self.by_request.values()):
+            ticket.count_turn()

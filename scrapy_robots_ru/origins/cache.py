@@ -1,0 +1,80 @@
+"""The origins of a crawl, within a bound on memory."""
+
+import random
+from collections.abc import Iterator
+from typing import Protocol
+
+from scrapy import Request
+
+from ..base import metakeys
+from ..base.clock import Clock
+from ..base.config import Config
+from .origin import Origin
+from .pace import Paces
+from .targets import origin_for, page_behind
+
+MAX_BYTES = 128 * 2**20
+_MISSES = 16  # so many needed origins in a row end a search for one to forget
+
+
+class Content(Protocol):
+    @property
+    def approximate_bytes(self) -> int: ...
+
+
+class Origins:
+    """It forgets at random. Forgetting the least recently used would miss on every request of a
+    crawl that goes round a few more origins than fit."""
+
+    def __init__(self, config: Config, clock: Clock, paces: Paces) -> None:
+        self._config = config
+        self._clock = clock
+        self._paces = paces
+        self._by_name: dict[str, Origin] = {}
+        self._all: list[Origin] = []
+        self._random = random.Random(0)
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __iter__(self) -> Iterator[Origin]:
+        return iter(self._all)
+
+    def named(self, name: str) -> Origin:
+        if not (origin := self._by_name.get(name)):
+            self._forget_down_to(self._config.cache_size - 1)
+            origin = Origin(name, self._paces.of(name), self._config, self._clock)
+            self._by_name[name] = origin
+            self._all.append(origin)
+        return origin
+
+    def of(self, request: Request) -> Origin | None:
+        """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
+        name = origin_for(request, self._config)
+        return self.named(name) if name else None
+
+    def to_wait_for(self, request: Request) -> Origin | None:
+        """A request to a service waits for its page's origin, unless the service is paced too."""
+        try:
+            own = self.of(request)
+        except ValueError:  # its errback will hear of it
+            return None
+        if metakeys.SERVICE_FOR not in request.meta or (own and own.is_paced):
+            return own
+        return self.of(page_behind(request) or request)
+
+    def count_bytes(self, old: Content | None, new: Content) -> None:
+        self._bytes += new.approximate_bytes - (old.approximate_bytes if old else 0)
+        self._forget_down_to(self._config.cache_size)
+
+    def _forget_down_to(self, size: int) -> None:
+        origins, misses = self._all, 0
+        while origins and misses < _MISSES and (len(origins) > size or self._bytes > MAX_BYTES):
+            origin = origins[at := self._random.randrange(len(origins))]
+            if origin.is_needed:
+                misses += 1
+                continue
+            origins[at] = origins[-1]
+            del origins[-1], self._by_name[origin.name]
+            self._bytes -= sum(f.content.approximate_bytes for f in origin.files if f.content)

@@ -1,0 +1,41 @@
+"""Which origins are one site to its server."""
+
+from functools import cache, lru_cache
+
+from tldextract import TLDExtract
+
+from ..rules.origin import host_of
+
+
+@cache
+def _splitter() -> TLDExtract:
+    return TLDExtract(cache_dir=None, suffix_list_urls=())  # its bundled list, never the network
+
+
+@lru_cache(maxsize=1024)
+def domain_of(origin: str) -> str:
+    """The registrable domain, or an IP address."""
+    host = host_of(origin).rstrip(".")
+    parts = _splitter()(f"[{host}]" if ":" in host else host)
+    if parts.ipv4 or parts.ipv6:
+        return host
+    labels = parts.suffix.count(".") + 2  # a suffix that is not on the list has one label
+    return ".".join(host.split(".")[-labels:])
+
+
+def pace_name(origin: str, by_domain: bool) -> str:
+    """It has the form of an origin, and is its own name."""
+    host = origin.partition("://")[2]
+    if not has_other_names(origin):
+        return origin
+    if by_domain and not host.startswith("["):
+        return f"https://{domain_of(origin)}"
+    host = host.rstrip(".")
+    while host.startswith("www.") and host.count(".") > 1:
+        host = host[4:]
+    return f"https://{host}"
+
+
+def has_other_names(origin: str) -> bool:
+    """Not with an explicit port or a Host header."""
+    return ":" not in origin.partition("://")[2].rpartition("]")[2]

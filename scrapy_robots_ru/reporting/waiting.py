@@ -1,0 +1,61 @@
+"""Why a crawl is slow, and what still waited when it closed."""
+
+import logging
+from datetime import timedelta
+
+from scrapy.crawler import Crawler
+
+from ..base.events import Events, Waiting, WaitingOrigin
+from ..rules.text import printable
+from .summary import first_few
+
+logger = logging.getLogger(__name__)
+
+
+class WaitingReporter:
+    def __init__(self, crawler: Crawler, events: Events) -> None:
+        self._crawler = crawler
+        self.summary: list[str] = []
+        events.on(Waiting, self._waiting)
+
+    def _waiting(self, event: Waiting) -> None:
+        if not (total := sum(each.requests for each in event.origins)):
+            return
+        if event.is_last:
+            assert self._crawler.stats
+            self._crawler.stats.set_value("robotstxt/left_waiting", total)
+            largest = sorted(event.origins, key=lambda each: -each.requests)
+            self.summary = [f"Left waiting: {total} requests for {_sites(largest)}"]
+            return
+        sites = _sites(sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests)))
+        if event.is_at_max_held:
+            sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
+        extra = {"spider": self._crawler.spider}
+        logger.info("Robots rules: %d requests held for %s", total, sites, extra=extra)
+
+
+def rate_of(gap: float) -> str:
+    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"
+
+
+def _sites(origins: list[WaitingOrigin]) -> str:
+    return first_few([f"{printable(it.origin)} ({it.requests}, {_outlook(it)})" for it in origins])
+
+
+def _seconds(waiting: WaitingOrigin) -> float:
+    return waiting.requests * max(waiting.delay, waiting.gap) + waiting.pause
+
+
+def _outlook(waiting: WaitingOrigin) -> str:
+    if waiting.cause:
+        return f"unreachable: {waiting.cause}"
+    parts = [f"paused for {_duration(waiting.pause)}"] if waiting.pause else []
+    if waiting.gap > waiting.delay:
+        parts.append(f"slowed to {rate_of(waiting.gap)}")
+    elif waiting.delay:
+        parts.append(f"about {_duration(_seconds(waiting))} at its Crawl-delay")
+    return ", ".join(parts) or f"waiting for {waiting.file or 'an answer after a pause'}"
+
+
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
