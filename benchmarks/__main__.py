@@ -5,11 +5,27 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from . import backlog, broad, command, cpu, faults, growth, origins, pace, parser, waiting
+from . import (
+    backlog,
+    broad,
+    command,
+    cpu,
+    faults,
+    growth,
+    habits,
+    origins,
+    pace,
+    parser,
+    rates,
+    waiting,
+)
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (parser, cpu, waiting, backlog, broad, pace, faults, growth, origins, command)
+    for part in (
+        *(parser, cpu, habits, waiting, backlog, broad, pace, rates, faults, growth, origins),
+        command,
+    )
 }
 NEEDS = {"parser": "robots", "cpu": "pages"}
 

@@ -1,0 +1,134 @@
+"""A site that refuses gets a learned gap, and its limit costs no page."""
+
+import random
+import re
+
+import pytest
+
+from tests.support.habits import beside_stock
+from tests.support.limits import LIMITS, Bucket, under_limit
+from tests.support.nginx import limited_nginx
+from tests.support.site import Reply, chain, page, rules
+from tests.support.virtual import During
+
+from .test_pauses import busy
+
+virtual = pytest.mark.virtual
+
+
+@virtual
+@pytest.mark.parametrize("name", LIMITS)
+def test_every_page_arrives_in_good_time(crawl, world, name):
+    time, refusals = under_limit(crawl, world, name)
+    *_, most_time, most_refusals = LIMITS[name]
+    assert time <= most_time
+    assert 0 < refusals <= most_refusals
+
+
+@virtual
+def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, reactor):
+    alone = time_alone(100, latency=0.5)
+    site, healthy = serve(default=Bucket(2)), serve(routes=chain(100), latency=0.5)
+    result = crawl(*site.urls(200), healthy.url("/0"), **reactor)
+    assert healthy.hits[-1].time < alone * 1.01
+    assert len(result.logged("INFO", f"{site.origin} limits its rate")) == 1
+    assert re.search(r"slowed to [12][.\d]* pages a second", result.logged("INFO", "held for")[0])
+    assert result.stats["robotstxt/slowed"] == 1
+    assert result.stats["robotstxt/refunded_retries"] == site.default.refusals
+
+
+@virtual
+@pytest.mark.parametrize("rate", [2, 0.2])
+def test_a_lifted_limit_brings_full_speed_back(crawl, serve, rate):
+    site = serve(default=Bucket(rate, until=100), latency=0.05)
+    assert len(crawl(*site.urls(800), LOG_LEVEL="INFO").items) == 800
+    assert site.hits[-1].time < 100 + 240
+    assert site.hits[-1].time - site.hits[-160].time < 1.1
+
+
+@virtual
+@pytest.mark.parametrize("reply", [busy(503), busy(403, after=9)], ids=["503", "403"])
+def test_eight_seconds_of_refusals(crawl, serve, reply):
+    site = serve(default=During(0.3, 8.3, reply), latency=0.05)
+    result = crawl(*site.urls(200), LOG_LEVEL="INFO")
+    # Scrapy does not retry a 403, so those that were on the wire reach the spider.
+    assert len(result.errors) <= (16 if reply.status == 403 else 0)
+    assert len(result.items + result.errors) == 200
+    assert site.hits[-1].time < 120
+
+
+@virtual
+@pytest.mark.parametrize("at", [0, 200, 450, "apart"])
+def test_a_section_that_always_refuses(crawl, serve, at):
+    site = serve(routes={f"/search/{n}": busy() for n in range(30)}, latency=0.05)
+    urls = site.urls(450)
+    for number, url in enumerate(site.urls(30, "/search/")):
+        urls.insert(16 * number if at == "apart" else at, url)
+    result = crawl(*urls, LOG_LEVEL="INFO")
+    assert len(result.items) == 450
+    assert sorted(error.url for error in result.errors) == sorted(site.urls(30, "/search/"))
+    assert max(hit.time for hit in site.page_hits if hit.path.startswith("/p")) < 1200
+
+
+@virtual
+def test_broken_pages_and_a_few_503s_are_no_limit(crawl, world):
+    def seconds(crawl, world, **settings):
+        rng, broken = random.Random(1), {f"/p{n}": busy(503) for n in range(50, 1000, 200)}
+        site = world.serve(routes=broken, default=Flaky(rng), latency=0.05)
+        assert len(crawl(*site.urls(1000), **settings).items) == 995
+        return site.hits[-1].time
+
+    stock, ours = beside_stock(seconds, crawl, world)
+    assert ours <= 1.25 * stock
+
+
+class Flaky:
+    def __init__(self, rng):
+        self.rng = rng
+
+    def __call__(self, hit):
+        return Reply(status=503) if self.rng.random() < 0.02 else page()
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("meta", "settings", "attempts"),
+    [
+        ({}, {}, 3 + 5),
+        ({}, {"RETRY_TIMES": 0}, 1),
+        ({"dont_retry": True}, {}, 1),
+        ({}, {"RETRY_ENABLED": False}, 1),
+        ({}, {"RETRY_HTTP_CODES": [500]}, 1),
+    ],
+)
+def test_only_what_scrapy_would_retry_is_sent_again(crawl, serve, meta, settings, attempts):
+    site = serve(default=busy())
+    result = crawl({"url": site.url(), "meta": meta}, **settings)
+    assert (len(site.pages), result.failed) == (attempts, [("/", "HttpError")])
+
+
+@virtual
+def test_the_gap_stays_between_the_crawl_delay_and_the_cap(crawl, serve):
+    delayed = serve(rules("Crawl-delay: 3"), default=[page(), busy(), page()])
+    strict = serve(default=[page(), *[busy()] * 12, page()])
+    crawl(*delayed.urls(60), *strict.urls(30), ROBOTS_MAX_CRAWL_DELAY=3, CONCURRENT_REQUESTS=1)
+    assert min(delayed.gaps) >= 3
+    assert max(strict.gaps) == pytest.approx(3, abs=0.1)
+
+
+@virtual
+def test_a_visit_time_is_named_once(crawl, serve):
+    ours = serve(rules("Disallow: /no", "Visit-time: 0100-0300"))
+    others = serve(
+        rules("Visit-time: 0100-0300", "Disallow: /no", agent="Other") + rules("Allow: /")
+    )
+    result = crawl(*ours.urls(3), *others.urls(3), ROBOTS_CACHE_TTL=0.001)
+    [line] = result.logged("INFO", "Visit-time, which is not obeyed")
+    assert ours.origin in line
+
+
+def test_a_real_nginx(crawl, tmp_path):
+    with limited_nginx(tmp_path, "5r/s") as origin:
+        result = crawl(*(f"{origin}/p{number}" for number in range(60)))
+    assert (len(result.items), result.errors) == (60, [])
+    assert result.stats["downloader/response_status_count/503"] > 0
