@@ -41,7 +41,7 @@ _USUAL_KEYS = {
 _KEY = re.compile(rf"\s*({'|'.join(_SPELLINGS)})(?:\s*[:：]|\s|$)")
 _LONGEST_HEAD = 200
 _may_have_key = re.compile(
-    rb"(?i)[a-z]{0,2}[\x80-\xff]|" + "|".join({each[:3] for each in _SPELLINGS}).encode()
+    rb"(?i)[a-z]{0,2}[\x80-\xff]|\?|" + "|".join({each[:3] for each in _SPELLINGS}).encode()
 ).match
 
 # What a Russian keyboard or a word processor puts in place of a key's characters, one for one.
@@ -49,6 +49,8 @@ _LOOK_ALIKES = str.maketrans(
     "АВЕКМНОРСТУХаеорсухіѕ‐‑–—\u200bABCDEFGHIJKLMNOPQRSTUVWXYZ",
     "abekmhopctyxaeopcyxis---- abcdefghijklmnopqrstuvwxyz",
 )
+# An invisible character, or what is left of a BOM after a wrong conversion, such as "ï»¿" or "???".
+_DEBRIS = re.compile(rb"[\x80-\xff?]+").match
 _STARTS_WITH_TAG = re.compile(rb"\s*<").match
 _PRE = re.compile(rb"(?i)<pre\b[^<>]*>")
 _PRE_END = re.compile(rb"(?i)</pre\s*>")
@@ -103,8 +105,19 @@ def records(body: bytes) -> Iterator[Record]:
                 yield number, UNKNOWN, b"", line
                 continue
             key, value = _split_leniently(line)
+            if not key and (debris := debris_before_key(line)):
+                key, value = _split_leniently(line[len(debris) :])
         value = value.strip(_BLANKS)
         yield number, key, value if is_ascii or value.isascii() else _strip_wide_blanks(value), line
+
+
+def debris_before_key(line: bytes) -> bytes:
+    """What stands right before the key, if the line has a key only without it."""
+    debris = _DEBRIS(line)
+    if not debris or debris[0] == _UTF8_BOM or _split_leniently(line)[0]:
+        return b""
+    rest = line[debris.end() :]
+    return debris[0] if rest[:1].isalpha() and _split_leniently(rest)[0] else b""
 
 
 def _split_leniently(line: bytes) -> tuple[str, bytes]:

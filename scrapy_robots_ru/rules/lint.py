@@ -91,7 +91,10 @@ def _nearest_key(written: str) -> str | None:
 
 
 def _key_problems(key: str, line: bytes) -> Iterator[Problem]:
-    text = decoded(line).strip()
+    if debris := lines.debris_before_key(line):
+        message = f"many robots ignore a key after {_quoted(decoded(debris))}; delete that"
+        yield "hidden-characters", message
+    text = decoded(line[len(debris) :]).strip()
     name, colon, _ = text.partition(":")
     name = name.strip()
     if not key:

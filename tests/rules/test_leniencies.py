@@ -8,6 +8,17 @@ from scrapy_robots_ru import RobotsTxt
 from scrapy_robots_ru.rules.lint import lint
 
 SITE = "http://example.ru"
+DEBRIS = [
+    "\u200d",
+    "\u2060\u202a",
+    "\xad",
+    "ï»¿",
+    "\ufeffï»¿",
+    "п»ї",
+    "Ã¯Â»Â¿",
+    "???",
+    "\ufffd",
+]
 
 
 @pytest.mark.parametrize(
@@ -21,12 +32,21 @@ SITE = "http://example.ru"
         "\xa0User-agent\xa0:\xa0*\xa0\n\xa0\xa0Disallow:\u202f/a\u200b",
         "User-agent: *\nDisallow: /a\x1a",
         "\ufeff\ufeffUser-agent: *\nDisallow: /a",
+        *(f"{debris}User-agent: *\nDisallow: /a" for debris in DEBRIS),
+        "User-agent: *\n\u200eDisallow: /a",
+        "User-agent: *\nDisallow: /a\nПример Allow: /a",
         "User-agent: other\nDisallow: /\n\ufeffUser-agent: *\nDisallow: /a",
     ],
 )
 def test_as_typed(text):
     robots = RobotsTxt.parse(text.encode(), "Webalta")
     assert (robots.allowed(SITE + "/a"), robots.allowed(SITE + "/b")) == (False, True)
+
+
+@pytest.mark.parametrize("debris", DEBRIS)
+def test_lint_names_what_stands_before_a_key(debris):
+    findings = lint(f"{debris}User-agent: *\nDisallow: /a".encode())
+    assert [finding[:2] for finding in findings] == [(1, "hidden-characters")]
 
 
 def test_windows_1251_keys_and_blanks():
