@@ -1,12 +1,13 @@
 """Robot names: ours, and those in a User-agent line."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 EVERYONE = "*"
 
 # RFC 9309, 2.2.1 has letters, "_" and "-" only. MJ12bot and Mail.RU_Bot need more.
 _NAME = re.compile(r"[A-Za-z0-9_.-]+")
+_SITE = re.compile(r"(?:www\.)?([^.]+)\.(?:[a-z]{2}|com|org|net|info)").fullmatch
 _LIST_COMMA = re.compile(r",(?![^()]*\))")
 
 BROWSER = "Mozilla"
@@ -27,14 +28,18 @@ _BROWSER_WORDS = re.compile(
 ).match
 
 
-def named_robot(value: str) -> str:
-    """The robot that a User-agent value names, in lower case; "" if it names none."""
+def named_robot(value: str, ours: Collection[str] = ()) -> str:
+    """The robot that a User-agent value names, in lower case; "" if it names none.
+
+    One of `ours` is also named by its site, as in "webalta.ru/bot".
+    """
     if match := _NAME.match(value):
         name = match[0].lower()
         if name == "mozilla" and _BROWSER_HEADER(value):  # someone has pasted it from a log
             match = _NAME.match(_robot_in_browser_header(value))
             return match[0].lower() if match else ""
-        return name
+        site = _SITE(name) if "." in name and name not in ours else None
+        return site[1] if site and site[1] in ours else name
     return EVERYONE if value[:2].rstrip() == EVERYONE else ""
 
 

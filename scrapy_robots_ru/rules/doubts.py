@@ -39,7 +39,7 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> tuple
             if after_rule:
                 is_ours, after_rule, listed_at = False, False, 0
             text = value.decode("latin-1")
-            has_agent, name = True, named_robot(text)
+            has_agent, name = True, named_robot(text, ours)
             is_ours |= name == obeyed
             if name not in ours and ours.intersection(re.split(r"[\s,;]+", text.lower())):
                 listed_at = listed_at or line
@@ -60,10 +60,10 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> tuple
 
 def has_visit_time(body: bytes, group: str | None) -> bool:
     """Whether the group that we obey names hours for its visits."""
-    is_ours = after_rule = False
+    ours, is_ours, after_rule = [(group or "").lower()], False, False
     for _, key, value, written in lines.records(body) if group and VISIT_TIME.search(body) else ():
         if key is lines.USER_AGENT:
-            is_named = named_robot(value.decode("latin-1")) == (group or "").lower()
+            is_named = named_robot(value.decode("latin-1"), ours) in ours
             is_ours, after_rule = is_named or (is_ours and not after_rule), False
         after_rule |= key in (lines.ALLOW, lines.DISALLOW)
         if is_ours and VISIT_TIME.match(written.lstrip()):

@@ -69,7 +69,7 @@ class Groups:
                     signalled, after_signal = set(), False
                 if after_delay:  # they have their own, and the next is another robot's
                     slowed, after_delay = set(), False
-                if (name := named_robot(value.decode("latin-1"))) in wanted:
+                if (name := named_robot(value.decode("latin-1"), wanted)) in wanted:
                     named[name] = self.rules.setdefault(name, [])
                     ours = tuple(named.values())
                     slowed.add(name)

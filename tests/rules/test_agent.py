@@ -49,3 +49,14 @@ def test_our_name_in_a_browsers_header(header):
 def test_a_plain_browser_obeys_everyone_or_mozilla(header):
     assert [group(line, header) for line in ("Mozilla", "mozilla/5.0")] == ["Mozilla"] * 2
     assert group(CHROME, header) == group("Mozilla/5.0 (compatible; PriceBot/1.0)", header) == "*"
+
+
+@pytest.mark.parametrize("line", ["webalta.ru/bot", "Webalta.RU", "www.webalta.net/bot.html"])
+def test_our_site_names_us(line):
+    assert group(line, "Webalta") == "Webalta"
+
+
+def test_a_name_with_a_dot_stays_whole():
+    assert [group("Mail.RU_Bot", name) for name in ("Mail", "Mail.RU_Bot")] == ["*", "Mail.RU_Bot"]
+    assert group("Mail.Ru", "Mail,Mail.Ru") == "Mail.Ru"
+    assert group("Webalta.Images", "Webalta") == "*"
