@@ -28,8 +28,8 @@ _HTML_ROOT = re.compile(rb"<html[\s>]")
 _STARTS_AS_HTML = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head)\b").match
 _HAS_MARKUP = re.compile(rb"(?i)<(?:!doctype html|html|head|body|meta|title)\b").search
 _DEEP = 250
-# Older libxml2 versions make elements of the text in these.
-_IN_TEXT = "ancestor::textarea or ancestor::title"
+# A template is not the page's yet. Older libxml2 versions make elements of the text in the others.
+_IS_INERT = "ancestor::*[local-name() = 'template'] or ancestor::textarea or ancestor::title"
 
 
 def page_rules(
@@ -127,7 +127,7 @@ def _headers(response: Response, name: str) -> list[Source]:
 def _tags(response: Response, names: list[str]) -> Iterator[Source]:
     for tag in elements(response, "meta"):
         name = tag.get("name", "")
-        if is_for_us(name, names) and not tag.xpath(_IN_TEXT):
+        if is_for_us(name, names) and not tag.xpath(_IS_INERT):
             yield Source(tag.get("content", ""), name, tag.sourceline)
 
 

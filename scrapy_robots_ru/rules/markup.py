@@ -32,11 +32,14 @@ def tokens(html: str) -> Iterator[re.Match[str]]:
 
 
 def only_tags(html: str, name: str) -> str:
-    """A page with nothing but those tags, each on its own line as before."""
+    """A page with nothing but those tags, outside templates, each on its own line as before."""
     kept: list[str] = []
-    at = 0
+    at = templates = 0
     for token in tokens(html):
-        if (token["tag"] or "").lower() == name:
+        tag = (token["tag"] or "").lower()
+        templates += tag == "template" and not _CLOSES_ITSELF(token[0])
+        templates -= tag == "/template" and templates > 0
+        if tag == name and not templates:
             kept += "\n" * html.count("\n", at, token.start()), token[0], f"</{name}>"
             at = token.end()
     return "<html>" + "".join(kept)

@@ -137,3 +137,12 @@ def test_html_that_scrapy_takes_for_text(start, kind):
 def test_a_tag_in_a_page_that_is_too_deep_keeps_its_line():
     response = HtmlResponse(URL, body=("<b>\n" * 3000 + tag("noindex")).encode())
     assert page_rules(response, "Webalta").noindex_line == 3001
+
+
+@pytest.mark.parametrize("depth", [0, 3000])
+@pytest.mark.parametrize("place", ["<head>{}</head><body>", "<head></head><body>{}"])
+def test_a_tag_in_a_template_is_not_the_pages(place, depth):
+    hidden = '<template><template></template><meta name="robots" content="noindex"></template>'
+    html = place.format(hidden + '<meta name="robots" content="nofollow">') + "<div>" * depth
+    rules = page_rules(HtmlResponse("http://a/", body=f"<html>{html}".encode()), "Webalta")
+    assert (rules.noindex, rules.nofollow) == (False, True)
