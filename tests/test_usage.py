@@ -8,6 +8,7 @@ from tests.integrations.test_services import Media, image
 from tests.support import shared
 from tests.support.crawl import path_of
 from tests.support.site import HANG, Reply, chain, page, redirect, rules, tag
+from tests.support.virtual import REFUSED, During
 
 TDMREP = "/.well-known/tdmrep.json"
 RESERVED = json.dumps([{"location": "/p", "tdm-reservation": 1}])
@@ -122,3 +123,64 @@ def test_files_that_refuse_are_not_stored(crawl, serve, tmp_path):
     assert result.dropped == [("usage", "/a"), ("usage", "/p")]
     (audit,) = tmp_path.glob("audit/*.jsonl")
     assert [path_of(json.loads(line)["url"]) for line in audit.open()] == ["/", "/b"]
+
+
+@pytest.mark.virtual
+def test_also_obey_holds_for_tags_and_headers(crawl, serve):
+    routes = {
+        "/tag": tag("noindex", "CCBot"),
+        "/header": Reply(page(), headers={"X-Robots-Tag": "ccbot: none"}),
+        "/other": tag("noindex", "GPTBot"),
+    }
+    urls = list(map(serve(routes=routes).url, routes))
+    assert crawl(*urls, ROBOTS_ALSO_OBEY="CCBot").kept == ["/other"]
+    assert len(crawl(*urls).kept) == 3
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize(
+    ("purpose", "kept"),
+    [
+        ("search", ["/noml", "/reference"]),
+        ("tdm", ["/noml", "/reference"]),
+        ("ai-train", ["/reference"]),
+        ("ai-input", ["/header", "/immediate", "/reference"]),
+    ],
+)
+def test_noml_and_use(crawl, serve, purpose, kept):
+    immediate = "search=yes, ai-train=yes, use=immediate"
+    robots = rules(f"Content-Signal: /imm {immediate}", "Content-Signal: /ref use=reference")
+    routes = {"/noml": tag("NoML"), "/header": Reply(page(), headers={"Content-Signal": immediate})}
+    site = serve(robots, routes)
+    starts = map(site.url, [*routes, "/immediate", "/reference"])
+    assert crawl(*starts, ROBOTS_PURPOSE=purpose).kept == kept
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("seconds", [3, 110])
+@pytest.mark.parametrize("fault", [Reply(status=503), REFUSED], ids=["503", "refused"])
+def test_a_passing_outage_of_tdmrep_json_is_waited_out(crawl, serve, time_alone, seconds, fault):
+    alone = time_alone(20, latency=0.1)
+    site = serve(routes={TDMREP: During(0, seconds, fault, RESERVED)})
+    healthy = serve(routes=chain(20), latency=0.1)
+    result = crawl(*site.urls(50), healthy.url("/0"), ROBOTS_PURPOSE="ai-train")
+    assert (len(result.items), result.stats["robotstxt/usage"], result.errors) == (20, 50, [])
+    assert healthy.hits[-1].time < alone + 1.2
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("unreadable", ["allow", "forbid"])
+def test_after_a_long_one_it_is_tried_again(crawl, serve, tmp_path, unreadable):
+    routes = {TDMREP: During(0, 300, Reply(status=503), '[{"tdm-reservation": 1}]')}
+    site = serve(routes=routes | chain(40), latency=10)
+    settings = {"ROBOTS_UNREADABLE": unreadable, "ROBOTS_AUDIT": tmp_path / "audit"}
+    result = crawl(site.url("/0"), ROBOTS_PURPOSE="tdm", **settings)
+    audit = [json.loads(line) for path in tmp_path.glob("audit/*.jsonl") for line in path.open()]
+    assert len(result.items + result.records) == 40
+    assert "has tdm-reservation 1" in result.records[-1]["rule"]
+    if unreadable == "allow":
+        assert 10 < len(audit) == len(result.items) < 25
+        assert {record["tdmrep_unreadable"] for record in audit} == {"HTTP 503"}
+    else:
+        assert audit == result.items == []
+        assert result.records[0]["rule"] == "tdmrep.json is unreadable: HTTP 503"

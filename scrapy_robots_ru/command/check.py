@@ -131,7 +131,7 @@ class Check:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
         rules = NO_RULES
         if config.sites.of_url(response.url).page_rules:
-            names = [name.lower() for name in config.agents]
+            names = config.names_in_pages
             reservation = crawl.pages.reservations.get(response.request or request)
             rules = restrictions(
                 response, names, config.header_enabled, config.purposes, reservation, reads_all=True

@@ -27,7 +27,7 @@ class PageFilter:
         self._crawler = crawler
         self._config = config
         self._events = events
-        self._names = [name.lower() for name in config.agents]
+        self._names = config.names_in_pages
         self._is_open = False
         self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
 

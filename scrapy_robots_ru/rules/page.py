@@ -130,7 +130,7 @@ def directives_in(content: str, names: Collection[str]) -> Iterator[tuple[str, s
             if name in ("unavailable_after", "unavailable-after"):
                 name, value = "unavailable_after", _DATE.match(content, at)
             else:
-                is_own = name in _FOR_EVERYONE or named_robot(name) in names
+                is_own = name in _FOR_EVERYONE or named_robot(name, names) in names
                 if is_own or (_DIRECTIVE_FOLLOWS(content, at) and not _IS_DIRECTIVE(name)):
                     ours = is_own
                     continue
@@ -182,7 +182,7 @@ def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> 
         return True
     if _ESCAPED_LETTER(text):
         text = unescape(text).lower()
-    if for_use and ("noai" in text or "tdm" in text):
+    if for_use and any(word in text for word in ("noai", "noml", "tdm")):
         return True
     for name in ("robots", *names):
         at = text.find(name)

@@ -10,7 +10,7 @@ from .usage import preferences, refuses
 SIGNAL_HEADERS = ("Content-Usage", "Content-Signal")
 
 _AI = {"ai-train", "ai-input"}
-_REFUSED = {"noai": _AI}
+_REFUSED = {"noai": _AI, "noml": _AI}
 _REFUSED_FOR_IMAGES = {**_REFUSED, "noimageai": _AI, "noimageindex": {"search"}}
 
 

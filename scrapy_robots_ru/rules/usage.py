@@ -25,6 +25,8 @@ _TIERS = {
     "tdm": (_ALL,),
 }
 _GENERATIVE = ("genai", "train-genai")  # a part of training: its "yes" permits nothing more
+_STORING = "use=immediate"  # nothing may be stored, whatever the other labels say
+_STORED_FOR = {"search", "ai-train", "tdm"}
 _ANSWERS = {
     **dict.fromkeys(("n", "no", "disallow", "deny", "false", "0", "?0"), False),
     **dict.fromkeys(("y", "yes", "allow"), True),
@@ -49,7 +51,9 @@ def purposes_of(purpose: str | Iterable[str]) -> tuple[str, ...]:
 def preferences(text: str) -> Preferences:
     found = {}
     for semicolon, label, value in _MEMBER.findall(text.lower().replace("_", "-")):
-        answer = _ANSWERS.get(value.strip("\"'“”«»."))
+        answer = _ANSWERS.get(value := value.strip("\"'“”«»."))
+        if f"{label}={value}" == _STORING:
+            found[_STORING] = False
         # After a semicolon stands a parameter, unless it was typed for a comma.
         if answer is False or (answer and not semicolon):
             found[label] = answer
@@ -58,6 +62,8 @@ def preferences(text: str) -> Preferences:
 
 def refuses(stated: Preferences, purposes: Collection[str]) -> bool:
     if "ai-train" in purposes and any(stated.get(label) is False for label in _GENERATIVE):
+        return True
+    if _STORING in stated and _STORED_FOR.intersection(purposes):
         return True
     for purpose in purposes:
         tiers = ([stated[label] for label in tier if label in stated] for tier in _TIERS[purpose])
