@@ -133,7 +133,7 @@ class GuardedBrowser:
             elif not visit.is_exempt and (ticket := self._tickets.get(visit.request)):
                 await self._in_crawl(self._sending.depart(ticket))
 
-        visit.enter(page, before_first)
+        visit.enter(page, before_first, may_be_held=not self._config.dry_run)
 
     async def _arm(self, page: Page, visit: Visit) -> None:
         try:
@@ -141,7 +141,7 @@ class GuardedBrowser:
             assert browser, "the page's browser is out of reach"
             if browser not in self._guards:
                 only_documents = self._config.browser_scope == "documents"
-                self._guards[browser] = Guard(browser, self, only_documents)
+                self._guards[browser] = Guard(browser, self, only_documents, self._config.dry_run)
                 browser.on("disconnected", lambda _: self._guards.__delitem__(browser))
             await self._guards[browser].watch(page, visit)
         except Exception as error:

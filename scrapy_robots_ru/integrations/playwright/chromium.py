@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
+from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, WebSocket
 from scrapy.exceptions import IgnoreRequest
 
 from .scripts import NAME, first_script
@@ -34,7 +34,11 @@ class Judge(Protocol):
 
 
 class Guard:
-    def __init__(self, browser: Browser, judge: Judge, only_documents: bool) -> None:
+    def __init__(
+        self, browser: Browser, judge: Judge, only_documents: bool, only_watches: bool
+    ) -> None:
+        """If it `only_watches`, it changes nothing in the browser, and so sees less."""
+        self._only_watches = only_watches
         self._browser = browser
         self._judge = judge
         self._only_documents = only_documents
@@ -65,7 +69,8 @@ class Guard:
     async def _arm_browser(self) -> None:
         self._session = await self._browser.new_browser_cdp_session()
         self._workers = Workers(self._session, self._may_worker_connect, self._only_documents)
-        await self._workers.watch()
+        if not self._only_watches:
+            await self._workers.watch()
         self._session.on("Fetch.requestPaused", self._on_paused)
         documents = {"resourceType": "Document"}
         patterns = [
@@ -77,12 +82,16 @@ class Guard:
     async def _arm_context(self, context: BrowserContext) -> None:
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
+        if self._only_watches:
+            return
         if not self._only_documents:
             await context.expose_binding(NAME, self._may_page_connect)
         await context.add_init_script(first_script(self._only_documents))
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
+        if self._only_watches and not self._only_documents:
+            page.on("websocket", partial(self._note_socket, page))
         session = await page.context.new_cdp_session(page)
         target = (await session.send("Target.getTargetInfo"))["targetInfo"]
         self._frames[target["targetId"]] = page
@@ -90,7 +99,8 @@ class Guard:
         # It takes a page, which may close. Then the next one does it, and the context is not lost.
         async with self._clearing[page.context]:
             if page.context not in self._contexts.values():
-                await unregister_service_workers(page)
+                if not self._only_watches:
+                    await unregister_service_workers(page)
                 self._contexts[target.get("browserContextId", "")] = page.context
         session.on(
             "Page.frameAttached", lambda event: self._frames.update({event["frameId"]: page})
@@ -160,7 +170,7 @@ class Guard:
         """Without its speculation rules: no hook sees what they fetch."""
         headers = event.get("responseHeaders", [])
         kept = [each for each in headers if each["name"].lower() != "speculation-rules"]
-        if kept == headers:
+        if kept == headers or self._only_watches:
             await self._send("Fetch.continueRequest", requestId=key)
             return
         await self._send(
@@ -198,6 +208,9 @@ class Guard:
     async def _may_page_connect(self, source: dict[str, Any], url: object) -> bool:
         visit = self._visits.get(source["page"]) or self._likeliest(source["context"], "")
         return await self._may_connect(visit, str(url))
+
+    async def _note_socket(self, page: Page, socket: WebSocket) -> None:
+        await self._may_page_connect({"page": page, "context": page.context}, socket.url)
 
     async def _may_worker_connect(self, worker: str, url: str) -> bool:
         return await self._may_connect(await self._visit_of(worker), url)

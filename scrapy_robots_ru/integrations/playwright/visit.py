@@ -11,9 +11,12 @@ from typing import Any
 from playwright.async_api import Error, Page, Response, TimeoutError
 from scrapy import Request
 
+from ...rules.text import excerpt
+
 _USUAL_TIMEOUT = 30_000
 _STEP = 0.1
 _NAVIGATIONS = ("goto", "reload", "go_back", "go_forward", "wait_for_load_state", "wait_for_url")
+_SUBJECTS = ("selector", "url", "expression", "state", "event")  # what a call waits for
 _WITH_TIMEOUT = [
     name
     for name, method in inspect.getmembers(Page, inspect.iscoroutinefunction)
@@ -36,16 +39,19 @@ class Visit:
         self._is_cut_short = False
         self._waits = 0
 
-    def enter(self, page: Page, before_first: Callable[[], Awaitable[None]]) -> None:
-        """Take over the page's timeouts. An error in an init callback is only logged, so
-        `before_first` runs in `goto`, where it can keep the page from loading."""
+    def enter(
+        self, page: Page, before_first: Callable[[], Awaitable[None]], may_be_held: bool
+    ) -> None:
+        """Take over the timeouts of a page that `may_be_held`. An error in an init callback is only
+        logged, so `before_first` runs in `goto`, where it can keep the page from loading."""
         self.page = page
-        for name in _WITH_TIMEOUT:
+        for name in _WITH_TIMEOUT if may_be_held else ():
             setattr(page, name, partial(self._patiently, name))
         page.on("response", self._on_response)
+        goto = page.goto
 
         async def first_goto(*args: Any, **options: Any) -> Any:
-            vars(page)["goto"] = goto = partial(self._patiently, "goto")
+            vars(page)["goto"] = goto
             await before_first()
             return await goto(*args, **options)
 
@@ -111,7 +117,11 @@ class Visit:
                 if self._is_cut_short and name in ("goto", "wait_for_load_state"):
                     return self._first if name == "goto" else None
                 left -= 0 if self._waits else time.monotonic() - started
-            raise TimeoutError(f"Page.{name}: Timeout {milliseconds:g}ms exceeded.")
+            subject = next(iter((*args, *filter(None, map(options.get, _SUBJECTS)))), "")
+            raise TimeoutError(
+                f"Page.{name}: Timeout {milliseconds:g}ms exceeded.\n"
+                f"Call log:\n  - {name}({excerpt(str(subject), 500)}), at {excerpt(self.url)}\n"
+            )
         finally:
             running.cancel()
             running.add_done_callback(lambda task: task.cancelled() or task.exception())

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 from playwright.async_api import Browser
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
+from scrapy_playwright.page import PageMethod
 from w3lib.http import basic_auth_header
 
 from tests.support.browser import FLAGS, JS, RULES, Titles, asked, script, then, until_recorded
@@ -124,6 +125,19 @@ def test_a_delay_longer_than_the_timeout_fails_nothing(browse, serve):
     meta = {"playwright_page_goto_kwargs": {"timeout": 8000}}
     result = browse((site.url("/a"), meta), (hanging.url(), meta), clean=False)
     assert (result.kept, result.failed) == (["/b"], [("/", "TimeoutError")])
+
+
+@pytest.mark.parametrize("is_dry", [False, True])
+def test_a_timeout_says_what_the_page_waited_for(browse, serve, is_dry):
+    site, hanging = serve(), serve(default=HANG)
+    waits = {"playwright_page_methods": [PageMethod("wait_for_selector", "#price", timeout=200)]}
+    loads = {"playwright_page_goto_kwargs": {"timeout": 200}}
+    starts = (site.url("/a"), waits), (hanging.url("/slow"), loads)
+    result = browse(*starts, clean=False, ROBOTS_DRY_RUN=is_dry, RETRY_ENABLED=False)
+    logs = {error.url: error.text.partition("Call log:")[2] for error in result.errors}
+    assert "#price" in logs[site.url("/a")]
+    assert hanging.url("/slow") in logs[hanging.url("/slow")]
+    assert ("waiting for locator" in logs[site.url("/a")]) is is_dry  # Playwright's own words
 
 
 def test_a_dead_tracker_hangs_no_page(browse, serve):

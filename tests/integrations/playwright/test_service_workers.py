@@ -100,6 +100,21 @@ def test_a_profiles_worker_is_unregistered_and_its_data_stays(browse, serve, tmp
     assert len(result.logged("INFO", "Unregistered 1 service worker")) == 1
 
 
+def test_a_dry_run_changes_neither_the_profile_nor_the_browser(browse, serve, tmp_path):
+    site = site_with(serve, "")
+    profile = {"user_data_dir": tmp_path / "profile", "executable_path": shutil.which("chromium")}
+    settings = {"PLAYWRIGHT_CONTEXTS": {"default": profile | {"args": FLAGS}}, "spider": Answers}
+    look = (
+        "async () => [(await navigator.serviceWorker.getRegistrations()).length, "
+        "typeof WebTransport, String(WebSocket), String(Element.prototype.attachShadow)]"
+    )
+    steps = then(("evaluate", INSTALL), ("evaluate", look))
+    stock = browse((site.url(), steps), DOWNLOADER_MIDDLEWARES={}, **settings)
+    dry = browse((site.url(), then(("evaluate", look))), ROBOTS_DRY_RUN=True, **settings)
+    assert dry.items[0]["answers"][-1] == stock.items[0]["answers"][-1]
+    assert dry.items[0]["answers"][-1][:2] == [1, "function"]
+
+
 class LosesItsFirstPage(Answers):
     """It closes as the context's workers are about to be unregistered."""
 
