@@ -6,11 +6,15 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+from scrapy.utils.python import to_unicode
 from scrapy.utils.request import referer_str
 
 from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
 from ..base import metakeys
+from ..base.config import SettingError
 from ..compat.queries import Engine
 
 FORMAT = 1
@@ -44,6 +48,17 @@ def is_its(scheduler: object) -> bool:
     return _comes_from_it(scheduler, "Scheduler") and _comes_from_it(queue, "Base")
 
 
+def check_settings(settings: BaseSettings) -> None:
+    """Its own queue would lose each request as it failed to decode it."""
+    kind, name = load_object(settings["SCHEDULER"]), "REDIS_DECODE_RESPONSES"
+    is_pickled = (
+        kind.__module__.startswith("scrapy_redis.") and not settings["SCHEDULER_SERIALIZER"]
+    )
+    if is_pickled and settings[name]:
+        valid = "it to be unset, or a SCHEDULER_SERIALIZER that writes text, as pickle does not"
+        raise SettingError(name, settings[name], valid)
+
+
 def index_of(queue_key: str) -> str:
     """A hash of counts by origin. Each origin's requests are under this, a colon and the origin."""
     return f"{queue_key}:waiting:{FORMAT}"
@@ -53,7 +68,7 @@ def merge_backlog(server: Any, queue_key: str) -> int:
     """Move every waiting request back to the main queue, and count them."""
     index = index_of(queue_key)
     return sum(
-        server.eval(_MERGE, 3, queue_key, f"{index}:{origin.decode()}", index, origin)
+        server.eval(_MERGE, 3, queue_key, f"{index}:{to_unicode(origin)}", index, origin)
         for origin in server.hkeys(index)
     )
 
@@ -74,7 +89,7 @@ class _Queues:
     def read_index(self) -> None:
         counts = self._server.hgetall(self._index)
         # A worker that was killed may have left a count wrong. Only `pop` says that none is left.
-        self.sizes = {Key(origin.decode()): max(int(count), 1) for origin, count in counts.items()}
+        self.sizes = {Key(to_unicode(name)): max(int(count), 1) for name, count in counts.items()}
 
     def push(self, key: Key, request: Request) -> None:
         with self._server.pipeline() as transaction:

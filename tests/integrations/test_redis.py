@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import signal
 import socket
 import sys
@@ -14,9 +15,11 @@ import pytest
 import redis as redis_py
 import scrapy
 
-from scrapy_robots_ru.integrations.redis.pace import GRACE
+from scrapy_robots_ru.integrations.redis.pace import _PAUSE, GRACE
 from tests.support.crawl import REACTORS, Follow, wait_until
+from tests.support.limits import Bucket
 from tests.support.redis_server import PASSWORD, RedisServer
+from tests.support.shared import ROOT
 from tests.support.site import HANG, Reply, gaps, page, rules
 
 DELAY = 0.25
@@ -333,3 +336,43 @@ def test_a_blocked_event_loop_is_not_an_outage_of_redis(launch, serve, redis):
     ]
     assert [worker.result().logged("WARNING", "Redis") for worker in workers] == [[], []]
     assert min(site.gaps) >= FLOOR
+
+
+def test_the_documented_acl_is_enough(crawl, serve, redis):
+    [line] = re.findall(r"ACL SETUSER [^`]+", (ROOT / "docs/redis.md").read_text("utf-8"))
+    redis.client.execute_command(*line.replace("PASSWORD", "other").split())
+    url = f"redis://crawler:other@{redis.host}:{redis.port}/3"
+    site = serve([Reply(status=503), PACED], default=[Reply(status=429), page()])
+    result = crawl(*site.urls(4), site.url("/no"), ROBOTS_REDIS_URL=url)
+    assert (len(result.items), result.logged("WARNING", "Redis")) == (4, [])
+    assert [each for each in redis.client.acl_log() if "client" not in each["object"]] == []
+
+
+def test_a_pause_touches_only_the_keys_that_it_names(redis):
+    redis.client.set("list", "token\nended\nunnamed")
+    with redis.client.monitor() as monitor:
+        redis.client.eval(_PAUSE, 3, "list", "new", "ended", 9000, "later")
+        redis.client.echo("end")
+        commands = iter(lambda: monitor.next_command()["command"].split(), ["ECHO", "end"])
+        touched = {each[1] for each in commands if each[0] in ("PTTL", "SET", "MGET")}
+    assert touched == {"list", "new", "ended"}
+    assert redis.client.get("list") == b"later\nnew\nunnamed"
+
+
+def test_three_workers_lose_no_page_to_a_rate_limit(launch, serve, fleet):
+    site = serve(default=Bucket(10, 3))
+    results = [w.result() for w in [launch(*site.urls(90), **fleet) for _ in range(3)]]
+    assert sorted(path for result in results for path in result.kept) == sorted(set(site.pages))
+    assert (len(set(site.pages)), [result.errors for result in results]) == (90, [[], [], []])
+    assert site.default.refusals > 0
+
+
+def test_workers_share_the_turns_of_a_sites_names(launch, serve, redis):
+    proxy = serve(default=lambda hit: PACED if hit.path.endswith(".txt") else page())
+    settings = {"ROBOTS_REDIS_URL": redis.url, "environ": {"http_proxy": proxy.origin}}
+    workers = [
+        launch(*(f"http://{host}/p{number}" for number in range(8)), **settings)
+        for host in ("shop.test", "www.shop.test", "shop.test.")
+    ]
+    assert [len(worker.result().items) for worker in workers] == [8, 8, 8]
+    assert min(proxy.gaps) >= FLOOR

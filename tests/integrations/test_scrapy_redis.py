@@ -1,5 +1,7 @@
 """Backlogs in scrapy-redis's queue."""
 
+import pickle
+
 import pytest
 from scrapy_redis.spiders import RedisSpider
 
@@ -98,3 +100,30 @@ def test_a_killed_worker_loses_only_what_is_in_flight(launch, crawl, serve, redi
     down.routes.clear()
     crawl(ROBOTS_MAX_CRAWL_DELAY=0, **redis.scheduler)
     assert slow.pages == down.pages == sorted(f"/p{n}" for n in range(50))
+
+
+class Text:
+    """A serializer whose output survives REDIS_DECODE_RESPONSES."""
+
+    dumps = staticmethod(lambda value: pickle.dumps(value).hex())
+    loads = staticmethod(lambda text: pickle.loads(bytes.fromhex(text)))
+
+
+@pytest.mark.virtual
+def test_with_decoded_responses(crawl, serve, redis):
+    site = serve(rules("Crawl-delay: 10"))
+    settings = redis.scheduler | {"REDIS_DECODE_RESPONSES": True, "SCHEDULER_SERIALIZER": Text}
+    crawl(*site.urls(9), CLOSESPIDER_TIMEOUT=25, **settings)
+    assert redis.client.hvals(INDEX) == [b"6"]
+    log = crawl(**settings | {"SCHEDULER_SERIALIZER": None}, clean=False).log
+    assert "SettingError: REDIS_DECODE_RESPONSES = True is not valid" in log
+    crawl(**settings)
+    assert site.pages == [f"/p{n}" for n in range(9)]
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("policy", ["no-referrer", "unsafe-url"])
+def test_a_drop_still_names_its_page(crawl, serve, redis, policy):
+    site = serve(rules("Disallow: /2"), chain(3))
+    result = crawl(site.url("/0"), REFERRER_POLICY=policy, **redis.scheduler)
+    assert [record["page"] for record in result.records] == [site.url("/1")]

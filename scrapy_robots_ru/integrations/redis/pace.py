@@ -5,6 +5,8 @@ import uuid
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from scrapy.utils.python import to_unicode
+
 from ...base.clock import Clock, Timer
 from ...base.config import Config
 from ...base.events import Events, Paused
@@ -170,7 +172,7 @@ class RedisPauses:
         (listed,) = await self._redis.call("MGET", self._list_key) or (None,)
         if listed in (None, self._last_list):
             return
-        keys = listed.decode(errors="replace").split("\n")[1:]
+        keys = to_unicode(listed, errors="replace").split("\n")[1:]
         if times := await self._redis.call("EVAL", _TIME_LEFT, len(keys), *keys):
             self._last_list, self._listed = listed, keys
             for key, left in zip(keys, times, strict=True):
