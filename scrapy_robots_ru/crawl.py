@@ -81,13 +81,16 @@ class RobotsCrawl:
     def obey_robots_txt(self) -> None:
         crawler, config, clock, events = self._crawler, self.config, self.clock, self.events
         engine, has_browser = self._engine, playwright.is_configured(crawler.settings)
+        scrapy_redis.check_settings(crawler.settings)
         ProgressReporter(crawler, config, events)
-        services = Services(crawler.settings, has_browser)
+        services = Services(crawler.settings, engine, has_browser)
 
         self._paces = paces = Paces(config, clock, events)
         self.origins = origins = Origins(config, clock, paces)
         on_the_wire = partial(handlers.url_on_the_wire, engine)
-        self.judge = judge = Judge(config, events, on_the_wire, engine.cache_will_answer)
+        self.judge = judge = Judge(
+            config, events, services.url_asked_for, on_the_wire, engine.cache_will_answer
+        )
         extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config.max_held)
         self.tickets = tickets = Tickets(clock, engine, extra)
 
@@ -110,7 +113,7 @@ class RobotsCrawl:
             wake=partial(patches.wake, engine),
         )
         self.admission = admission = Admission(config, clock, origins, loader, judge, tickets)
-        sending = Sending(crawler, clock, engine, events, loader, tickets)
+        sending = Sending(crawler, clock, engine, events, loader, tickets, services)
         arrival = Arrival(config, events, origins, admission, tickets, self.pages)
         if config.audit:
             self._on_close.append(Audit(crawler, config, events).close)

@@ -35,6 +35,15 @@ class Browser(Protocol):
         """A request that is exempt has no ticket."""
 
 
+class Plugins(Protocol):
+    def one_hop(self, request: Request, download: patches.Download) -> patches.Download:
+        """A `download` that follows no redirect by itself."""
+
+    def is_proxied(self, request: Request) -> bool: ...
+
+    def is_placeholder(self, response: Response) -> bool: ...
+
+
 class Sending:
     def __init__(
         self,
@@ -44,7 +53,9 @@ class Sending:
         events: Events,
         loader: Loader,
         tickets: Tickets,
+        plugins: Plugins,
     ) -> None:
+        self._plugins = plugins
         self._crawler = crawler
         self._clock = clock
         self._engine = engine
@@ -72,7 +83,7 @@ class Sending:
             request, status = ticket.request, response.status
             asked = retry_after(response) if status >= 400 else 0
             is_first = not (request.meta.get("retry_times") or _refunds(request))
-            is_proxied = bool(request.meta.get("proxy"))
+            is_proxied = self._plugins.is_proxied(request)
             answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
             ticket.is_refused = origin.pace.hear(origin, answer)
 
@@ -108,6 +119,7 @@ class Sending:
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
         await self.depart(ticket)
         request, departed = ticket.request, self._clock.now()
+        download = self._plugins.one_hop(request, download)
         if last := ticket.turn.last if ticket.turn else None:
             last.transfers += 1
             patches.stop_jitter(self._engine, request, ticket.origin.delay)
@@ -140,8 +152,7 @@ class Sending:
         ticket = self._tickets.get(request)
         if ticket and ticket.stage is Stage.ADMITTED:
             ticket.stage = Stage.SENT
-            # scrapy-poet answers with a DummyResponse, and its provider then asks for the page.
-            if "cached" in response.flags or type(response).__name__ == "DummyResponse":
+            if "cached" in response.flags or self._plugins.is_placeholder(response):
                 ticket.release_turn()
             else:
                 self.hear(ticket, response, self._clock.now())

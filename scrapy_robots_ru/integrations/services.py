@@ -1,18 +1,20 @@
-"""robots.txt goes its page's way through plug-ins, and comes back as the site's bytes."""
+"""Plug-ins that fetch pages. robots.txt goes its page's way, and comes back as the site's bytes."""
 
 import sys
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from scrapy import Request
+from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from w3lib.http import basic_auth_header
 
-# Those that choose a way to the site. Others would change the request, or carry credentials.
-_IMPERSONATE_ARGS = (
-    *("akamai", "default_headers", "doh_url", "extra_fp", "http_version", "interface", "ja3"),
-    *("proxies", "proxy", "proxy_auth", "verify"),
-)
+from ..compat import handlers
+from ..compat.patches import Download
+from ..compat.queries import Engine
+from . import impersonate
+
 _ZYTE_PARAMS = ("device", "geolocation", "ipType")
 
 
@@ -21,16 +23,16 @@ def _only(names: tuple[str, ...], options: object) -> dict[str, Any]:
 
 
 class Services:
-    def __init__(self, settings: BaseSettings, has_browser: bool) -> None:
+    def __init__(self, settings: BaseSettings, engine: Engine, has_browser: bool) -> None:
+        self._engine = engine
         self._settings = settings
         self._has_browser = has_browser
         self._contexts = dict(settings.getdict("PLAYWRIGHT_CONTEXTS"))
 
     def before_middlewares(self, request: Request, page: Request) -> None:
         meta = request.meta
-        if browser := page.meta.get("impersonate"):
-            meta["impersonate"] = browser
-            meta["impersonate_args"] = _only(_IMPERSONATE_ARGS, page.meta.get("impersonate_args"))
+        meta |= impersonate.way_of(page) | _only(("dont_proxy",), page.meta)
+        meta["zyte_api_session_enabled"] = False  # a session's first request would wait for this
         if page.meta.get("zyte_api_automap") is False:
             meta["zyte_api_automap"] = False
         self._ask_zyte_for_bytes(request, page)
@@ -47,6 +49,25 @@ class Services:
         if self._has_browser and in_browser:
             self._use_browsers_proxy(request, in_browser)
         request.meta.pop("playwright", None)
+
+    def url_asked_for(self, request: Request) -> str:
+        """With the query that a handler is going to add."""
+        if impersonate.ARGS not in request.meta:
+            return request.url
+        names = handlers.handler_names(self._engine, request.url.partition(":")[0].lower())
+        return impersonate.url_with_params(request) if impersonate.HANDLER in names else request.url
+
+    def one_hop(self, request: Request, download: Download) -> Download:
+        if impersonate.follows_redirects(request):
+            return partial(impersonate.without_following, download)
+        return download
+
+    def is_proxied(self, request: Request) -> bool:
+        return bool(request.meta.get("proxy")) or impersonate.has_proxy(request)
+
+    def is_placeholder(self, response: Response) -> bool:
+        """scrapy-poet answers with one, and its provider then asks for the page."""
+        return type(response).__name__ == "DummyResponse"
 
     def note_context(self, page: Request) -> dict[str, Any]:
         """The options of a page's browser context: those of the first request that named it."""

@@ -10,7 +10,7 @@ from ..base.config import Config
 from ..compat.queries import host_header_of, proxy_of
 from ..rules.origin import origin_of, with_host_header
 
-_PLUGINS = ("impersonate", "playwright", "zyte_api")
+_PLUGINS = ("dont_proxy", "impersonate", "playwright", "zyte_api")
 
 
 def origin_for(request: Request, config: Config) -> str | None:

@@ -31,11 +31,13 @@ class Judge:
         self,
         config: Config,
         events: Events,
+        url_asked_for: Callable[[Request], str] = lambda each: each.url,
         url_on_the_wire: Callable[[Request], str] = lambda each: each.url,
         cache_will_answer: Callable[[Request], bool] = lambda _: False,
     ) -> None:
         self._config = config
         self._events = events
+        self._url_asked_for = url_asked_for
         self._url_on_the_wire = url_on_the_wire
         self._cache_will_answer = cache_will_answer
 
@@ -54,7 +56,7 @@ class Judge:
         if is_our_own:
             is_banned = objection.reason is not Reason.USAGE
             return _enforce(objection, page, origin.name, rules) if is_banned else None
-        drop = _drop_of(objection, page, rules)
+        drop = _drop_of(objection, page, self._url_asked_for(page), rules)
         recorded = page.meta.get(metakeys.RECORDED, set())
         if (key := (drop.reason, drop.url, drop.page)) not in recorded:
             recorded.add(key)
@@ -87,9 +89,11 @@ class Judge:
             return Objection(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
             return Objection(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
-        robots = rules.robots
-        if not robots.allowed(request.url):
-            return _ban(robots.explain(request.url))
+        robots, asked = rules.robots, self._url_asked_for(request)
+        if not robots.allowed(asked):
+            return _ban(robots.explain(asked))
+        if asked != request.url:
+            return None
         if (sent := self._url_on_the_wire(request)) != request.url and not robots.allowed(sent):
             return _ban(robots.explain(sent))
         if not (self._config.clean_param and may_rewrite) or request.method != "GET":
@@ -112,11 +116,13 @@ def was_redirected_from(request: Request, url: str) -> bool:
     return any(hop.partition("#")[0] == address for hop in request.meta.get("redirect_urls", ()))
 
 
-def _drop_of(objection: Objection, request: Request, rules: CachedRobotsTxt | Failed) -> Dropped:
+def _drop_of(
+    objection: Objection, request: Request, url: str, rules: CachedRobotsTxt | Failed
+) -> Dropped:
     referer = (request.headers.get("Referer") or b"").decode("utf-8", "replace")
     return Dropped(
         objection.reason,
-        request.url,
+        url,
         page=request.meta.get(metakeys.SOURCE_PAGE) or referer or None,
         rule=objection.verdict.rule,
         line=objection.verdict.line,

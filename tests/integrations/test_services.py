@@ -8,7 +8,9 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import scrapy
+from curl_cffi import CurlOpt
 from PIL import Image
+from scrapy.http.request import NO_CALLBACK
 
 from scrapy_robots_ru import RobotsUnreachable, Verdict, check_url
 from tests.support.crawl import OURS, Follow
@@ -89,6 +91,43 @@ def test_zyte_api_is_used_only_where_the_page_uses_it(
     assert (result.dropped, len(zyte.hits)) == ([("disallow", "/no")], is_paid)
 
 
+def test_zyte_apis_sessions_leave_robots_txt_alone(crawl, serve, zyte):
+    site = serve(RULES)
+    settings = {"ZYTE_API_SESSION_ENABLED": True, "ZYTE_API_SESSION_POOL_SIZE": 1, **zyte.settings}
+    result = crawl(site.url("/a"), site.url("/no"), **settings)
+    assert (result.kept, result.dropped) == (["/a"], [("disallow", "/no")])
+    assert "session" not in json.loads(zyte.hits[0].body)
+
+
+class DummyResponse(scrapy.http.Response):
+    pass
+
+
+class Provides:
+    """Does as scrapy-poet and its Zyte API provider do."""
+
+    def __init__(self, crawler):
+        self.crawler = crawler
+
+    from_crawler = classmethod(lambda cls, crawler: cls(crawler))
+
+    def process_request(self, request):
+        return None if request.callback is NO_CALLBACK else DummyResponse(request.url)
+
+    async def process_response(self, request, response):
+        if not isinstance(response, DummyResponse):
+            return response
+        got = await self.crawler.engine.download_async(scrapy.Request(request.url, NO_CALLBACK))
+        return got.replace(request=request)
+
+
+@pytest.mark.virtual
+def test_a_page_that_a_provider_fetches_takes_one_turn(crawl, serve):
+    site = serve(rules("Crawl-delay: 10"))
+    assert len(crawl(*site.urls(6), DOWNLOADER_MIDDLEWARES={OURS: 100, Provides: 543}).items) == 6
+    assert 10 <= min(site.gaps) <= max(site.gaps) < 10.1
+
+
 def splash(hit):
     url, body = fetch(json.loads(hit.body)["url"])
     return Reply(json.dumps({"url": url, "html": body.decode()}), headers=JSON)
@@ -124,8 +163,65 @@ def test_splash(crawl, serve, site, priority):
 def test_impersonation_gets_robots_txt_past_a_firewall(crawl, serve):
     site = serve(lambda hit: RULES if hit.headers["sec-ch-ua"] else Reply(status=403))
     starts = [{"url": site.url(path), "meta": {"impersonate": "chrome"}} for path in ("/no", "/a")]
-    handlers = {"http": "scrapy_impersonate.ImpersonateDownloadHandler"}
-    assert crawl(*starts, DOWNLOAD_HANDLERS=handlers).kept == ["/a"]
+    assert crawl(*starts, **IMPERSONATE).kept == ["/a"]
+
+
+IMPERSONATE = {"DOWNLOAD_HANDLERS": {"http": "scrapy_impersonate.ImpersonateDownloadHandler"}}
+
+
+def impersonated(url, **meta):
+    return {"url": url, "meta": {"impersonate": "chrome", **meta}}
+
+
+@pytest.mark.parametrize(
+    "meta",
+    [
+        {"impersonate_args": {"allow_redirects": True}},
+        {"impersonate_curl_options": {"followlocation": 1}},
+        {"impersonate_curl_options": {CurlOpt.FOLLOWLOCATION: 1}},
+    ],
+)
+def test_curl_follows_no_redirect_by_itself(crawl, serve, meta):
+    site = serve(RULES, {"/a": redirect("/no"), "/b": redirect("/c"), "/c": redirect("/d")})
+    result = crawl(*(impersonated(site.url(path), **meta) for path in ("/a", "/b")), **IMPERSONATE)
+    assert (result.kept, result.dropped) == (["/d"], [("disallow", "/no")])
+    assert site.pages == ["/a", "/b", "/c", "/d"]
+
+
+def test_the_query_that_curl_adds_is_judged(crawl, serve):
+    site = serve(rules("Disallow: /*sort=", "Disallow: /c$"), {"/b?page=2": redirect("/d")})
+    params = {"/a": {"sort": 1}, "/b": [("page", 2)], "/c": {"page": 3}}
+    starts = [
+        impersonated(site.url(path), impersonate_args={"params": its, "allow_redirects": True})
+        for path, its in params.items()
+    ]
+    assert crawl(*starts, **IMPERSONATE).dropped == [("disallow", "/a?sort=1")]
+    assert site.pages == ["/b?page=2", "/c?page=3", "/d"]
+
+
+@pytest.mark.parametrize("option", ["proxy", CurlOpt.PROXY])
+def test_robots_txt_takes_the_proxy_in_curls_options(crawl, serve, option):
+    site, proxy = serve(), serve()
+    proxy.routes[site.url("/robots.txt")] = RULES
+    start = impersonated(site.url("/no"), impersonate_curl_options={option: proxy.origin})
+    assert (crawl(start, **IMPERSONATE).dropped, site.hits) == ([("disallow", "/no")], [])
+
+
+def test_robots_txt_goes_direct_with_dont_proxy(crawl, serve):
+    direct, proxied, proxy = serve(RULES), serve(), serve()
+    proxy.routes[proxied.url("/robots.txt")] = RULES
+    settings = {
+        "DOWNLOADER_MIDDLEWARES": {
+            OURS: 100,
+            "scrapy_zyte_smartproxy.ZyteSmartProxyMiddleware": 610,
+        },
+        "ZYTE_SMARTPROXY_ENABLED": True,
+        "ZYTE_SMARTPROXY_APIKEY": "mock",
+        "ZYTE_SMARTPROXY_URL": proxy.origin,
+    }
+    starts = {"url": direct.url("/no"), "meta": {"dont_proxy": True}}, proxied.url("/no")
+    assert len(crawl(*starts, **settings).dropped) == 2
+    assert (len(direct.hits), len(proxy.hits), len(proxied.hits)) == (1, 1, 0)
 
 
 class Media(Follow):
