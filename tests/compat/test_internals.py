@@ -1,5 +1,7 @@
 """Each use of what Scrapy does not document, so that a change in Scrapy shows here by name."""
 
+from types import SimpleNamespace
+
 import pytest
 import scrapy
 from scrapy import Request
@@ -210,3 +212,43 @@ async def once(crawler, url):
 
 def test_a_crawler_can_carry_an_object(run):
     assert run(once) == (1, 1)
+
+
+def test_a_slot_without_jitter_is_left_alone():
+    class Slot:
+        __slots__ = ("delay",)
+
+    slot = Slot()
+    slot.delay = 0.5
+    patches.stop_jitter(SimpleNamespace(slot=lambda _: slot), Request("http://a/"), up_to=1)
+    assert slot.delay == 0.5
+
+
+async def closing(crawler, url):
+    seen = []
+    patches.before_spider_closed(crawler, lambda: seen.append("before"))
+    crawler.signals.connect(lambda: seen.append("closed"), scrapy.signals.spider_closed, weak=False)
+    return seen
+
+
+def test_a_call_before_the_spider_closes(run):
+    assert run(closing) == ["before", "closed"]
+
+
+async def stopping(crawler, url):
+    def stop():
+        raise scrapy.exceptions.StopDownload(fail=False)
+
+    async def is_stopped():
+        request = Request(url, meta={"dont_obey_robotstxt": True})
+        return "download_stopped" in (await crawler.engine.download_async(request)).flags
+
+    crawler.signals.connect(stop, scrapy.signals.headers_received)
+    undo = patches.let_only_us_stop(crawler, lambda request: True, print)
+    shielded = await is_stopped()
+    undo()
+    return shielded, await is_stopped()
+
+
+def test_a_download_can_be_shielded_from_other_handlers(run):
+    assert run(stopping) == (False, True)

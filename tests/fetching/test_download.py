@@ -7,10 +7,12 @@ import pytest
 import scrapy
 from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.exceptions import StopDownload
 from w3lib.http import basic_auth_header
 
 from tests.support.crawl import OURS, Follow
 from tests.support.site import Reply, redirect, rules
+from tests.support.virtual import sleep
 
 RULES = rules("Disallow: /no")
 BASIC = basic_auth_header("user", "s3cret").decode()
@@ -172,3 +174,48 @@ def test_subclasses_that_still_take_a_spider(crawl, serve, redis):
     middlewares = {OURS: 100, OldAuth: 299, OldCompression: 591}
     settings = {"DOWNLOADER_MIDDLEWARES": middlewares, "ROBOTS_REDIS_URL": redis.url}
     assert crawl(site.url("/no"), site.url("/yes"), **settings).kept == ["/yes"]
+
+
+class StopsAllButHtml(Follow):
+    """The recipe in Scrapy's manual."""
+
+    async def start(self):
+        self.crawler.signals.connect(self.stop, getattr(scrapy.signals, self.settings["SIGNAL"]))
+        async for request in super().start():
+            yield request
+
+    def stop(self, request):
+        if not request.url.endswith(".html"):
+            raise StopDownload(fail=self.settings.getbool("FAIL"))
+
+
+@pytest.mark.parametrize("signal", ["headers_received", "bytes_received"])
+@pytest.mark.parametrize("fail", [True, False])
+def test_a_spider_that_stops_downloads_does_not_stop_ours(crawl, serve, signal, fail):
+    site = serve("#" * 300_000 + "\n" + rules("Disallow: /no"), {"/a.zip": "x" * 999_999})
+    starts = map(site.url, ["/a.html", "/no.html", "/a.zip"])
+    result = crawl(*starts, spider=StopsAllButHtml, SIGNAL=signal, FAIL=fail)
+    assert result.failed == [("/a.zip", "StopDownload")] * fail + [("/no.html", "RobotsForbidden")]
+    assert "/a.html" in result.kept
+
+
+class KeepsRobotsTxt:
+    async def process_request(self, request):
+        if request.url == "http://site1.test/robots.txt":
+            await sleep(10**6)
+
+
+@pytest.mark.virtual
+def test_no_middleware_can_hang_the_fetch(crawl, serve, world):
+    kept, other = serve(), serve()
+    middlewares = {OURS: 100, KeepsRobotsTxt: 200}
+    result = crawl(kept.url("/a"), other.url("/b"), DOWNLOADER_MIDDLEWARES=middlewares, clean=False)
+    assert (result.kept, result.failed) == (["/b"], [("/a", "RobotsUnreachable")])
+    assert world.now < 300
+
+
+@pytest.mark.virtual
+def test_a_slots_delay_is_no_hang(crawl, serve):
+    site = serve(redirect("/moved"), {"/moved": rules("Disallow: /no")})
+    result = crawl(site.url("/a"), site.url("/no"), DOWNLOAD_DELAY=200)
+    assert (result.kept, len(site.robots_hits)) == (["/a"], 1)

@@ -1,11 +1,13 @@
 """Crawl-delay, by the time at which the site sees each request."""
 
+from collections import Counter
 from statistics import mean
 from urllib.parse import quote
 
 import pytest
 import scrapy
 from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.extensions.httpcache import FilesystemCacheStorage
 from scrapy.http import HtmlResponse
 
 from tests.support.crawl import OURS, Follow
@@ -243,3 +245,20 @@ def test_damaged_turns_do_not_stop_a_resume(crawl, serve, tmp_path, saved):
     (tmp_path / "robots-turns.json").write_text(saved)
     result = crawl(serve(PACED).url(), JOBDIR=str(tmp_path))
     assert (result.kept, len(result.logged("WARNING", "could not be read"))) == (["/"], 1)
+
+
+class CountsReads(FilesystemCacheStorage):
+    def retrieve_response(self, spider, request):
+        spider.result.notes.append(request.url)
+        return super().retrieve_response(spider, request)
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("job", [None, "job"])
+def test_a_cache_entry_is_read_once_more_than_by_scrapy(crawl, serve, tmp_path, job):
+    site = serve(rules("Crawl-delay: 10"), {"/": page(*(f"/link{n}" for n in range(9)))})
+    cache = {"HTTPCACHE_DIR": str(tmp_path / "cache"), "HTTPCACHE_STORAGE": CountsReads}
+    for run in ("misses", "hits"):
+        settings = {"HTTPCACHE_ENABLED": True, "JOBDIR": job and str(tmp_path / run), **cache}
+        reads = Counter(crawl(site.url(), *site.urls(30), **settings).notes)
+        assert (len(reads), max(reads.values())) == (41, 2)
