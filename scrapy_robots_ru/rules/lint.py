@@ -8,20 +8,17 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from . import lines
-from .agent import EVERYONE
 from .clean_param import split_directive
 from .delay import crawl_delay, is_plain_delay, request_rate_delay
 from .lines import ALLOW, DISALLOW, Record
-from .paths import pattern_spellings
-from .robotstxt import Groups
-from .text import decoded, excerpt
+from .lint_notes import notes
+from .text import decoded, quoted
 from .usage import is_well_formed
 
 WARNING = "warning"
 NOTE = "note"
 
 HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
-VISIT_TIME = re.compile(rb"(?i)visit-?time\s*:")
 _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )
@@ -38,7 +35,6 @@ _SIGNALS = {
     lines.CONTENT_USAGE: "search=y, train-ai=n",
     lines.CONTENT_SIGNAL: "search=yes, ai-train=no",
 }
-_QUOTED = 80
 
 Problem = tuple[str, str]  # code, message
 
@@ -62,12 +58,8 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
             for code, message in (*_key_problems(key, written), *_value_problems(key, value)):
                 findings.append(Finding(line, code, WARNING, message))
         findings += _group_findings(body, records)
-        findings += _ignored_rules(records, names)
+        findings += (Finding(at, code, NOTE, text) for at, code, text in notes(records, names))
     return sorted(findings, key=lambda finding: finding.line)
-
-
-def _quoted(text: str) -> str:
-    return f'"{excerpt(text, _QUOTED)}"'
 
 
 def _whole_file(body: bytes, records: list[Record]) -> Iterator[Finding]:
@@ -92,24 +84,24 @@ def _nearest_key(written: str) -> str | None:
 
 def _key_problems(key: str, line: bytes) -> Iterator[Problem]:
     if debris := lines.debris_before_key(line):
-        message = f"many robots ignore a key after {_quoted(decoded(debris))}; delete that"
+        message = f"many robots ignore a key after {quoted(decoded(debris))}; delete that"
         yield "hidden-characters", message
     text = decoded(line[len(debris) :]).strip()
     name, colon, _ = text.partition(":")
     name = name.strip()
     if not key:
         if colon and len(name) < 20 and (meant := _nearest_key(lines.latinized(name))):
-            yield "misspelled-key", f'{_quoted(name)} is ignored; write "{meant}"'
+            yield "misspelled-key", f'{quoted(name)} is ignored; write "{meant}"'
         return
     name = name.lstrip("\ufeff")
     if not colon or _WRITTEN_KEY.findall(name)[0] != name or len(name) > len(key) + 2:
         yield "missing-colon", f'many robots ignore a key without its colon; write "{key}:"'
     elif _CYRILLIC.search(name):
         letters = ", ".join(dict.fromkeys(_CYRILLIC.findall(name)))
-        message = f"{_quoted(name)} has Cyrillic letters ({letters}), so most robots ignore it"
+        message = f"{quoted(name)} has Cyrillic letters ({letters}), so most robots ignore it"
         yield "look-alike-key", f'{message}; retype "{key}" in Latin letters'
     elif name.lower() != key.lower():
-        yield "misspelled-key", f'many robots ignore {_quoted(name)}; write "{key}"'
+        yield "misspelled-key", f'many robots ignore {quoted(name)}; write "{key}"'
 
 
 def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
@@ -123,19 +115,19 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
         is_plain_delay(value) and crawl_delay(value) is not None
     ):
         fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
-        yield "bad-crawl-delay", f'{_quoted(text)} {fate}; write seconds, as "2" or "0.5"'
+        yield "bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"'
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
-        yield "bad-request-rate", f'{_quoted(text)} is ignored; write requests/time, as "10/1m"'
+        yield "bad-request-rate", f'{quoted(text)} is ignored; write requests/time, as "10/1m"'
     elif key in _SIGNALS and not is_well_formed(key, value):
         yield (
             "bad-usage-signal",
-            f'many robots ignore {_quoted(text)}; write it as "{_SIGNALS[key]}"',
+            f'many robots ignore {quoted(text)}; write it as "{_SIGNALS[key]}"',
         )
     elif key is lines.CLEAN_PARAM:
         parts = split_directive(value)
         if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts[0]):
             message = 'write whole names joined by "&", then at most one path, as "ref&sid /book"'
-            yield "bad-clean-param", f"{_quoted(text)} does not work as written; {message}"
+            yield "bad-clean-param", f"{quoted(text)} does not work as written; {message}"
     elif key is lines.USER_AGENT:
         yield from _agent_problems(text)
 
@@ -144,24 +136,30 @@ def _agent_problems(text: str) -> Iterator[Problem]:
     if _INNER_KEY.search(text):
         yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
     elif _NAME_LIST.match(text):
-        yield "bad-user-agent", f"{_quoted(text)} is not a list; write one User-agent line each"
+        yield "bad-user-agent", f"{quoted(text)} is not a list; write one User-agent line each"
     elif _CYRILLIC_IN_NAME.match(text):
-        yield "bad-user-agent", f"{_quoted(text)} has Cyrillic letters; write the Latin name"
+        yield "bad-user-agent", f"{quoted(text)} has Cyrillic letters; write the Latin name"
 
 
 def path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
     if url := _FULL_URL.match(text):
-        fixed = f"{key}: {url[1] or '/'}"
-        yield "full-url", f"a full URL matches nothing; write {_quoted(fixed)}"
+        # Such a line is often meant for a mirror, and "/" would close this whole site.
+        fix = "put the rule in that host's own robots.txt"
+        if url[1].strip("/*$"):
+            fix = f"if it is this one, write {quoted(f'{key}: {url[1]}')}"
+        message = (
+            "a robots.txt speaks for its own host only, and a rule with a host matches nothing"
+        )
+        yield "full-url", f"{message}; {fix}"
     elif _INNER_KEY.search(text):
         yield "joined-lines", "two rules on a line are read as one path; give each its own line"
     elif _NEXT_PATH.search(text):
-        yield "several-paths", f"{_quoted(text)} is read as one path; write one {key} line each"
+        yield "several-paths", f"{quoted(text)} is read as one path; write one {key} line each"
     elif text[0] not in "/*":
         fixed = f"{key}: {'/*' if text[0] in '?&.' else '/'}{text}"
-        yield "no-leading-slash", f"{_quoted(text)} matches nothing; write {_quoted(fixed)}"
+        yield "no-leading-slash", f"{quoted(text)} matches nothing; write {quoted(fixed)}"
     if _CYRILLIC_WORD.search(text):
-        fix = f"write {_quoted(quote(text, safe='/*$?&=%;,:+@'))}"
+        fix = f"write {quoted(quote(text, safe='/*$?&=%;,:+@'))}"
         if text.encode() == value:
             yield "raw-cyrillic", f"not every robot reads raw Cyrillic; {fix}"
         else:
@@ -180,8 +178,8 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
             gap = line - 1 in empty and line + 1 not in empty
             if agent and not has_rule and (has_other_line or gap) and agent[2] != value:
                 message = (
-                    f"the group of {_quoted(decoded(agent[2]))} has no rule, so it takes those "
-                    f'of {_quoted(decoded(value))} (line {line}); end it with an empty "Disallow:"'
+                    f"the group of {quoted(decoded(agent[2]))} has no rule, so it takes those "
+                    f'of {quoted(decoded(value))} (line {line}); end it with an empty "Disallow:"'
                 )
                 yield Finding(agent[0], "group-runs-on", WARNING, message)
             agent, has_rule, has_other_line = record, False, False
@@ -197,14 +195,3 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
             has_rule = True
         elif key:
             has_other_line = True
-
-
-def _ignored_rules(records: list[Record], names: Sequence[str]) -> Iterator[Finding]:
-    groups = Groups(records, (*names, EVERYONE))
-    if name := groups.first_named(names):
-        own = {(key, pattern_spellings(value)) for _, key, value, _ in groups.rules[name.lower()]}
-        for line, key, value, _ in groups.rules.get(EVERYONE, ()):
-            if (key, pattern_spellings(value)) not in own:
-                rule = _quoted(f"{key}: {decoded(value)}")
-                message = f"{name} has its own group and ignores {rule}; repeat it there if needed"
-                yield Finding(line, "ignored-by-agent", NOTE, message)

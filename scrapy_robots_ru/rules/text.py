@@ -28,3 +28,7 @@ def excerpt(text: str, limit: int = MAX_SHOWN) -> str:
     """`printable`, cut to a length: a rule or a tag may be 500 KiB long."""
     text = printable(text)
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def quoted(text: str) -> str:
+    return f'"{excerpt(text, 80)}"'

@@ -59,7 +59,6 @@ def test_what_is_not_a_mistake():
         Disallow: /%D1%8F,1;jsessionid
         Allow: /go?to=http://a.ru/
         Crawl-delay: 0,5
-        Noindex: /a
         Clean-param: &ref&utm_source /book/*.php
         Host: пример.рф
         Sitemap: https://a.ru/карта.xml
@@ -72,3 +71,32 @@ def test_rules_that_the_agent_ignores():
     body = f"{STAR}Disallow: /a\nDisallow: /b\nUser-agent: Webalta\nDisallow: /b".encode()
     assert [each[:3] for each in lint(body, ["Webalta"])] == [(2, "ignored-by-agent", "note")]
     assert lint(body, ["Other"]) == lint(body) == []
+
+
+@pytest.mark.parametrize("value", ["cdn.shop.test/", "https://shop.test", "https://shop.test/*"])
+def test_a_mirror_is_not_closed_by_closing_the_site(value):
+    (finding,) = lint(f"{STAR}Disallow: {value}".encode())
+    assert "its own host only" in finding.message
+    assert "Disallow: /" not in finding.message
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "code", "words"),
+    [
+        ("Allow: /a\nDisallow: /%61", 3, "allow-and-disallow", "Allow (line 2)"),
+        (f"Disallow: /a\n{STAR}Allow: /a", 4, "allow-and-disallow", "Disallow (line 2)"),
+        ("noindex : /a", 2, "noindex-line", "robots tag"),
+        ("Visit-time: 0100-0500", 2, "visit-time", "Crawl-delay"),
+        ("Sitemap: /map.xml", 2, "relative-sitemap", "/map.xml"),
+        ("Crawl-delay: 21600", 2, "long-crawl-delay", "4 pages a day"),
+        ("Request-rate: 2/1d", 2, "long-crawl-delay", "2 pages a day"),
+    ],
+)
+def test_note(text, line, code, words):
+    (finding,) = lint((STAR + text).encode())
+    assert finding[:3] == (line, code, "note")
+    assert words in finding.message
+
+
+def test_one_robot_may_be_allowed_what_another_is_not():
+    assert lint(f"{STAR}Disallow: /a\nCrawl-delay: 60\nUser-agent: b\nAllow: /a".encode()) == []
