@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -20,6 +22,7 @@ from .site_settings import BadEntry, Sites
 
 _T = TypeVar("_T")
 
+_PREFIX = re.compile(r"\AROBOTS?_", re.IGNORECASE)
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 _NAME_FORM = "a robot name of Latin letters, digits, '_', '-' and '.', such as 'Webalta'"
 
@@ -57,6 +60,7 @@ class Config:
     audit: str | None
     redis_url: str | None = field(repr=False)
     redis_prefix: str
+    misspelled: dict[str, str]  # settings that nothing reads, with the one that may be meant
 
     # Scrapy's own.
     concurrency: float
@@ -101,6 +105,7 @@ class Config:
             browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
+            misspelled=read.misspelled(),  # after all the others, which it knows from their reading
             concurrency=settings.getint("CONCURRENT_REQUESTS") or math.inf,
             download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,
             retry_times=max(retries, 0),
@@ -132,6 +137,20 @@ def is_enabled(settings: BaseSettings) -> bool:
 class _Reader:
     def __init__(self, settings: BaseSettings) -> None:
         self._settings = settings
+        self._known = {"ROBOTS_ENABLED", "ROBOTS_AGENT"}
+
+    def _get(self, name: str, default: object = None) -> Any:
+        self._known.add(name)
+        return self._settings.get(name, default)
+
+    def misspelled(self) -> dict[str, str]:
+        known = {_PREFIX.sub("", name): name for name in self._known if _PREFIX.match(name)}
+        return {
+            name: known[nearest]
+            for name in map(str, self._settings)
+            if _PREFIX.match(name) and name not in self._known
+            for nearest in difflib.get_close_matches(_PREFIX.sub("", name).upper(), known, 1, 0.7)
+        }
 
     def _read(
         self,
@@ -141,7 +160,7 @@ class _Reader:
         valid: str,
         check: Callable[[_T], object] = lambda _: True,
     ) -> _T:
-        value = self._settings.get(name, default)
+        value = self._get(name, default)
         try:
             converted = convert(value)
         except (ValueError, TypeError, AttributeError, OverflowError):
@@ -165,7 +184,7 @@ class _Reader:
         )
 
     def optional_seconds(self, name: str) -> float | None:
-        return None if self._settings.get(name) is None else self.seconds(name, 0)
+        return None if self._get(name) is None else self.seconds(name, 0)
 
     def count(self, name: str, default: int) -> int:
         return int(
@@ -211,12 +230,12 @@ class _Reader:
 
     def sites(self, name: str) -> Sites:
         try:
-            return Sites(self._settings.get(name))
+            return Sites(self._get(name))
         except BadEntry as error:
             raise SettingError(name, error.entry, error.valid) from None
 
     def redis_url(self, name: str) -> str | None:
-        url = self._settings.get(name)
+        url = self._get(name)
         if not url:
             return None
         if not isinstance(url, str) or not url.strip().startswith(_REDIS_SCHEMES):

@@ -18,6 +18,8 @@ def announce(crawler: Crawler, config: Config) -> None:
     log = logging.LoggerAdapter(logger, {"spider": crawler.spider})
     agents = ", then ".join(config.agents)
     log.info("Obeying robots rules as %s (from %s)", agents, config.agent_setting)
+    for name, meant in config.misspelled.items():
+        log.warning("%s is not a setting, and is ignored. Did you mean %s?", excerpt(name), meant)
     header = _user_agent(crawler)
     if not any(re.search(rf"(?i)(?<![a-z]){re.escape(name)}", header) for name in config.agents):
         log.log(
