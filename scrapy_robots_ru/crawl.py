@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -66,11 +67,14 @@ class RobotsCrawl:
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.pages = PageFilter(crawler, config, self.events)
-        self._reporter = DropReporter(crawler, config, self.events)
+        self._run = uuid.uuid4().hex[:12]
+        self._reporter = DropReporter(crawler, config, self.events, self._run)
         announce(crawler, config)
         self._closing: list[Callable[[], Awaitable[None]]] = []
         self._on_close: list[Callable[[], None]] = []
         self._on_open: list[Callable[[], None]] = []
+        if config.report:
+            self.on_open(partial(self.clock.every, TICK, self._reporter.flush))
         crawler.signals.connect(self.open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
 
@@ -116,7 +120,7 @@ class RobotsCrawl:
         sending = Sending(crawler, clock, engine, events, loader, tickets, services)
         arrival = Arrival(config, events, origins, admission, tickets, self.pages)
         if config.audit:
-            self._on_close.append(Audit(crawler, config, events).close)
+            self._on_close.append(Audit(crawler, config, events, self._run).close)
         if has_browser:
             from .integrations.playwright.browser import GuardedBrowser
 

@@ -54,9 +54,8 @@ class Arrival:
                 page, origin, rules = await self._judged(ticket, page, response.url)
             except CrawlClosing:
                 return self._admission.reschedule(request)
-        tdmrep = origin.tdmrep if origin else None
-        content = tdmrep.content if tdmrep else None
-        unread = tdmrep.outage.failure.reason if tdmrep and tdmrep.outage else None
+        content = origin.tdmrep.content if origin and origin.tdmrep else None
+        unread = origin.cause_of_unread_tdmrep if origin else None
         if content and (reservation := content.reservation(page.url)):
             self._pages.reservations[request] = reservation
         elif unread and self._config.forbids_unreadable:

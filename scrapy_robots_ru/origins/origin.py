@@ -148,6 +148,10 @@ class Origin:
         return failure.reason if isinstance(failure, Failed) else None
 
     @property
+    def cause_of_unread_tdmrep(self) -> str | None:
+        return self.tdmrep.outage.failure.reason if self.tdmrep and self.tdmrep.outage else None
+
+    @property
     def missing_file(self) -> str | None:
         if not self.robots.content:
             return "robots.txt"

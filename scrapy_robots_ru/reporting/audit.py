@@ -1,14 +1,13 @@
-"""ROBOTS_AUDIT: why each page was kept, beside the robots.txt files that said so."""
+"""ROBOTS_AUDIT: why each page was kept, beside the files that said so."""
 
 import hashlib
 import time
-import uuid
 from contextlib import suppress
 
 from scrapy.crawler import Crawler
 
-from ..base.config import Config, SettingError
-from ..base.events import Events, Kept, RulesLoaded
+from ..base.config import Config
+from ..base.events import Events, Kept, RulesLoaded, TdmRepLoaded
 from ..rules.text import excerpt, printable
 from .jsonl import JsonLines, filled_path, time_for_a_name, timestamp
 
@@ -19,28 +18,25 @@ _SETTING = "ROBOTS_AUDIT"
 class Audit:
     """Each run has a file of its own, so that workers need no locks, on any file system."""
 
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
+    def __init__(self, crawler: Crawler, config: Config, events: Events, run: str) -> None:
         assert config.audit
         self._config = config
         self._folder = filled_path(_SETTING, config.audit, crawler.spider)
-        self._run = uuid.uuid4().hex[:12]
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except (OSError, ValueError) as error:
-            valid = f"a folder that exists or can be made ({error})"
-            raise SettingError(_SETTING, config.audit, valid) from None
+        self._run = run
+        self._spider = getattr(crawler.spider, "name", None)
         path = self._folder / f"kept-{time_for_a_name()}-{self._run}.jsonl"
         self._file = JsonLines(_SETTING, config.audit, path, crawler.spider)
         self.close = self._file.close
-        events.on(RulesLoaded, self._save)
+        events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
+        events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
         events.on(Kept, self._write)
 
-    def _save(self, event: RulesLoaded) -> None:
-        path = self._folder / f"{hashlib.sha256(event.body).hexdigest()}.txt"
+    def _save(self, body: bytes, suffix: str) -> None:
+        path = self._folder / f"{hashlib.sha256(body).hexdigest()}.{suffix}"
         unfinished = self._folder / f".{self._run}.part"
         try:
             if not path.exists():
-                unfinished.write_bytes(event.body)
+                unfinished.write_bytes(body)
                 unfinished.replace(path)
         except OSError as error:
             self._file.fail(error)  # later records would point to a file that is not there
@@ -66,5 +62,10 @@ class Audit:
                 "robots_sha256": file and file.sha256,
                 "robots_fetched_at": file and timestamp(file.fetched_at),
                 "dry_run": self._config.dry_run,
+                "spider": self._spider,
+                "run": self._run,
+                "body_sha256": kept.body_sha256,
+                "tdmrep_sha256": kept.tdmrep_sha256,
+                "tdmrep_unreadable": kept.tdmrep_unreadable,
             }
         )

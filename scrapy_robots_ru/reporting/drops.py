@@ -11,11 +11,11 @@ from scrapy.crawler import Crawler
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason
+from ..base.events import Dropped, Events, Reason, Waiting
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, filled_path, timestamp
-from .summary import Summary
+from .summary import MostFrequent, Summary, first_few, site_of
 from .waiting import WaitingReporter
 
 logger = logging.getLogger(__name__)
@@ -78,11 +78,13 @@ _REASONS = {
 
 
 class DropReporter:
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
+    def __init__(self, crawler: Crawler, config: Config, events: Events, run: str) -> None:
         self._crawler = crawler
         self._config = config
+        self._run = run
         self._extra = {"spider": crawler.spider}
         self._summary = Summary()
+        self._given_up = MostFrequent()
         self._doubts = DoubtReporter(crawler, config, events)
         self._waiting = WaitingReporter(crawler, events)
         self._file = None
@@ -90,6 +92,7 @@ class DropReporter:
             path = filled_path("ROBOTS_REPORT", config.report, crawler.spider)
             self._file = JsonLines("ROBOTS_REPORT", config.report, path, crawler.spider)
         events.on(Dropped, self._dropped)
+        events.on(Waiting, self._name_given_up)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {
@@ -107,16 +110,20 @@ class DropReporter:
             "clean_url": drop.clean_url and printable(drop.clean_url),
             "cause": drop.cause,
             "dry_run": self._config.dry_run,
+            "spider": getattr(self._crawler.spider, "name", None),
+            "run": self._run,
         }
 
     def _dropped(self, drop: Dropped) -> None:
         record, request, item = self._record(drop), drop.request, drop.item
         reason = drop.reason.value
         stat, headline, opt_out = _REASONS[drop.reason]
-        deciding_url = record["url" if drop.file or drop.cause else "page"]
         assert self._crawler.stats
         self._crawler.stats.inc_value(stat)
-        is_first = self._summary.add(reason, deciding_url, record["rule"] or record["cause"])
+        is_first = self._summary.add(record)
+        is_browsers = request is not None and metakeys.RECORDED in request.meta
+        if drop.reason is Reason.UNREACHABLE and not is_browsers and not self._config.dry_run:
+            self._given_up.add(f"{site_of(record)} ({drop.cause})")
         if is_first or logger.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)
             logger.debug("%s", line, extra=self._extra)
@@ -129,6 +136,17 @@ class DropReporter:
         self._crawler.signals.send_catch_log(
             robots_dropped, record=record, request=request, item=item, spider=self._crawler.spider
         )
+
+    def _name_given_up(self, event: Waiting) -> None:
+        """Once, and while Scrapy still counts log lines: monitors watch `log_count/ERROR`."""
+        if event.is_last and (total := self._given_up.total):
+            sites = [f"{count} for {site}" for site, count in self._given_up.counts.most_common()]
+            message = "Unreachable sites were given up, so %d requests were never sent: %s"
+            logger.error(message, total, first_few(sites), extra=self._extra)
+
+    def flush(self) -> None:
+        if self._file:
+            self._file.flush()
 
     def close(self) -> None:
         lines = [self._summary.describe(self._config.dry_run), *self._waiting.summary]

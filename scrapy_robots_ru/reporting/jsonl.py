@@ -1,5 +1,6 @@
 """The report and the audit: one JSON object a line, written as it happens."""
 
+import gzip
 import json
 import logging
 import os
@@ -13,6 +14,7 @@ from ..base.config import SettingError
 
 logger = logging.getLogger(__name__)
 
+_MEMBER_BYTES = 2**18
 _PLACEHOLDER = re.compile(r"%\((\w+)\)(s?)")
 
 
@@ -37,24 +39,37 @@ def filled_path(setting: str, template: str, spider: Spider | None) -> Path:
 
 
 class JsonLines:
+    """A .gz file gets a whole gzip member at each flush, so a killed crawl leaves it readable."""
+
     def __init__(self, setting: str, value: str, path: Path, spider: Spider | None) -> None:
         self._setting = setting
         self._path = path
         self._spider = spider
+        self._pending = bytearray()
         try:
-            is_cut = _ends_in_mid_line(self._path)
-            self._file = self._path.open("ab", buffering=0)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            first, last = _first_and_last_byte(path)
+            self._file = path.open("ab", buffering=0)
         except (OSError, ValueError) as error:
-            valid = f"a file that can be written, in a folder that exists ({error})"
+            valid = f"a path that can be written ({error})"
             raise SettingError(setting, value, valid) from None
-        if is_cut:
+        # 0.2.0 wrote plain text under any name.
+        self._is_compressed = path.suffix.lower() == ".gz" and first != b"{"
+        if last not in b"\n" and not self._is_compressed:  # as after a full disk
             self._append(b"\n")
 
     def write(self, record: dict[str, object]) -> None:
-        if not self._file.closed:
-            self._append(json.dumps(record, ensure_ascii=False).encode() + b"\n")
+        self._pending += json.dumps(record, ensure_ascii=False).encode() + b"\n"
+        if not self._is_compressed or len(self._pending) >= _MEMBER_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        data, self._pending = bytes(self._pending), bytearray()
+        if data and not self._file.closed:
+            self._append(gzip.compress(data, compresslevel=6) if self._is_compressed else data)
 
     def close(self) -> None:
+        self.flush()
         self._file.close()
 
     def _append(self, data: bytes) -> None:
@@ -73,13 +88,13 @@ class JsonLines:
                 error,
                 extra={"spider": self._spider},
             )
-            self.close()
+            self._file.close()
 
 
-def _ends_in_mid_line(path: Path) -> bool:
-    """As after a full disk. The next record must not be glued to that line."""
+def _first_and_last_byte(path: Path) -> tuple[bytes, bytes]:
     if not path.is_file() or not path.stat().st_size:
-        return False
+        return b"", b""
     with path.open("rb") as file:
+        first = file.read(1)
         file.seek(-1, os.SEEK_END)
-        return file.read() != b"\n"
+        return first, file.read()

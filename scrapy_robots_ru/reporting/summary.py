@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
@@ -9,6 +10,7 @@ from ..rules.text import excerpt
 _TRACKED = 500
 _SHOWN = 5
 _WIDTH = 120
+_LONGEST_ORIGIN = 300
 
 
 def first_few(sites: list[str]) -> str:
@@ -16,39 +18,48 @@ def first_few(sites: list[str]) -> str:
     return "; ".join(sites[:_SHOWN]) + (f"; and {more} more" if more > 0 else "")
 
 
-class _MostFrequent:
+class MostFrequent:
     """Bounded counts: when they are full, the rarer half is forgotten."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.total = 0
 
     def add(self, key: str) -> None:
         if key not in self.counts and len(self.counts) >= _TRACKED:
             self.counts = Counter(dict(self.counts.most_common(_TRACKED // 2)))
         self.counts[key] += 1
+        self.total += 1
 
     def __str__(self) -> str:
         return "; ".join(f"{key} ({count})" for key, count in self.counts.most_common(_SHOWN))
 
 
-def _site_of(url: str) -> str:
+def site_of(record: dict[str, Any]) -> str:
+    """The origin whose rule decided: for a link, that of its page."""
+    is_by_robots_txt = record.get("robots_sha256") or record.get("cause")
+    url: str = (not is_by_robots_txt and record.get("page")) or record["url"]
     with suppress(ValueError):
         if origin := origin_of(url):
-            return origin
-    return url.partition(":")[0] + ":"
+            return excerpt(origin, _LONGEST_ORIGIN)
+    return excerpt(url.partition(":")[0], _WIDTH) + ":"
+
+
+def rule_of(record: dict[str, Any]) -> str:
+    return record.get("rule") or record.get("cause") or ""
 
 
 class Summary:
     def __init__(self) -> None:
         self._reasons: Counter[str] = Counter()
-        self._sites = _MostFrequent()
-        self._rules = _MostFrequent()
+        self._sites = MostFrequent()
+        self._rules = MostFrequent()
 
-    def add(self, reason: str, url: str, rule: str) -> bool:
-        """Count a drop by the site of `url`. True for the first one with this reason."""
-        site = excerpt(_site_of(url), _WIDTH)
+    def add(self, record: dict[str, Any]) -> bool:
+        """True for the first drop with its reason."""
+        site, reason = site_of(record), record["reason"]
         self._sites.add(site)
-        self._rules.add(f"{excerpt(rule, _WIDTH)} at {site}")
+        self._rules.add(f"{excerpt(rule_of(record), _WIDTH)} at {site}")
         self._reasons[reason] += 1
         return self._reasons[reason] == 1
 

@@ -46,7 +46,7 @@ def test_rules_in_redis(crawl, serve, redis):
 def test_report_goes_on_in_the_same_form(crawl, world, tmp_path):
     def timeless(lines):
         rows = [json.loads(line) | {"time": 0, "robots_fetched_at": 0} for line in lines]
-        return sorted(rows, key=str)
+        return sorted(([row[field] for field in json.loads(old[0])] for row in rows), key=str)
 
     report = shutil.copy(HERE / "report.jsonl", tmp_path / "report.jsonl")
     old = report.read_text().splitlines()

@@ -23,7 +23,8 @@ def test_a_record_for_each_page_that_was_kept(crawl, serve, tmp_path):
     routes = {"/hidden": tag("noindex"), "/ai": tag("noai"), "/old": redirect("/no/but")}
     site = serve(RULES, routes | {"/gone": Reply(status=404), "/": page(*routes, "/no", "/gone")})
     start = site.url().replace("//", "//user:secret@")
-    crawl(start, ROBOTS_AUDIT=tmp_path / "a/%(name)s", ROBOTS_PURPOSE="ai-train")
+    site.routes["/.well-known/tdmrep.json"] = "[]"
+    result = crawl(start, ROBOTS_AUDIT=tmp_path / "a/%(name)s", ROBOTS_PURPOSE="ai-train")
     home, kept = records(tmp_path / "a/follow")
     assert kept.pop("robots_fetched_at") <= kept.pop("time")
     assert kept == {
@@ -40,7 +41,13 @@ def test_a_record_for_each_page_that_was_kept(crawl, serve, tmp_path):
         "robots_unreadable": None,
         "robots_sha256": sha256(RULES.encode()).hexdigest(),
         "dry_run": False,
+        "spider": "follow",
+        "run": result.records[0]["run"],
+        "body_sha256": sha256(page().encode()).hexdigest(),
+        "tdmrep_sha256": sha256(b"[]").hexdigest(),
+        "tdmrep_unreadable": None,
     }
+    assert (tmp_path / f"a/follow/{kept['tdmrep_sha256']}.json").read_text() == "[]"
     assert (home["url"], home["rule"]) == (site.url(), None)
     assert (tmp_path / f"a/follow/{kept['robots_sha256']}.txt").read_text() == RULES
 

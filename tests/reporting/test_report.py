@@ -1,5 +1,6 @@
 """The dry run, the report, the signal and the summary."""
 
+import gzip
 import hashlib
 import json
 from datetime import datetime
@@ -8,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from scrapy_robots_ru import robots_dropped
-from tests.support.crawl import Follow
-from tests.support.site import Reply, page, rules, tag
+from tests.support.crawl import Follow, wait_until
+from tests.support.site import HANG, Reply, page, rules, tag
 
 RULES = rules("Disallow: /no", "Clean-param: ref")
 
@@ -54,6 +55,8 @@ def test_report_explains_each_drop(crawl, site, tmp_path):
         "clean_url": None,
         "cause": None,
         "dry_run": False,
+        "spider": "follow",
+        "run": written[0]["run"],
     }
     assert by_reason["unreachable"]["cause"] == "HTTP 503"
     assert (by_reason["noindex"]["rule"], by_reason["noindex"]["line"]) == (tag("noindex"), 2)
@@ -95,7 +98,18 @@ def test_report_appends_even_after_a_cut_line(crawl, serve, tmp_path):
     assert [json.loads(line)["url"] for line in later] == [site.url("/no1"), site.url("/no2")]
 
 
-@pytest.mark.parametrize("name", ["missing/report.jsonl", ".", "%(nothing)s.jsonl"])
+def test_a_compressed_report_in_a_new_folder_survives_a_kill(launch, crawl, serve, tmp_path):
+    site, report = serve(RULES, {"/slow": HANG}), tmp_path / "new/folder/report.jsonl.gz"
+    doomed = launch(site.url("/no1"), site.url("/slow"), ROBOTS_REPORT=report)
+    wait_until(lambda: report.exists() and report.stat().st_size)
+    doomed.kill()
+    crawl(*site.urls(200, "/no"), ROBOTS_REPORT=report)
+    written = [json.loads(line) for line in gzip.decompress(report.read_bytes()).splitlines()]
+    assert (len(written), len({row["run"] for row in written})) == (201, 2)
+    assert report.stat().st_size < 30 * 201
+
+
+@pytest.mark.parametrize("name", ["crawl0.log/report.jsonl", ".", "%(nothing)s.jsonl"])
 def test_unwritable_report_fails_at_start(crawl, site, tmp_path, name):
     result = crawl(site.url(), ROBOTS_REPORT=str(tmp_path / name), clean=False)
     assert "SettingError: ROBOTS_REPORT = " in result.log

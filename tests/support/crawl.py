@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import socket
 import sys
@@ -149,7 +150,9 @@ class Crawl:
         if result.world:
             self._world.catch_up(result.world)
         if clean:
-            log = result.log.replace("ERROR: Gave up retrying", "")
+            log = re.sub(
+                "ERROR: (Gave up retrying|Unreachable sites were given up)", "", result.log
+            )
             for sign in ("Traceback", " ERROR: ", "never awaited", "was destroyed", "Unhandled"):
                 if sign in log:
                     raise AssertionError(log[max(log.find(sign) - 300, 0) :][:4000])

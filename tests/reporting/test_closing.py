@@ -1,0 +1,71 @@
+"""What the log and the stats say the next morning."""
+
+import pytest
+from scrapy import signals
+
+from tests.support.crawl import Follow, wait_until
+from tests.support.site import HANG, Reply, rules
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("job", [None, "job"])
+def test_what_was_left_waiting(crawl, serve, tmp_path, reactor, job):
+    slow, down, hanging = serve(rules("Crawl-delay: 100")), serve(Reply(status=503)), serve(HANG)
+    starts = [*slow.urls(37), *down.urls(70), *hanging.urls(2), *serve().urls(5)]
+    result = crawl(*starts, CLOSESPIDER_TIMEOUT=20, JOBDIR=job and str(tmp_path / job), **reactor)
+    assert result.stats["robotstxt/left_waiting"] == 108
+    assert (
+        f"Robots summary: dropped nothing\n  Left waiting: 108 requests for {down.origin} (70, "
+        f"unreachable: HTTP 503); {slow.origin} (36, about 1:00:00 at its Crawl-delay); "
+        f"{hanging.origin} (2, waiting for robots.txt)"
+    ) in result.log
+    assert not result.logged("ERROR")
+
+
+def test_ctrl_c_says_so_too(launch, serve):
+    site = serve(rules("Crawl-delay: 200"))
+    running = launch(*site.urls(9), LOGSTATS_INTERVAL=0.1)
+    wait_until(lambda: "8 requests held" in running.log)
+    running.interrupt()
+    assert running.result().stats["robotstxt/left_waiting"] == 8
+
+
+class Monitors(Follow):
+    async def start(self):
+        self.crawler.signals.connect(self.look, signals.spider_closed)
+        async for request in super().start():
+            yield request
+
+    def look(self):
+        self.result.notes.append(self.crawler.stats.get_value("log_count/ERROR"))
+
+
+@pytest.mark.virtual
+def test_sites_that_were_given_up_are_one_counted_error(crawl, serve, reactor):
+    down, healthy = serve(Reply(status=503)), serve()
+    starts = [*down.urls(40), "http://typo.test/", healthy.url()]
+    result = crawl(*starts, spider=Monitors, **reactor)
+    [line] = result.logged("ERROR")
+    assert (
+        f"41 requests were never sent: 40 for {down.origin} (HTTP 503); 1 for http://typo" in line
+    )
+    assert (result.notes, result.stats["finish_reason"]) == ([1], "finished")
+    assert "robotstxt/left_waiting" not in result.stats
+    assert not crawl(*down.urls(3), ROBOTS_DRY_RUN=True).logged("ERROR")
+
+
+@pytest.mark.virtual
+def test_a_misspelled_setting_is_named(crawl, serve):
+    meant = {
+        "ROBOTS_PURPOSES": "ROBOTS_PURPOSE",
+        "ROBOTS_DRYRUN": "ROBOTS_DRY_RUN",
+        "robots_redis_url": "ROBOTS_REDIS_URL",
+        "ROBOT_SITES": "ROBOTS_SITES",
+        "ROBOTS_MAX_DELAY": "ROBOTS_MAX_CRAWL_DELAY",
+    }
+    right = {"ROBOTS_ENABLED": True, "ROBOTS_UNREACHABLE_WAIT": None, "ROBOTS_OF_MY_OWN": 1}
+    result = crawl(serve().url(), **dict.fromkeys(meant, "secret"), **right)
+    assert [line.partition("WARNING: ")[2] for line in result.logged("WARNING", "a setting")] == [
+        f"{name} is not a setting, and is ignored. Did you mean {its}?"
+        for name, its in meant.items()
+    ]
