@@ -20,9 +20,10 @@ from ..rules.lint import WARNING, lint
 from . import output
 from .check import Check
 from .lines import batches
+from .report import Totals
 from .session import CommandError, Session, prepare_settings, request_for
 
-_SYNTAX = "check URL... | lint FILE|URL | merge SPIDER"
+_SYNTAX = "check URL... | lint FILE|URL | report FILE... | merge SPIDER"
 
 
 class RobotsCommand(ScrapyCommand):
@@ -30,27 +31,30 @@ class RobotsCommand(ScrapyCommand):
         return f"{_SYNTAX} [options]"
 
     def short_desc(self) -> str:
-        return "Check URLs against robots.txt, or find mistakes in a robots.txt"
+        return "Check URLs against robots.txt, find mistakes in one, or sum up drops"
 
     def long_desc(self) -> str:
         return (
-            "check gives the verdict for each URL ('-' reads URLs from standard input). lint lists "
-            "what will not work as its author meant. merge moves waiting requests back to "
-            "scrapy-redis's own queue. Exit status: 0 allowed or clean, 1 forbidden "
-            "or warnings, 2 wrong usage, a missing file or an unreachable site."
+            "check gives the verdict for each URL ('-' reads URLs, or JSON Lines with a url, from "
+            "standard input). lint lists what will not work as its author meant. report sums up "
+            "files of ROBOTS_REPORT. merge moves waiting requests back to scrapy-redis's own "
+            "queue. Exit status: 0 allowed or clean, 1 forbidden, warnings or a damaged report, "
+            "2 wrong usage, a missing file or an unreachable site."
         )
 
     def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--agent", metavar="NAME", help="the robot (default: the project's)")
-        parser.add_argument("--purpose", metavar="USE", help="as ROBOTS_PURPOSE, such as ai-train")
+        parser.add_argument(
+            "--purpose", action="append", metavar="USE", help="such as ai-train; may be repeated"
+        )
         parser.add_argument("--robots", metavar="FILE", help="check against a local robots.txt")
         parser.add_argument("--page", action="store_true", help="also show allowed pages' rules")
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         assert self.settings is not None
-        prepare_settings(self.settings, opts.agent, opts.purpose)
+        prepare_settings(self.settings, opts.agent, opts.purpose and ",".join(opts.purpose))
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
@@ -80,12 +84,16 @@ class RobotsCommand(ScrapyCommand):
         match args:
             case ["check", _, *_]:
                 return _check(args[1:], opts, config, session)
-            case ["lint", target] if not (opts.robots or opts.page or opts.purpose):
+            case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose:
+                raise CommandError(
+                    f"--robots, --page and --purpose belong to check, not to {args[0]}"
+                )
+            case ["report", _, *_]:
+                return _report(args[1:], opts)
+            case ["lint", target]:
                 return _lint(target, opts, config, session)
             case ["merge", spider]:
                 return _merge(spider, self.settings)
-            case ["lint", _]:
-                raise CommandError("--robots, --page and --purpose belong to check, not to lint")
         raise CommandError(f"expected {_SYNTAX}; see scrapy robots --help")
 
 
@@ -119,6 +127,14 @@ def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int
     else:
         output.print_lines(output.lint_table(findings))
     return int(any(finding.severity == WARNING for finding in findings))
+
+
+def _report(names: list[str], opts: Namespace) -> int:
+    totals = Totals(output.Complaints())
+    for name in names:
+        totals.read(name)
+    output.print_lines((output.as_json if opts.json else output.report_table)(totals.rows()))
+    return totals.status
 
 
 def _merge(spider: str, settings: BaseSettings) -> int:

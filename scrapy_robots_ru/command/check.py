@@ -43,7 +43,7 @@ class Check:
         if draft is not None:
             self._draft = CachedRobotsTxt.of(Fetched(200, draft, time.time()), config.parse(draft))
         self._with_pages = with_pages
-        self._show = show
+        self._print = show
         self._judge = Judge(config, Events())
         self._known: dict[str, CachedRobotsTxt | Failed] = {}
         self.needs_network = draft is None or with_pages
@@ -74,6 +74,9 @@ class Check:
             if self._with_pages:
                 await for_each(crawl, zip(rows, requests, strict=True), add_page)
             self._show(rows)
+
+    def _show(self, rows: list[Row]) -> None:
+        self._print([row | {"action": _action(row)} for row in rows])
 
     def _request(self, line: str | BadLine) -> Request | str:
         """Or what is wrong with the line."""
@@ -129,16 +132,35 @@ class Check:
             return {"page": {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}}
         except Exception as error:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
-        rules = NO_RULES
+        rules, unread = NO_RULES, None
         if config.sites.of_url(response.url).page_rules:
             names = config.names_in_pages
-            reservation = crawl.pages.reservations.get(response.request or request)
+            origin = crawl.origins.of(response.request or request)
+            unread = origin and origin.cause_of_unread_tdmrep
+            reservation = (
+                None if unread else crawl.pages.reservations.get(response.request or request)
+            )
             rules = restrictions(
                 response, names, config.header_enabled, config.purposes, reservation, reads_all=True
             )
         fields = "noindex", "nofollow", "noindex_rule", "nofollow_rule", "refuses_use", "usage_rule"
         page = {"status": response.status, **{name: getattr(rules, name) for name in fields}}
+        if unread:
+            page["tdmrep_unreadable"] = unread
         return {"page": page | {"directives": sorted(rules.directives)}}
+
+
+def _action(row: Row) -> str:
+    """What to do with a stored copy. The tags of an error page say nothing of the page."""
+    page = row.get("page", {})
+    status = page.get("status", 200)
+    if row["verdict"] == "forbidden" or "forbidden_by" in page or status == 410:
+        return "purge"
+    if "error" in row or not 200 <= status < 300:
+        return "unknown"
+    if page.get("noindex") or page.get("refuses_use"):
+        return "purge"
+    return "unknown" if "tdmrep_unreadable" in page else "keep"
 
 
 def _unknown(url: str, error: str) -> Row:

@@ -40,6 +40,19 @@ def readable(text: str) -> str:
     return excerpt(_PUNYCODE_LABEL.sub(label, text))
 
 
+class Complaints:
+    """Says each one once, and not too many."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, error: str) -> None:
+        if error not in self._said and len(self._said) <= _MOST_ERRORS:
+            self._said.add(error)
+            is_last = len(self._said) > _MOST_ERRORS
+            complain("further errors are not listed here" if is_last else error)
+
+
 class CheckOutput:
     """Prints rows as they come, and keeps what the exit status needs."""
 
@@ -48,7 +61,7 @@ class CheckOutput:
         self._as_json = as_json
         self._widths: list[int] = []
         self._count = 0
-        self._errors: set[str] = set()
+        self._complain_once = Complaints()
         self.status = 0
 
     def show(self, rows: list[Row]) -> None:
@@ -67,12 +80,6 @@ class CheckOutput:
     def clear_progress(self) -> None:
         if self._count and sys.stderr.isatty():
             print("\r" + " " * 30 + "\r", end="", file=sys.stderr, flush=True)
-
-    def _complain_once(self, error: str) -> None:
-        if error not in self._errors and len(self._errors) <= _MOST_ERRORS:
-            self._errors.add(error)
-            is_last = len(self._errors) > _MOST_ERRORS
-            complain("further errors stand only in their rows" if is_last else error)
 
     def _table(self, rows: list[Row]) -> Iterator[str]:
         cells = list(map(_cells, rows))
@@ -114,6 +121,8 @@ def _details(row: Row, config: Config) -> Iterator[str]:
         yield f"page: it or its redirect is forbidden by {readable(page['forbidden_by'])}"
     elif page:
         yield excerpt(f"page: HTTP {page['status']}, {', '.join(page['directives']) or 'no rules'}")
+        if "tdmrep_unreadable" in page:
+            yield f"tdmrep.json is unreadable: {page['tdmrep_unreadable']}"
         for name in ("noindex", "nofollow", "usage"):
             if page[f"{name}_rule"]:
                 yield f"{name}: {excerpt(page[f'{name}_rule'])}"
@@ -123,6 +132,15 @@ def lint_table(findings: list[Finding]) -> list[str]:
     rows = [(f"line {each.line}", each.severity, each.code, each.message) for each in findings]
     widths = _widths(rows)
     return [_aligned(row, widths) for row in rows] or ["No findings."]
+
+
+def report_table(rows: list[Row]) -> list[str]:
+    cells = [("COUNT", "SITE", "REASON", "MOST FREQUENT RULE")] + [
+        (str(row["count"]), readable(row["site"]), row["reason"], readable(row["rule"] or "-"))
+        for row in rows
+    ]
+    widths = _widths(cells)
+    return [_aligned(row, widths) for row in cells] if rows else ["Nothing was dropped."]
 
 
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:

@@ -10,7 +10,7 @@ from hashlib import sha256
 import pytest
 
 from tests.support.process import SCRAPY, run
-from tests.support.site import Reply, redirect, rules, tag
+from tests.support.site import RESET, Reply, page, redirect, rules, tag
 
 RULES = rules("Disallow: /") + rules(
     "Disallow: /корзина", "Crawl-delay: 0.1", "Clean-param: ref", agent="Webalta"
@@ -39,6 +39,7 @@ def test_check_json(robots, serve):
         timezone.utc
     }
     assert [row.pop("verdict") for row in rows] == ["allowed", "forbidden"]
+    assert [row.pop("action") for row in rows] == ["keep", "purge"]
     assert rows == [
         {"url": site.url("/a"), "allowed": True, "rule": None, "line": None, **common},
         {
@@ -135,6 +136,9 @@ def test_a_terminal_without_cyrillic(robots):
         (["check", "/a", "--robots", "missing.txt"], "missing.txt"),
         (["check", "{down}", "--purpose", "all"], "any of search, ai-input"),
         (["lint", "."], "cannot read"),
+        (["report"], "expected check"),
+        (["report", "missing.jsonl"], "cannot read missing.jsonl"),
+        (["report", "draft.txt", "--page"], "not to report"),
         (["check", "{down}", "{down}b"], "HTTP 503"),
         (["lint", "{down}"], "HTTP 503"),
     ],
@@ -198,3 +202,31 @@ def test_check_shows_when_site_settings_decided(robots, serve):
     )
     assert f"ROBOTS_SITES: {site.host} (no robots.txt)" in done.stdout
     assert (done.returncode, site.hits) == (0, [])
+
+
+def test_a_feed_gives_an_action_for_each_row(robots, serve):
+    pages = {
+        "/open": (page(), "keep"),
+        "/nofollow": (tag("nofollow"), "keep"),
+        "/no": (page(), "purge"),
+        "/search": (page(), "purge"),
+        "/noai": (tag("noai"), "purge"),
+        "/hidden": (tag("noindex"), "purge"),
+        "/moved": (redirect("/no"), "purge"),
+        "/gone": (Reply(status=410), "purge"),
+        "/missing": (Reply(status=404), "unknown"),
+        "/repairs": (Reply(tag("noindex"), status=500), "unknown"),
+        "/broken": (RESET, "unknown"),
+    }
+    robots_txt = rules("Disallow: /no$", "Content-Usage: /search search=n")
+    site = serve(robots_txt, {path: reply for path, (reply, _) in pages.items()})
+    unread = serve(routes={"/.well-known/tdmrep.json": Reply(status=500)})
+    feed = [json.dumps({"text": "я" * 99_999, "url": site.url(path)}) for path in pages]
+    feed += [unread.url(), '{"url": null}', '{"url": "http://cut']
+    purposes = "--purpose", "ai-train", "--purpose", "search"
+    done = robots("check", "-", "--page", "--json", *purposes, stdin="\n".join(feed))
+    assert [row["action"] for row in objects(done)] == [
+        *(action for _, action in pages.values()),
+        *["unknown"] * 3,
+    ]
+    assert 'has no "url"' in done.stderr
