@@ -170,7 +170,8 @@ def test_what_is_added_to_a_jobdir_has_a_version(crawl, serve, tmp_path):
 
 class CountsFiles(Follow):
     def parse(self, response):
-        self.crawler.stats.max_value("files", len(os.listdir("/dev/fd")))
+        if self.result.world.now > 5:  # until their rules came, Scrapy's own queue had them
+            self.crawler.stats.max_value("files", len(os.listdir("/dev/fd")))
 
 
 @pytest.mark.parametrize("queue", ["jobdir", "by priority, jobdir"], indirect=True)

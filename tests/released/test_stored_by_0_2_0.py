@@ -1,0 +1,82 @@
+"""What release 0.2.0 (d98fe44) stored opens whole. write_0_2_0.py made the files."""
+
+import base64
+import json
+import shutil
+
+import pytest
+import scrapy
+
+from tests.support.crawl import wait_until
+from tests.support.process import SCRAPY, run
+
+from .write import QUEUES
+from .write_0_2_0 import HERE, PATHS, sites
+
+
+def assert_whole(paced, opened, down, paused):
+    assert paced.pages == opened.pages == down.pages == paused.pages == PATHS
+    assert min(paced.gaps) >= 100
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("queue", QUEUES)
+def test_jobdir(crawl, world, tmp_path, queue):
+    written_with = "2.19" if scrapy.version_info >= (2, 19) else "2.14"
+    job = shutil.copytree(HERE / f"jobdir-{queue}-{written_with}", tmp_path / "job")
+    paced, *_, paused = every = sites(world)
+    world.now = 70
+    crawl(JOBDIR=str(job), SCHEDULER_PRIORITY_QUEUE=f"scrapy.pqueues.{queue}")
+    assert_whole(*every)
+    assert paced.page_hits[0].time > 100  # its last turn and the pause still hold
+    assert paused.page_hits[0].time > 250
+
+
+@pytest.mark.virtual
+def test_backlogs_in_redis(crawl, world, redis):
+    stored = json.loads((HERE / "redis.json").read_text())
+    for key, queued in stored["queues"].items():
+        redis.client.zadd(key, {base64.b64decode(data): score for data, score in queued.items()})
+    redis.client.hset("follow:requests:waiting:1", mapping=stored["counts"])
+    every = sites(world)
+    crawl(**redis.scheduler)
+    assert_whole(*every)
+    assert redis.client.keys("follow:requests*") == []
+
+
+def test_a_pause_in_redis(launch, serve, redis):
+    site = serve()
+    key = f"robotstxt:pause:1:{site.origin}"
+    redis.client.set(key, "", px=200_000)
+    redis.client.set("robotstxt:paused:1", f"token\n{key}", px=200_000)
+    running = launch(site.url(), ROBOTS_REDIS_URL=redis.url, LOGSTATS_INTERVAL=0.1)
+    wait_until(lambda: "(1, paused for 0:0" in running.log)
+    assert site.pages == []
+
+
+@pytest.mark.virtual
+def test_an_audit_goes_on_with_every_field(crawl, world, tmp_path):
+    def home(path):
+        return json.loads(path.read_text().splitlines()[0]) | {"time": 0, "robots_fetched_at": 0}
+
+    folder = shutil.copytree(HERE / "audit", tmp_path / "audit")
+    [old] = folder.glob("*.jsonl")
+    crawl(sites(world)[1].url(), ROBOTS_AUDIT=folder)
+    [new] = set(folder.glob("*.jsonl")) - {old}
+    assert home(old).items() < home(new).items()
+
+
+def test_the_reports_of_both_releases_are_read(tmp_path):
+    files = HERE / "report.jsonl", HERE.parent / "report.jsonl"
+    done = run(SCRAPY, "robots", "report", *files, "--json", cwd=tmp_path)
+    assert [(row["site"], row["reason"]) for row in map(json.loads, done.stdout.splitlines())] == [
+        *(("http://paced.test", reason) for reason in ("disallow", "noindex")),
+        *(("http://shop.test", reason) for reason in ("clean_param", "disallow", "noindex")),
+    ]
+
+
+@pytest.mark.virtual
+def test_a_plain_report_named_gz_stays_plain(crawl, world, tmp_path):
+    report = shutil.copy(HERE / "report.jsonl", tmp_path / "report.gz")
+    crawl(sites(world)[0].url("/no"), ROBOTS_REPORT=report)
+    assert len([json.loads(line) for line in report.read_text().splitlines()]) == 3
