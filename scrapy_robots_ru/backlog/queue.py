@@ -115,7 +115,7 @@ class BacklogQueue:
         origin = self._origins.to_wait_for(request)
         if origin and self.returning and request in self.returning:
             self._park(origin, request, self.returning.pop(request))
-        elif origin and self._must_wait(origin, request):
+        elif origin and origin.state in WAITING and self._must_wait(origin, request):
             self._park(origin, request)
         else:
             self._own.push(request)
@@ -169,9 +169,7 @@ class BacklogQueue:
         return rank is not None
 
     def _must_wait(self, origin: Origin, request: Request) -> bool:
-        if origin.state not in WAITING or len(origin.name) > _LONGEST_NAME:
-            return False
-        return not self._judge.takes_no_turn(request, origin)
+        return len(origin.name) <= _LONGEST_NAME and not self._judge.takes_no_turn(request, origin)
 
     def _may_go(self, origin: Origin) -> bool:
         """If not, the origin has its backlogs reviewed when that changes."""
@@ -187,7 +185,7 @@ class BacklogQueue:
         if not (origin := self._origins.to_wait_for(request)):
             return True
         origin.queued = max(origin.queued - 1, 0)  # those of a resumed job were not counted
-        if self._must_wait(origin, request):
+        if origin.state in WAITING and self._must_wait(origin, request):
             is_in_order = request.meta.get("is_start_request")  # Scrapy keeps those FIFO
             self._park(origin, request, None if is_in_order else next(self._order))
             return False

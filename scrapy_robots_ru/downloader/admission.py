@@ -51,7 +51,8 @@ class Admission:
         try:
             if self.is_shut:
                 raise CrawlClosing
-            if (page := page_behind(request)) and (instead := await self._admit(request, page)):
+            page = page_behind(request) if metakeys.SERVICE_FOR in request.meta else None
+            if page and (instead := await self._admit(request, page)):
                 return instead
             return await self._admit(request, request)
         except CrawlClosing:
@@ -76,14 +77,15 @@ class Admission:
             # 2. The verdict.
             if rewritten := self._judge.decide(request, page, origin, rules, page is request):
                 return rewritten
-            if origin.is_paced and (refusal := origin.refusal(in_backlog=can_return)):
+            is_paced = origin.is_paced
+            if is_paced and (refusal := origin.refusal(in_backlog=can_return)):
                 self._judge.decide(request, page, origin, refusal)
             if origin.tdmrep and not self._config.dry_run and self.lacks_tdmrep(origin, page):
                 if not await self.load_tdmrep(ticket, page, origin, can_return):
                     return self._back_to_scheduler(ticket)
                 continue
             # 3. The turn. It may come hours later, so the rules are then asked again.
-            if not origin.is_paced or pacing is not origin or has_waited or self._has_turn(ticket):
+            if not is_paced or pacing is not origin or has_waited or self._has_turn(ticket):
                 break
             if can_return:
                 return self._back_to_scheduler(ticket)

@@ -79,10 +79,12 @@ class Sending:
 
     def hear(self, ticket: Ticket, response: Response, departed: float) -> None:
         self._loader.note_answer()
-        if (origin := ticket.origin).backs_off:
-            request, status = ticket.request, response.status
+        origin, request, status = ticket.origin, ticket.request, response.status
+        is_first = "retry_times" not in request.meta
+        if status < 400 and not origin.pace.rate.is_slowed:
+            origin.pace.rate.served_freely(departed, is_first)
+        elif origin.backs_off:
             asked = retry_after(response) if status >= 400 else 0
-            is_first = not (request.meta.get("retry_times") or _refunds(request))
             is_proxied = self._plugins.is_proxied(request)
             answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
             ticket.is_refused = origin.pace.hear(origin, answer)
@@ -95,7 +97,10 @@ class Sending:
         ticket = ticket if ticket and ticket.is_admitted else None
         if self.browser and self.browser.takes(request):
             return self._send_by_browser(self.browser, request, ticket, download)
-        return self._send(ticket, download) if ticket else download(request)
+        if not ticket:
+            return download(request)
+        send = self._send_in_turn if ticket.turn or ticket.origin.is_paced else self._send
+        return send(ticket, self._plugins.one_hop(request, download))
 
     async def _send_by_browser(
         self, browser: Browser, request: Request, ticket: Ticket | None, download: patches.Download
@@ -117,16 +122,20 @@ class Sending:
         return self._clock.unless_closing(lambda: download(request), timeout)
 
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
+        ticket.stage, departed = Stage.SENT, self._clock.now()
+        response = await download(ticket.request)
+        self.hear(ticket, response, departed)
+        return response
+
+    async def _send_in_turn(self, ticket: Ticket, download: patches.Download) -> Response:
         await self.depart(ticket)
-        request, departed = ticket.request, self._clock.now()
-        download = self._plugins.one_hop(request, download)
+        request = ticket.request
         if last := ticket.turn.last if ticket.turn else None:
             last.transfers += 1
             patches.stop_jitter(self._engine, request, ticket.origin.delay)
             self._listen_for_first_bytes()
         try:
-            response = await download(request)
-            self.hear(ticket, response, departed)
+            response = await self._send(ticket, download)
             # How soon a service answers says nothing about when the site saw it.
             ticket.count_turn(is_timed=bool(last) and not page_behind(request))
             return response

@@ -97,8 +97,9 @@ class Ticket:
         """Give everything back. It may be called again."""
         if self._tickets.by_request.pop(self.request, None):
             self.origin.tickets -= 1
-            self._set_extra(0)
-            self.release_turn()
+            if self.turn or self._extra:
+                self._set_extra(0)
+                self.release_turn()
 
     def _set_extra(self, extra: int) -> None:
         if extra != self._extra:

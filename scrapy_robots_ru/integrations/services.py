@@ -58,7 +58,7 @@ class Services:
         return impersonate.url_with_params(request) if impersonate.HANDLER in names else request.url
 
     def one_hop(self, request: Request, download: Download) -> Download:
-        if impersonate.follows_redirects(request):
+        if request.meta.get("impersonate") and impersonate.follows_redirects(request):
             return partial(impersonate.without_following, download)
         return download
 

@@ -52,7 +52,7 @@ class Origins:
     def of(self, request: Request) -> Origin | None:
         """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
         name = origin_for(request, self._config)
-        return self.named(name) if name else None
+        return (self._by_name.get(name) or self.named(name)) if name else None
 
     def to_wait_for(self, request: Request) -> Origin | None:
         """A request to a service waits for its page's origin, unless the service is paced too."""

@@ -16,10 +16,11 @@ def _splitter() -> TLDExtract:
 def domain_of(origin: str) -> str:
     """The registrable domain, or an IP address."""
     host = host_of(origin).rstrip(".")
-    parts = _splitter()(f"[{host}]" if ":" in host else host)
-    if parts.ipv4 or parts.ipv6:
+    if host.count(".") < 2 or ":" in host or host.rpartition(".")[2].isdigit():
         return host
-    labels = parts.suffix.count(".") + 2  # a suffix that is not on the list has one label
+    labels = (
+        _splitter()(host).suffix.count(".") + 2
+    )  # a suffix that is not on the list has one label
     return ".".join(host.split(".")[-labels:])
 
 

@@ -120,10 +120,12 @@ class Origin:
     def state(self) -> State:
         if self._config.dry_run:
             return State.OPEN
-        robots, tdmrep, now = self.robots, self.tdmrep, self._clock.now()
+        robots, tdmrep = self.robots, self.tdmrep
         if robots.outage and not robots.content:
             return State.DOWN if robots.is_down else State.GIVEN_UP
-        if robots.is_slow(now) or (tdmrep and (tdmrep.is_down or tdmrep.is_slow(now))):
+        if robots.loading_since is not None and robots.is_slow(self._clock.now()):
+            return State.LOADING
+        if tdmrep and (tdmrep.is_down or tdmrep.is_slow(self._clock.now())):
             return State.LOADING
         if not self.is_paced:
             return State.OPEN

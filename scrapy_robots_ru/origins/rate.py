@@ -33,11 +33,12 @@ class Rate:
 
     __slots__ = (
         *("_last_503s", "_last_refused", "_pause", "_refused_for", "_served", "_since"),
-        *("_status", "_pauses", "gap", "paused_since", "paused_until"),
+        *("_status", "_pauses", "gap", "is_slowed", "paused_since", "paused_until"),
     )
 
     def __init__(self) -> None:
         self.gap = 0.0
+        self.is_slowed = False  # it is paused, or has a gap
         self.paused_since: float | None = None
         self.paused_until = -math.inf
         self._pause = 0.0  # the last one that we chose
@@ -49,10 +50,6 @@ class Rate:
         self._since = -math.inf
         self._pauses = 0
 
-    @property
-    def is_slowed(self) -> bool:
-        return self.paused_since is not None or self.gap > 0
-
     def failure(self, after: float, now: float) -> Failed | None:
         """Set if the site has refused for that long. Between pauses, a request may still try."""
         if self._refused_for < after or now >= self.paused_until:
@@ -60,12 +57,15 @@ class Rate:
         minutes = self._refused_for // 60
         return Failed(f"HTTP {self._status} to every page for {minutes:.0f} minutes", True)
 
+    def served_freely(self, departed: float, is_first_attempt: bool) -> None:
+        """All that a page of a site that is not slowed needs."""
+        self._note(departed, is_first_attempt, False)
+        self._served += 1
+
     def is_refusal(self, answer: Answer) -> bool:
         """Retries are no evidence: those of broken pages gather at the end of a crawl."""
-        self._count_anew_if_old(answer.departed)
         is_bare_503 = answer.status == 503 and not answer.is_proxied
-        if answer.is_first_attempt:
-            self._last_503s = (self._last_503s << 1 | is_bare_503) % 2**RECENT
+        self._note(answer.departed, answer.is_first_attempt, is_bare_503)
         if answer.status == 429 or answer.retry_after:
             return True
         return is_bare_503 and (self.is_slowed or self._last_503s.bit_count() >= BARE_503S)
@@ -89,7 +89,7 @@ class Rate:
         return self._pause
 
     def pause(self, seconds: float, now: float) -> None:
-        self.paused_until = now + seconds
+        self.paused_until, self.is_slowed = now + seconds, True
         if self.paused_since is None:
             self.paused_since = now
 
@@ -97,13 +97,15 @@ class Rate:
         if self.paused_since is not None and not self.is_of_last_burst(answer):
             self._end_pause(answer.departed, answer.departed - self.paused_since, longest_gap)
         self._served += 1
-        if self.gap and self.paused_since is None:
+        if self.is_slowed and self.paused_since is None:
             step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
             self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
             if self.gap < SHORTEST_GAP:
-                self.gap = 0
+                self.gap, self.is_slowed = 0, False
 
-    def _count_anew_if_old(self, now: float) -> None:
+    def _note(self, now: float, is_first_attempt: bool, is_bare_503: bool) -> None:
+        if is_first_attempt:
+            self._last_503s = (self._last_503s << 1 | is_bare_503) % 2**RECENT
         if now > self._since + MEMORY and not (self._served and self.is_slowed):
             self._served, self._since = 0, now
 

@@ -81,7 +81,7 @@ class PageFilter:
         """An enforcing crawl never sees a forbidden page, so a dry run reports nothing of it."""
         if request and request.meta.get(metakeys.DONT_OBEY_META_ROBOTS):
             return metakeys.DONT_OBEY_META_ROBOTS
-        if request and metakeys.would_be_dropped(request):
+        if self._config.dry_run and request and metakeys.would_be_dropped(request):
             return "ROBOTS_DRY_RUN"
         site = self._config.sites.of_url(response.url)
         return None if site.page_rules else f"ROBOTS_SITES: {site}"

@@ -11,6 +11,7 @@ _AUTHORITY = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
+@lru_cache(maxsize=64)  # a request is asked about as it leaves the queue, and again at once
 def origin_of(url: str) -> str | None:
     """Such as "https://xn--p1ai:8443"; None for other schemes. ValueError for a bad host."""
     if authority := _AUTHORITY.match(url):
