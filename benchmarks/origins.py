@@ -51,7 +51,7 @@ class Broad(Follow):
         crawl = RobotsCrawl.of(self.crawler)
         self.result.notes.append(
             f"{count:7} origins: {peak_megabytes():4.0f} MB, "
-            f"{cpu:4.0f} s CPU, {len(crawl.origins)} stored, "
+            f"{cpu:4.0f} s CPU, {len(list(crawl.origins))} stored, "
             f"{len(crawl.tickets.by_request)} tickets, "
             f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats"

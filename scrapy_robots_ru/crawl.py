@@ -181,7 +181,6 @@ class RobotsCrawl:
     def abort(self, message: str) -> None:
         """Stop before anything is sent. Scrapy may only log what `open` raises."""
         logger.error("%s", message, extra=self._extra)
-        self.admission.is_shut = True
         Timer(self.clock, lambda: self._stop("robots_error")).set(0)
 
     def _stop(self, reason: str) -> None:

@@ -36,7 +36,7 @@ class _Heaps:
         return request
 
     def priority(self, key: Key) -> int | None:
-        return -self._heaps[key][0][0] if key in self._heaps else None
+        return None  # there is no telling the scheduler's own, to compare it with
 
 
 class ForeignScheduler:

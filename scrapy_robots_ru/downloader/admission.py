@@ -43,14 +43,11 @@ class Admission:
         self._tickets = tickets
         self.reschedule = Rescheduler()
         self._judged_late = 0
-        self.is_shut = False
 
     async def admit(self, request: Request) -> Request | None:
         """None sends the request. A request that is returned goes to the scheduler."""
         restore_filter(request)
         try:
-            if self.is_shut:
-                raise CrawlClosing
             page = page_behind(request) if metakeys.SERVICE_FOR in request.meta else None
             if page and (instead := await self._admit(request, page)):
                 return instead

@@ -94,12 +94,12 @@ class Ticket:
             self.origin.pace.release(self.turn)
 
     def close(self) -> None:
-        """Give everything back. It may be called again."""
-        if self._tickets.by_request.pop(self.request, None):
-            self.origin.tickets -= 1
-            if self.turn or self._extra:
-                self._set_extra(0)
-                self.release_turn()
+        """Give everything back."""
+        del self._tickets.by_request[self.request]
+        self.origin.tickets -= 1
+        if self.turn or self._extra:
+            self._set_extra(0)
+            self.release_turn()
 
     def _set_extra(self, extra: int) -> None:
         if extra != self._extra:

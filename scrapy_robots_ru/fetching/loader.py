@@ -246,7 +246,7 @@ class Loader:
         if file.outage and file.is_down and file.loading_since is None:
             if self._clock.now() < file.due:
                 self._weigh(origin, file)
-            elif file.waiters or origin.backlogs:
+            else:
                 self.start_if_due(origin, file, file.outage.next_page())
         self._review(origin, file)
 

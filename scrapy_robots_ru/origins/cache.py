@@ -35,9 +35,6 @@ class Origins:
         self._random = random.Random(0)
         self._bytes = 0
 
-    def __len__(self) -> int:
-        return len(self._all)
-
     def __iter__(self) -> Iterator[Origin]:
         return iter(self._all)
 

@@ -124,6 +124,11 @@ def test_and_all_try_again_when_one_gets_through(crawl, serve):
     assert max(site.hits[-1].time for site in sites) < 35
 
 
+def test_those_that_probe_may_be_dead_themselves(crawl, serve):
+    sites = [serve(NO_DNS if n < 20 else During(0, 20, NO_DNS, rules())) for n in range(100)]
+    assert len(crawl(*(site.url() for site in sites), LOG_LEVEL="INFO").items) == 80
+
+
 def test_a_site_whose_pages_hang_holds_others_up_as_in_scrapy(crawl, world):
     def healthy_sites_end(crawl, world, **settings):
         slow, healthy = world.serve(default=Reply(delay=50)), world.serve(routes=chain(9))

@@ -252,3 +252,12 @@ def test_a_middleware_that_waits_for_a_scheduled_request(crawl, serve, robots):
     middlewares = {"scrapy_robots_ru.RobotsTxtMiddleware": 100, WaitsForLogin: 200}
     starts = [*site.urls(10), {"url": site.url("/login"), "priority": -1}]
     assert len(crawl(*starts, DOWNLOADER_MIDDLEWARES=middlewares).items) == 11
+
+
+class LooksInside(Follow):
+    def parse(self, response):
+        self.result.notes.append(type(self.crawler.engine._slot.scheduler.mqs.pqueues))
+
+
+def test_the_queues_own_attributes_stay_in_reach(crawl, serve):
+    assert issubclass(crawl(serve().url(), spider=LooksInside).notes[0], dict)

@@ -185,6 +185,7 @@ def test_a_round_a_little_larger_than_the_cache_mostly_hits():
 def test_summary_is_bounded_and_keeps_the_frequent():
     summary = Summary()
     for number in range(20_000):
-        summary.add("disallow", f"http://{'often' if number % 9 == 0 else number}/a", "rule")
+        url = f"http://{'often' if number % 9 == 0 else number}/a"
+        summary.add({"reason": "disallow", "url": url, "rule": "rule"})
     assert "Top sites: http://often (2223);" in summary.describe(dry_run=False)
     assert len(summary._sites.counts) <= 500

@@ -14,6 +14,7 @@ import pytest
 import scrapy
 import zstandard
 
+from scrapy_robots_ru import RobotsTxt
 from tests.support.crawl import OURS, Follow
 from tests.support.site import HANG, RESET, Reply, page, redirect, rules
 from tests.support.virtual import EPOCH
@@ -289,3 +290,27 @@ def test_invariants_under_mixed_faults(crawl, serve, reactor):
     assert sorted(fetched) == sorted(item["url"] for item in result.items)
     assert fetched
     assert {error.kinds[0] for error in result.errors} == {"RobotsForbidden", UNREACHABLE}
+
+
+class BreaksTheParser(Follow):
+    async def start(self):
+        RobotsTxt.parse = None
+        async for request in super().start():
+            yield request
+
+
+@pytest.mark.virtual
+def test_a_fault_of_our_own_opens_nothing(crawl, serve):
+    site = serve(rules())
+    [error] = crawl(site.url(), spider=BreaksTheParser, clean=False).errors
+    assert (error.kinds[0], error.cause, site.pages) == ("RobotsUnreachable", "TypeError", [])
+
+
+@pytest.mark.virtual
+def test_attempts_go_round_a_bounded_number_of_proxies(crawl, serve):
+    site = serve(Reply(status=503))
+    starts = [
+        {"url": url, "meta": {"proxy": f"http://p{n}.test"}} for n, url in enumerate(site.urls(40))
+    ]
+    crawl(*starts, ROBOTS_UNREACHABLE_WAIT=3600)
+    assert len({hit.proxy for hit in site.hits}) == 16

@@ -127,3 +127,21 @@ def test_a_drop_still_names_its_page(crawl, serve, redis, policy):
     site = serve(rules("Disallow: /2"), chain(3))
     result = crawl(site.url("/0"), REFERRER_POLICY=policy, **redis.scheduler)
     assert [record["page"] for record in result.records] == [site.url("/1")]
+
+
+class LosesItsBacklog(Follow):
+    """As if another worker had taken it, and had been killed before it could count that."""
+
+    def parse(self, response):
+        yield {"url": response.url}
+        if response.url.endswith("/p1"):
+            server = self.crawler.engine._slot.scheduler.server
+            server.delete(*server.keys(f"{INDEX}:*"))
+
+
+@pytest.mark.virtual
+def test_a_wrong_count_does_not_keep_the_crawl_open(crawl, serve, redis):
+    site = serve(rules("Crawl-delay: 10"))
+    settings = redis.scheduler | {"SCHEDULER_QUEUE_CLASS": QUEUES[1]}
+    assert crawl(*site.urls(6), spider=LosesItsBacklog, **settings).kept == ["/p0", "/p1"]
+    assert not redis.client.exists(INDEX)

@@ -149,7 +149,7 @@ class Splashing(Follow):
             yield self.splash(response.urljoin(href))
 
 
-@pytest.mark.skipif(scrapy.version_info >= (2, 19), reason="scrapy-splash does not import on it")
+@pytest.mark.skipif(scrapy.version_info >= (2, 16), reason="scrapy-splash does not import on it")
 @pytest.mark.parametrize("priority", [100, 900])
 def test_splash(crawl, serve, site, priority):
     settings = {
@@ -269,7 +269,14 @@ class Asks(Follow):
 @pytest.mark.virtual
 def test_check_url(crawl, serve, reactor):
     site, down = serve(rules("Disallow: /корзина")), serve(Reply(status=503))
-    result = crawl(site.url("/a"), site.url("/корзина"), down.url(), spider=Asks, **reactor)
+    urls = site.url("/a"), "data:,", site.url("/корзина"), down.url()
+    result = crawl(*urls, spider=Asks, **reactor)
     forbidden = Verdict(False, "Disallow: /корзина", 2, "*")
-    assert result.notes == [Verdict(True, group="*"), forbidden, ("HTTP 503", 120), []]
+    assert result.notes == [
+        Verdict(True, group="*"),
+        Verdict(True),
+        forbidden,
+        ("HTTP 503", 120),
+        [],
+    ]
     assert (len(site.robots_hits), result.records) == (1, [])

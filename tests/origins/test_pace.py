@@ -262,3 +262,18 @@ def test_a_cache_entry_is_read_once_more_than_by_scrapy(crawl, serve, tmp_path, 
         settings = {"HTTPCACHE_ENABLED": True, "JOBDIR": job and str(tmp_path / run), **cache}
         reads = Counter(crawl(site.url(), *site.urls(30), **settings).notes)
         assert (len(reads), max(reads.values())) == (41, 2)
+
+
+@pytest.mark.virtual
+def test_turns_that_cannot_be_saved_cost_only_a_warning(crawl, serve, tmp_path):
+    (tmp_path / "robots-turns.json").mkdir()
+    result = crawl(*serve(rules("Crawl-delay: 5")).urls(2), JOBDIR=str(tmp_path))
+    assert (len(result.items), len(result.logged("WARNING", "could not be written"))) == (2, 1)
+
+
+@pytest.mark.virtual
+def test_only_recent_turns_are_saved(crawl, serve, tmp_path):
+    early, late = serve(rules("Crawl-delay: 1")), serve(rules("Crawl-delay: 60"))
+    crawl(early.url(), *late.urls(2), JOBDIR=str(tmp_path))
+    saved = (tmp_path / "robots-turns.json").read_text()
+    assert (early.host in saved, late.host in saved) == (False, True)

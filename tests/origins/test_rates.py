@@ -132,3 +132,12 @@ def test_a_real_nginx(crawl, tmp_path):
         result = crawl(*(f"{origin}/p{number}" for number in range(60)))
     assert (len(result.items), result.errors) == (60, [])
     assert result.stats["downloader/response_status_count/503"] > 0
+
+
+@virtual
+@pytest.mark.parametrize(("idle", "is_slowed"), [(100, True), (700, False)])
+def test_a_site_that_is_left_alone_starts_afresh(crawl, serve, idle, is_slowed):
+    site = serve(routes={"/": [busy(), page()]})
+    later = serve(routes={"/": Reply(page(*site.urls(5)), delay=idle)})
+    crawl(site.url(), later.url(), DOWNLOAD_TIMEOUT=999)
+    assert (min(site.gaps) > 0.5) is is_slowed

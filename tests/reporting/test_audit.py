@@ -71,6 +71,12 @@ def test_exemptions_and_unreadable_files_are_named(crawl, serve, tmp_path):
     ]
 
 
+@pytest.mark.virtual
+def test_page_rules_that_are_off_are_named(crawl, serve, tmp_path):
+    crawl(serve(default=tag("noindex")).url(), ROBOTS_AUDIT=tmp_path, ROBOTS_META_ENABLED=False)
+    assert [record["exemptions"] for record in records(tmp_path)] == [["ROBOTS_META_ENABLED"]]
+
+
 def test_workers_and_resumes_add_to_one_folder(launch, crawl, serve, tmp_path):
     site, folder = serve(RULES), tmp_path / "audit"
     for worker in [launch(*site.urls(30, f"/{n}-"), ROBOTS_AUDIT=folder) for n in range(3)]:
