@@ -149,7 +149,7 @@ class _Reader:
             name: known[nearest]
             for name in map(str, self._settings)
             if _PREFIX.match(name) and name not in self._known
-            for nearest in difflib.get_close_matches(_PREFIX.sub("", name).upper(), known, 1, 0.7)
+            for nearest in difflib.get_close_matches(_PREFIX.sub("", name).upper(), known, 1, 0.65)
         }
 
     def _read(

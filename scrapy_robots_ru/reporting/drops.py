@@ -123,7 +123,7 @@ class DropReporter:
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
         if drop.reason is Reason.UNREACHABLE and not is_browsers and not self._config.dry_run:
-            self._given_up.add(f"{site_of(record)} ({drop.cause})")
+            self._given_up.add(site_of(record))
         if is_first or logger.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)
             logger.debug("%s", line, extra=self._extra)
@@ -140,8 +140,8 @@ class DropReporter:
     def _name_given_up(self, event: Waiting) -> None:
         """Once, and while Scrapy still counts log lines: monitors watch `log_count/ERROR`."""
         if event.is_last and (total := self._given_up.total):
-            sites = [f"{count} for {site}" for site, count in self._given_up.counts.most_common()]
-            message = "Unreachable sites were given up, so %d requests were never sent: %s"
+            sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
+            message = "Unreachable sites were given up, so %d request(s) were never sent: %s"
             logger.error(message, total, first_few(sites), extra=self._extra)
 
     def flush(self) -> None:

@@ -46,9 +46,7 @@ def test_sites_that_were_given_up_are_one_counted_error(crawl, serve, reactor):
     starts = [*down.urls(40), "http://typo.test/", healthy.url()]
     result = crawl(*starts, spider=Monitors, **reactor)
     [line] = result.logged("ERROR")
-    assert (
-        f"41 requests were never sent: 40 for {down.origin} (HTTP 503); 1 for http://typo" in line
-    )
+    assert line.endswith(f"41 request(s) were never sent: {down.origin} (40); http://typo.test (1)")
     assert (result.notes, result.stats["finish_reason"]) == ([1], "finished")
     assert "robotstxt/left_waiting" not in result.stats
     assert not crawl(*down.urls(3), ROBOTS_DRY_RUN=True).logged("ERROR")
@@ -61,6 +59,7 @@ def test_a_misspelled_setting_is_named(crawl, serve):
         "ROBOTS_DRYRUN": "ROBOTS_DRY_RUN",
         "robots_redis_url": "ROBOTS_REDIS_URL",
         "ROBOT_SITES": "ROBOTS_SITES",
+        "ROBOTS_USER_AGENT": "ROBOTS_AGENT",
         "ROBOTS_MAX_DELAY": "ROBOTS_MAX_CRAWL_DELAY",
     }
     right = {"ROBOTS_ENABLED": True, "ROBOTS_UNREACHABLE_WAIT": None, "ROBOTS_OF_MY_OWN": 1}
