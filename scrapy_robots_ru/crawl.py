@@ -95,12 +95,14 @@ class RobotsCrawl:
         self.judge = judge = Judge(
             config, events, services.url_asked_for, on_the_wire, engine.cache_will_answer
         )
-        extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config.max_held)
+        extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config, clock, engine)
         self.tickets = tickets = Tickets(clock, engine, extra)
 
-        downloader = Downloader(crawler, clock, engine, services, tickets.holds_fetch)
+        downloader = Downloader(
+            crawler, clock, engine, services, tickets.holds_fetch, extra.for_fetch
+        )
         self.fetcher = Fetcher(config, engine, events, downloader)
-        source: Source = BoundedSource(self.fetcher, extra, config, clock, engine)
+        source: Source = BoundedSource(self.fetcher, config, clock, engine)
         if config.redis_url:
             source, close = redis.share(crawler, config, clock, events, source, paces)
             self._closing.append(close)

@@ -10,7 +10,7 @@ from ..base import metakeys
 from ..base.clock import Clock
 from ..base.config import Config
 from ..exceptions import CrawlClosing
-from ..fetching.loader import Loader
+from ..fetching.loader import File, Loader
 from ..origins.cache import Origins
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, Origin
 from ..origins.outcome import Failed
@@ -137,7 +137,7 @@ class Admission:
     ) -> bool:
         assert origin.tdmrep
         ticket.release_turn()  # the file needs a turn too
-        with ticket.waiting(origin, SLOW_AFTER - origin.tdmrep.loading_for(self._clock.now())):
+        with ticket.waiting(origin, self._counts_for(origin.tdmrep, can_return)):
             return await self._loader.load(origin, origin.tdmrep, page, can_return)
 
     async def _load(
@@ -147,7 +147,7 @@ class Admission:
         if self._config.dry_run:
             await self._judge_without_waiting(ticket.request, page, origin)
             return None
-        with ticket.waiting(origin, SLOW_AFTER - self._loading_for(origin)):
+        with ticket.waiting(origin, self._counts_for(origin.robots, can_return)):
             return await self._loader.rules(origin, page, can_return)
 
     def _has_turn(self, ticket: Ticket) -> bool:
@@ -160,6 +160,12 @@ class Admission:
         copy = self.reschedule(ticket.request, is_final=False)
         ticket.place.keep_for(copy)
         return copy
+
+    def _counts_for(self, file: File, can_return: bool) -> float:
+        """One that goes back to the scheduler when the file turns out slow needs no extra room."""
+        if can_return and not file.content:
+            return math.inf
+        return SLOW_AFTER - file.loading_for(self._clock.now())
 
     def _loading_for(self, origin: Origin) -> float:
         return origin.robots.loading_for(self._clock.now())

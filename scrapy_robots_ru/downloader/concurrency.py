@@ -1,8 +1,8 @@
 """What waits in the downloader takes one of CONCURRENT_REQUESTS. We add one for each."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from twisted.internet.defer import Deferred
 
@@ -18,18 +18,44 @@ MAX_EXTRA_FETCHES = 100  # each has a socket open
 
 
 class ExtraConcurrency:
-    def __init__(self, limit: ConcurrencyLimit, max_held: int) -> None:
+    def __init__(
+        self, limit: ConcurrencyLimit, config: Config, clock: Clock, engine: Engine
+    ) -> None:
         self._limit = limit
-        self._max_held = max_held
+        self._max_held = config.max_held
+        self._clock = clock
+        self._engine = engine
+        self._fetches: set[int] = set()
         self.held = 0
-        self._fetches = 0
 
-    def add(self, held: int = 0, fetches: int = 0) -> None:
+    def add(self, held: int = 0) -> None:
         self.held += held
-        self._fetches += fetches
         # Past the cap, held requests count again, and the engine stops taking in more.
-        extra = min(self.held, self._max_held) + min(self._fetches, MAX_EXTRA_FETCHES)
+        extra = min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
         self._limit.raise_by(extra, self.held >= self._max_held)
+
+    @contextmanager
+    def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:
+        """A quick first fetch counts against CONCURRENT_REQUESTS, as Scrapy's own does. A slow one
+        or a further attempt does not, so that it holds nobody up."""
+
+        def add_one() -> None:
+            if not self._engine.connections_per_host:  # a fixed pool would not grow too
+                self._fetches.add(fetch_id)
+                self.add()
+
+        timer = Timer(self._clock, add_one)
+        timer.set(SLOW_AFTER if is_first else 0)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self.end_fetch(fetch_id)
+
+    def end_fetch(self, fetch_id: int) -> None:
+        """As it leaves the downloader, or the engine would first fill its room with a page."""
+        self._fetches.discard(fetch_id)
+        self.add()
 
 
 class _Semaphores:
@@ -59,44 +85,23 @@ class _Semaphores:
 
 
 class BoundedSource:
-    """A quick first fetch counts against CONCURRENT_REQUESTS, as Scrapy's own does. A slow one or
-    a further attempt does not, so that it holds nobody up, and is bounded here instead."""
+    """Fetches that have extra concurrency are bounded here instead."""
 
-    def __init__(
-        self, source: Source, extra: ExtraConcurrency, config: Config, clock: Clock, engine: Engine
-    ) -> None:
+    def __init__(self, source: Source, config: Config, clock: Clock, engine: Engine) -> None:
         self._source = source
-        self._extra = extra
-        self._clock = clock
         self._engine = engine
         self._by_domain = _Semaphores(clock, lambda: config.concurrency)
         self._further = _Semaphores(clock, self._most_further_attempts)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
-            return await self._fetch(attempt)
+            return await self._source.fetch(attempt)
         async with self._by_domain.of(domain_of(attempt.origin)):
             if attempt.is_first:
-                return await self._fetch(attempt)
+                return await self._source.fetch(attempt)
             async with self._further.of(""):
-                return await self._fetch(attempt)
+                return await self._source.fetch(attempt)
 
     def _most_further_attempts(self) -> int:
         pool = self._engine.connections_per_host
         return max(pool // 2, 1) if pool else MAX_EXTRA_FETCHES // 2
-
-    async def _fetch(self, attempt: Attempt) -> Outcome:
-        added = 0
-
-        def add_one() -> None:
-            nonlocal added
-            added = int(not self._engine.connections_per_host)  # a fixed pool would not grow too
-            self._extra.add(fetches=added)
-
-        timer = Timer(self._clock, add_one)
-        timer.set(SLOW_AFTER if attempt.is_first else 0)
-        try:
-            return await self._source.fetch(attempt)
-        finally:
-            timer.cancel()
-            self._extra.add(fetches=-added)

@@ -176,6 +176,8 @@ class Sending:
             self._refund(result)
         if ticket:
             ticket.close()
+        if metakeys.FETCH_ID in request.meta:
+            self._tickets.extra.end_fetch(request.meta[metakeys.FETCH_ID])
         return result
 
     def _left_unsent(self, result: object, request: Request, admitted: Ticket | None) -> None:

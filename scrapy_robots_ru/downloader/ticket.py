@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
@@ -57,7 +58,10 @@ class Ticket:
     def waiting(self, origin: Origin, counts_for: float = 0) -> Iterator[None]:
         """Wait in place. After `counts_for` seconds, another request may run beside it."""
         timer = Timer(self._tickets.clock, lambda: self._set_extra(1))
-        timer.set(counts_for) if counts_for > 0 else self._set_extra(1)
+        if counts_for <= 0:
+            self._set_extra(1)
+        elif counts_for < math.inf:
+            timer.set(counts_for)
         self.is_waiting = True
         origin.held += 1
         try:

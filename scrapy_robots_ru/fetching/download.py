@@ -1,7 +1,7 @@
 """One HTTP request for a robots.txt: the way its page goes, and with a bounded body."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Protocol
@@ -126,10 +126,12 @@ class Downloader:
         engine: queries.Engine,
         plugins: Plugins,
         is_held_by_us: Callable[[int], bool],
+        extra_room: Callable[[int, bool], AbstractContextManager[None]],
     ) -> None:
         self._clock = clock
         self._engine = engine
         self._is_held_by_us = is_held_by_us
+        self._extra_room = extra_room
         self._let_others_stop: Callable[[], None] = lambda: None
         self._plugins = plugins
         self._crawler = crawler
@@ -144,7 +146,10 @@ class Downloader:
         request.meta[metakeys.UNCOUNTED] = not attempt.is_counted
         self._plugins.before_middlewares(request, page)
         progress = _Progress(page, _is_own_site(url, page.url))
-        with self._followed(request, progress):
+        with (
+            self._followed(request, progress) as its_id,
+            self._extra_room(its_id, attempt.is_first),
+        ):
             response = await self._download(request, progress)
         attempt.is_counted = False
         if progress.encodings:
@@ -171,7 +176,7 @@ class Downloader:
             return uncounted.response
 
     @contextmanager
-    def _followed(self, request: Request, progress: _Progress) -> Iterator[None]:
+    def _followed(self, request: Request, progress: _Progress) -> Iterator[int]:
         """Listen only while a fetch runs, so that pages do not pay for four more handlers."""
         handlers: dict[Callable[..., None], Any] = {
             self._on_departure: signals.request_reached_downloader,
@@ -189,7 +194,7 @@ class Downloader:
         fetch_id = request.meta[metakeys.FETCH_ID] = next(self._ids)
         self._running[fetch_id] = progress
         try:
-            yield
+            yield fetch_id
         finally:
             del self._running[fetch_id]
             if not self._running:

@@ -115,6 +115,16 @@ def test_concurrent_requests_holds_for_a_backlog(crawl, serve, reactor):
 
 
 @pytest.mark.virtual
+@pytest.mark.parametrize("latency", [0.9, 1, 1.1, 3])
+def test_it_holds_across_sites_however_slow_their_rules_are(crawl, serve, latency):
+    sites = [serve(latency=latency) for _ in range(60)]
+    crawl(*(url for site in sites for url in site.urls(5)), LOG_LEVEL="INFO")
+    times = sorted(hit.time for site in sites for hit in site.page_hits)
+    assert len(times) == 300
+    assert min(later - at for at, later in zip(times, times[16:], strict=False)) >= latency
+
+
+@pytest.mark.virtual
 def test_backlogs_share_the_downloader_with_the_scheduler(crawl, serve):
     slow = serve(Reply(delay=0.5), default=Reply(page(), delay=0.1))
     healthy = serve(routes={"/0": Reply(page("/1"), delay=1), "/1": page("/2")})
