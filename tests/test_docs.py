@@ -154,7 +154,7 @@ def test_reference_is_complete():
         settings,
         re.findall(r'"(robotstxt/[a-z_]+)', source),
         re.findall(r'= "(\w+)"', (PACKAGE / "base/metakeys.py").read_text("utf-8")),
-        re.findall(r'add_argument\("(--\w+)', source),
+        re.findall(r'add_argument\(\s*"(--\w+)', source),
         re.findall(r'(?m)^    [A-Z_]+ = "(\w+)"', (PACKAGE / "base/events.py").read_text("utf-8")),
         scrapy_robots_ru.__all__,
         [field.name for kind in (PageRules, Verdict) for field in dataclasses.fields(kind)],

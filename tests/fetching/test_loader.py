@@ -150,7 +150,7 @@ def test_a_waiting_origin_is_never_evicted():
     world.answer = None
     for origin in "abcdefgh":
         world.load(origin)
-    assert len(world.cache) == 3
+    assert len(list(world.cache)) == 3
     assert world.cache.named("waiting").last_known == DOWN
     world.wait(1)
     assert isinstance(waiting[0], CachedRobotsTxt)
@@ -161,7 +161,7 @@ def test_many_origins_leave_nothing_behind():
     for number in range(3000):
         world.load(str(number))
     world.wait(1)
-    assert len(world.cache) == 100
+    assert len(list(world.cache)) == 100
     assert not world.loop.time.getDelayedCalls()
     assert not world.clock._tasks | world.clock._waiters.keys()
 
@@ -172,7 +172,7 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
     world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
     for number in range(20):
         assert isinstance(world.load(str(number))[0], CachedRobotsTxt)
-    assert len(world.cache) == 3
+    assert len(list(world.cache)) == 3
 
 
 def test_a_round_a_little_larger_than_the_cache_mostly_hits():
