@@ -31,7 +31,7 @@ def notes(records: list[Record], names: Sequence[str]) -> Iterator[Note]:
         elif key is lines.SITEMAP and value and not _ABSOLUTE.match(value):
             message = f"many robots ignore {quoted(decoded(value))}; write the sitemap's full URL"
             yield line, "relative-sitemap", message
-        elif key in _DELAYS and (seconds := _DELAYS[key](value) or 0) >= LONG_DELAY:
+        elif key in _DELAYS and (seconds := _DELAYS[key](value) or 0) > LONG_DELAY:
             message = f"{key} of {seconds:g} seconds allows only {86_400 / seconds:.2g} pages a day"
             yield line, "long-crawl-delay", message
     yield from _contradictions(records)

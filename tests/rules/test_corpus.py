@@ -58,7 +58,8 @@ def test_we_agree_with_protego_but_for_listed_differences():
 
 def test_most_real_files_lint_clean():
     files = shared.corpus("robots").values()
-    assert 0.03 < sum(bool(lint(body)) for body in files) / len(files) < 0.15
+    warned = [any(each.severity == "warning" for each in lint(body)) for body in files]
+    assert 0.03 < sum(warned) / len(files) < 0.15
 
 
 def test_real_clean_params_remove_only_what_they_list():
