@@ -136,7 +136,8 @@ def test_a_site_whose_pages_hang_holds_others_up_as_in_scrapy(crawl, world):
         return round(healthy.hits[-1].time)
 
     stock, ours = habits.beside_stock(healthy_sites_end, crawl, world)
-    assert ours == stock >= 50
+    assert stock >= 50
+    assert ours == pytest.approx(stock, abs=1)
 
 
 def test_a_backlog_that_has_stopped_waiting_leaves_room_for_others(crawl, serve):

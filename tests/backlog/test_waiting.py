@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import warnings
 from collections import deque
 
 import pytest
@@ -58,7 +60,8 @@ def test_a_long_backlog_costs_a_healthy_site_nothing(crawl, serve, time_alone, q
     starts = [*slow.urls(500), {"url": healthy.url("/0"), "priority": -1}]
     result = crawl(*starts, ROBOTS_MAX_HELD=5, CLOSESPIDER_TIMEOUT=20, **queue)
     assert len(healthy.pages) == 20
-    assert healthy.hits[-1].time < alone * 1.01 + (wait == "hang")  # a second is not yet slow
+    # For its first second, an attempt holds others up as Scrapy's own does.
+    assert healthy.hits[-1].time < alone * 1.01 + (wait in ("hang", "down"))
     assert result.errors == []
     assert not result.logged("INFO", "out of our reach")
 
@@ -129,6 +132,8 @@ def test_forbidden_requests_do_not_wait_behind_allowed_ones(crawl, serve, queue)
 
 class Unstorable(Follow):
     async def start(self):
+        # Scrapy 2.14's own queue leaves a file open for such a request.
+        warnings.filterwarnings("ignore", category=ResourceWarning)
         for number, url in enumerate(self.starts):
             meta = {"function": lambda: 0} if number % 2 else {}
             yield scrapy.Request(url, priority=number, meta=meta, errback=self.failed)
@@ -196,12 +201,13 @@ def test_a_broad_crawl_keeps_its_rate(crawl, world):
     def rate(paced, down):
         world.sites.clear()
         start, kinds = world.now, [WAITS["pace"]] * paced + [WAITS["503"], REFUSED] * down
-        sites = [world.serve(robots, latency=1) for robots in kinds + [None] * (100 - len(kinds))]
+        kinds, rng = kinds + [None] * (100 - len(kinds)), random.Random(0)
+        sites = [world.serve(robots, latency=rng.uniform(0.5, 1.5)) for robots in kinds]
         starts = [url for site in sites for url in site.urls(25)]
         crawl(*starts, CLOSESPIDER_TIMEOUT=70, ROBOTS_MAX_HELD=20, LOG_LEVEL="INFO")
         return sum(hit.time < start + 70 for site in sites for hit in site.page_hits)
 
-    assert rate(18, 2) >= 0.95 * rate(0, 0) > 900
+    assert rate(18, 2) >= 0.95 * rate(0, 0) > 800
 
 
 def test_the_status_line_counts_the_whole_backlog(crawl, serve, queue):

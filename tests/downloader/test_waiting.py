@@ -126,7 +126,7 @@ def test_it_holds_across_sites_however_slow_their_rules_are(crawl, serve, latenc
 
 @pytest.mark.virtual
 def test_backlogs_share_the_downloader_with_the_scheduler(crawl, serve):
-    slow = serve(Reply(delay=0.5), default=Reply(page(), delay=0.1))
+    slow = serve(Reply(delay=1.5), default=Reply(page(), delay=0.1))
     healthy = serve(routes={"/0": Reply(page("/1"), delay=1), "/1": page("/2")})
     crawl(*slow.urls(120), healthy.url("/0"), CONCURRENT_REQUESTS=4)
     assert healthy.hits[-1].time < slow.hits[-20].time

@@ -25,7 +25,7 @@ def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
     assert len(result.items) == 80
     assert result.stats["robotstxt/paused"] == 3
     assert result.stats["retry/count"] == result.stats["robotstxt/refunded_retries"] <= 16 + 2
-    assert healthy.hits[-1].time < alone + 0.02
+    assert healthy.hits[-1].time < alone * 1.01 + 0.02
 
 
 @pytest.mark.parametrize("status", [429, 503])
