@@ -100,7 +100,8 @@ def test_python_example(crawl, site, localize, tmp_path, code, log):
         assert "assert " in code  # and those have just held
         return
     settings = settings_in(runpy.run_path(EXAMPLE / "bookshop/settings.py")) | own
-    settings |= {"SPIDER_MODULES": [], "JOBDIR": own.get("JOBDIR") and str(tmp_path / "job")}
+    settings["SPIDER_MODULES"] = []
+    settings |= {name: str(tmp_path / own[name]) for name in {"JOBDIR", "ROBOTS_REPORT"} & {*own}}
     if "ADDONS" in own:
         settings["DOWNLOADER_MIDDLEWARES"] = {}
     if own:
