@@ -22,7 +22,7 @@ from .base import metakeys
 from .base.clock import Clock, Loop, Timer
 from .base.config import Config, is_enabled
 from .base.events import Events, Waiting, WaitingOrigin
-from .compat import handlers, patches, queries, queues
+from .compat import patches, queries, queues
 from .downloader.admission import Admission
 from .downloader.arrival import Arrival
 from .downloader.concurrency import BoundedSource, ExtraConcurrency
@@ -91,9 +91,12 @@ class RobotsCrawl:
 
         self._paces = paces = Paces(config, clock, events)
         self.origins = origins = Origins(config, clock, paces)
-        on_the_wire = partial(handlers.url_on_the_wire, engine)
         self.judge = judge = Judge(
-            config, events, services.url_asked_for, on_the_wire, engine.cache_will_answer
+            config,
+            events,
+            services.url_asked_for,
+            services.url_on_the_wire,
+            engine.cache_will_answer,
         )
         extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config, clock, engine)
         self.tickets = tickets = Tickets(clock, engine, extra)

@@ -51,7 +51,15 @@ class Services:
         request.meta.pop("playwright", None)
 
     def url_asked_for(self, request: Request) -> str:
-        """With the query that a handler is going to add."""
+        """With the query that a handler is certain to add."""
+        return self._with_params(request) if request.meta.get("impersonate") else request.url
+
+    def url_on_the_wire(self, request: Request) -> str:
+        """What may be sent in its place: a later middleware may yet set `impersonate`."""
+        url = self._with_params(request)
+        return url if url != request.url else handlers.url_on_the_wire(self._engine, request)
+
+    def _with_params(self, request: Request) -> str:
         if impersonate.ARGS not in request.meta:
             return request.url
         names = handlers.handler_names(self._engine, request.url.partition(":")[0].lower())

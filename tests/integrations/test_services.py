@@ -199,6 +199,18 @@ def test_the_query_that_curl_adds_is_judged(crawl, serve):
     assert site.pages == ["/b?page=2", "/c?page=3", "/d"]
 
 
+def test_until_a_browser_is_named_either_url_may_be_sent(crawl, serve):
+    """Without `impersonate`, which a later middleware may set, the handler ignores `params`."""
+    site = serve(rules("Disallow: /*sort=", "Disallow: /c$"))
+    params = {"/a": {"sort": 1}, "/b": {"page": 2}, "/c": {"page": 3}}
+    starts = [
+        {"url": site.url(path), "meta": {"impersonate_args": {"params": its}}}
+        for path, its in params.items()
+    ]
+    assert crawl(*starts, **IMPERSONATE).dropped == [("disallow", "/a"), ("disallow", "/c")]
+    assert site.pages == ["/b"]
+
+
 @pytest.mark.parametrize("option", ["proxy", CurlOpt.PROXY])
 def test_robots_txt_takes_the_proxy_in_curls_options(crawl, serve, option):
     site, proxy = serve(), serve()
