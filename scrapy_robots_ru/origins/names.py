@@ -18,9 +18,8 @@ def domain_of(origin: str) -> str:
     host = host_of(origin).rstrip(".")
     if host.count(".") < 2 or ":" in host or host.rpartition(".")[2].isdigit():
         return host
-    labels = (
-        _splitter()(host).suffix.count(".") + 2
-    )  # a suffix that is not on the list has one label
+    # A suffix that is not on the list has one label.
+    labels = _splitter()(host).suffix.count(".") + 2
     return ".".join(host.split(".")[-labels:])
 
 
