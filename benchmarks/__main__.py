@@ -23,8 +23,8 @@ from . import (
 PARTS = {
     part.__name__.rpartition(".")[2]: part
     for part in (
+        command,  # first: a child process starts with its parent's peak memory as its own
         *(parser, cpu, habits, waiting, backlog, broad, pace, rates, faults, growth, origins),
-        command,
     )
 }
 NEEDS = {"parser": "robots", "cpu": "pages"}
@@ -47,7 +47,7 @@ def main():
         "Python", platform.python_version(), *(f"{p} {version(p)}" for p in ("scrapy", "protego"))
     )
     print("Of several rounds: the median (lowest to highest, number of rounds)")
-    for name in names:
+    for name in filter(names.__contains__, PARTS):
         print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
         PARTS[name].run(options)
 

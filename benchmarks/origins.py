@@ -54,7 +54,8 @@ class Broad(Follow):
             f"{cpu:4.0f} s CPU, {len(list(crawl.origins))} stored, "
             f"{len(crawl.tickets.by_request)} tickets, "
             f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
-            f"{len(self.crawler.stats.get_stats())} stats"
+            f"{len(self.crawler.stats.get_stats())} stats, "
+            f"{len(self.crawler.engine.downloader.slots)} of Scrapy's slots"
         )
 
 
