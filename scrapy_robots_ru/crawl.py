@@ -26,11 +26,12 @@ from .compat import patches, queries, queues
 from .downloader.admission import Admission
 from .downloader.arrival import Arrival
 from .downloader.concurrency import BoundedSource, ExtraConcurrency
+from .downloader.refusals import Refusals
 from .downloader.sending import Sending
 from .downloader.ticket import Tickets
 from .exceptions import RobotsUnreachable
 from .fetching.download import Downloader
-from .fetching.fetch import Fetcher
+from .fetching.fetch import Fetcher, is_refusal
 from .fetching.loader import Loader
 from .integrations import playwright, redis, scrapy_redis
 from .integrations.services import Services
@@ -122,7 +123,8 @@ class RobotsCrawl:
             wake=partial(patches.wake, engine),
         )
         self.admission = admission = Admission(config, clock, origins, loader, judge, tickets)
-        sending = Sending(crawler, clock, engine, events, loader, tickets, services)
+        refusals = Refusals(clock, events, downloader, services.is_proxied)
+        sending = Sending(crawler, clock, engine, refusals, loader, tickets, services)
         arrival = Arrival(config, events, origins, admission, tickets, self.pages)
         if config.audit:
             self._on_close.append(Audit(crawler, config, events, self._run).close)
@@ -145,6 +147,8 @@ class RobotsCrawl:
             partial(clock.every, TICK, tickets.free_the_stuck),
         ]
         self._on_close.append(tickets.close)
+        if config.backoff:
+            self.on_open(partial(patches.ignore_in_cache, crawler, is_refusal))
         if config.logstats_interval:
             self.on_open(partial(clock.every, config.logstats_interval, self._publish_status))
         if config.clean_param and not config.dry_run:

@@ -12,7 +12,6 @@ from ..compat import patches
 from ..compat.queries import Engine
 from ..fetching.loader import Loader
 from ..origins.origin import Origin
-from ..origins.outage import USUAL_WAIT
 from .queue import SchedulerQueue
 
 CLOSE_REASON = "robots_unreachable"
@@ -84,15 +83,14 @@ class Ending:
         )
 
     def _has_failed_last_attempt(self, origin: Origin) -> bool:
-        """If not, see that it gets one. An origin that refuses pages has had half an hour."""
+        """If not, see that it gets one. An origin that refuses pages has had its time."""
         assert self._alone_since is not None
         if not (outage := origin.robots.outage) or outage.is_over:
             return True
-        now, end = self._clock.now(), outage.since + USUAL_WAIT
+        now, end = self._clock.now(), outage.since + outage.usual_wait
         if now < end:
             return False
-        is_put_off = outage.not_before > now + USUAL_WAIT
-        if is_put_off or outage.attempted_at >= max(end, self._alone_since):
+        if outage.attempted_at >= max(end, self._alone_since):
             return True
         self._loader.try_soon(origin)
         return False

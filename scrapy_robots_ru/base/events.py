@@ -149,11 +149,12 @@ class Paused:
 
 @dataclass(frozen=True, slots=True)
 class Slowed:
-    """A site has got a learned gap."""
+    """A site has got a learned gap, or has served a page while it is slowed."""
 
     origin: str
     site: str  # the name that its origins share
-    gap: float
+    gap: float  # between its pages so far
+    is_costly: bool  # they take many times longer than at full speed
 
 
 @dataclass(frozen=True, slots=True)

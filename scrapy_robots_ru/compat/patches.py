@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as StockMiddleware
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 from scrapy.http import Response
@@ -88,6 +89,18 @@ def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) ->
     for pipeline in getattr(engine.scraper.itemproc, "middlewares", ()):
         if hasattr(pipeline, "media_downloaded"):
             pipeline.media_downloaded = partial(checked, pipeline.media_downloaded)
+
+
+def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) -> None:
+    """Make such a response a miss for HTTPCACHE, whose default policy replays anything."""
+    if middleware := crawler.get_downloader_middleware(HttpCacheMiddleware):
+        retrieve = middleware.storage.retrieve_response
+
+        def retrieve_unless_ignored(spider: Spider, request: Request) -> Response | None:
+            response: Response | None = retrieve(spider, request)
+            return None if response is not None and is_ignored(response) else response
+
+        middleware.storage.retrieve_response = retrieve_unless_ignored
 
 
 def watch_transfers(

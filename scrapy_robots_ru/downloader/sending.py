@@ -12,17 +12,14 @@ from twisted.python.failure import Failure
 
 from ..base import metakeys
 from ..base.clock import Clock
-from ..base.events import Events, RetryRefunded
 from ..compat import handlers, patches
 from ..compat.queries import Engine
 from ..fetching.body import ENCODED_LIMIT
-from ..fetching.fetch import retry_after
 from ..fetching.loader import Loader
-from ..origins.rate import Answer
 from ..origins.targets import note_replacement, page_behind
+from .refusals import Refusals
 from .ticket import Stage, Ticket, Tickets
 
-MAX_REFUNDS = 5
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
 
 
@@ -39,8 +36,6 @@ class Plugins(Protocol):
     def one_hop(self, request: Request, download: patches.Download) -> patches.Download:
         """A `download` that follows no redirect by itself."""
 
-    def is_proxied(self, request: Request) -> bool: ...
-
     def is_placeholder(self, response: Response) -> bool: ...
 
 
@@ -50,7 +45,7 @@ class Sending:
         crawler: Crawler,
         clock: Clock,
         engine: Engine,
-        events: Events,
+        refusals: Refusals,
         loader: Loader,
         tickets: Tickets,
         plugins: Plugins,
@@ -59,7 +54,7 @@ class Sending:
         self._crawler = crawler
         self._clock = clock
         self._engine = engine
-        self._events = events
+        self._refusals = refusals
         self._loader = loader
         self._tickets = tickets
         self._hears_first_bytes = False
@@ -79,15 +74,7 @@ class Sending:
 
     def hear(self, ticket: Ticket, response: Response, departed: float) -> None:
         self._loader.note_answer()
-        origin, request, status = ticket.origin, ticket.request, response.status
-        is_first = "retry_times" not in request.meta
-        if status < 400 and not origin.pace.rate.is_slowed:
-            origin.pace.rate.served_freely(departed, is_first)
-        elif origin.backs_off:
-            asked = retry_after(response) if status >= 400 else 0
-            is_proxied = self._plugins.is_proxied(request)
-            answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
-            ticket.is_refused = origin.pace.hear(origin, answer)
+        self._refusals.hear(ticket, response, departed)
 
     def _transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
         """Between the slot's queue and the download handler."""
@@ -172,8 +159,8 @@ class Sending:
         ticket = self._tickets.get(request)
         if not ticket or ticket.stage is not Stage.SENT:
             self._left_unsent(result, request, ticket if ticket and ticket.is_admitted else None)
-        elif ticket.is_refused and isinstance(result, Request) and _is_retry(result, request):
-            self._refund(result)
+        elif ticket.refund and isinstance(result, Request) and _is_retry(result, request):
+            self._refusals.refund(result, ticket.refund)
         if ticket:
             ticket.close()
         if metakeys.FETCH_ID in request.meta:
@@ -190,18 +177,6 @@ class Sending:
         if admitted and has_failed:  # in a middleware, which may have been fetching it
             admitted.count_turn()
 
-    def _refund(self, retry: Request) -> None:
-        """A refusal is not the request's fault. Whether to retry at all stays Scrapy's choice."""
-        if (refunds := _refunds(retry)) < MAX_REFUNDS:
-            retry.meta[metakeys.REFUNDS] = [retry.url, refunds + 1]
-            retry.meta["retry_times"] -= 1
-            self._events.publish(RetryRefunded())
-
 
 def _is_retry(result: Request, request: Request) -> bool:
     return bool(result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0))
-
-
-def _refunds(request: Request) -> int:
-    url, count = request.meta.get(metakeys.REFUNDS) or ("", 0)
-    return count if url == request.url else 0  # spiders copy meta

@@ -29,9 +29,16 @@ class Stage(Enum):
     SENT = auto()  # by a download handler, a browser or a middleware
 
 
+class Refund(Enum):
+    """How the retry of a refused request is kept from counting against RETRY_TIMES."""
+
+    COUNTED = auto()  # a few times for one request
+    FREE = auto()  # while the site refuses everything, which ends by itself
+
+
 class Ticket:
     __slots__ = (
-        *("_extra", "_tickets", "is_refused", "is_waiting", "origin", "place", "request"),
+        *("_extra", "_tickets", "refund", "is_waiting", "origin", "place", "request"),
         *("rules", "stage", "turn"),
     )
 
@@ -47,7 +54,7 @@ class Ticket:
         self.rules: CachedRobotsTxt | None = None  # those that let its page go
         self.turn: Turn | None = None
         self.is_waiting = False
-        self.is_refused = False
+        self.refund: Refund | None = None
         origin.tickets += 1
 
     @property

@@ -138,10 +138,12 @@ class Downloader:
         self._ids = count()
         self._running: dict[int, _Progress] = {}
 
-    async def get(self, url: str, attempt: Attempt) -> Response:
+    async def get(self, url: str, attempt: Attempt, headers: Headers | None = None) -> Response:
         """The response, its body as `with_plain_body` leaves it."""
         page = attempt.page
         request = robots_request(url, page, attempt.timeout)
+        for name, values in (headers or {}).items():
+            request.headers.setdefault(name, values)
         request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
         request.meta[metakeys.UNCOUNTED] = not attempt.is_counted
         self._plugins.before_middlewares(request, page)

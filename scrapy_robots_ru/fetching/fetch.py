@@ -72,7 +72,8 @@ class Fetcher:
             elif outcome.status not in self._config.retry_statuses:  # the next proxy may get in
                 break
         if isinstance(outcome, Failed):
-            return stored or outcome
+            asked = min(outcome.retry_after, self._config.max_crawl_delay)
+            return stored or replace(outcome, retry_after=asked)
         self._store(hops, outcome.time)
         return outcome
 
@@ -160,7 +161,15 @@ def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response), status=status)
 
 
+def is_refusal(response: Response) -> bool:
+    """Whether the site may serve the same request later."""
+    return response.status in (429, 503) or bool(retry_after(response))
+
+
 def retry_after(response: Response) -> float:
+    """Seconds. On a 404 or a 500 the header is a framework's habit, not a request to wait."""
+    if response.status not in (403, 429, 503):
+        return 0
     try:
         seconds = float(response.headers.get("Retry-After") or 0)
     except ValueError:

@@ -39,9 +39,6 @@ class Loader:
         self._origins = origins
         self._source = source
         self._events = events
-        wait = config.unreachable_wait
-        self._wait_in_place = USUAL_WAIT if wait is None else wait
-        self._wait_in_backlog = LONGEST_WAIT if wait is None else wait
         self._last_answer = -math.inf  # from any origin
         # Those that have failed since then, and whether each goes on trying for all.
         self._unanswered: dict[Origin, bool] = {}
@@ -205,9 +202,11 @@ class Loader:
 
     def _patience(self, origin: Origin, file: File, in_backlog: bool) -> float:
         """How long an outage is waited out."""
-        if file is not origin.robots:
-            return min(self._wait_in_place, USUAL_WAIT)
-        return self._wait_in_backlog if in_backlog else self._wait_in_place
+        if (wait := self._config.unreachable_wait) is not None:
+            return wait if file is origin.robots else min(wait, USUAL_WAIT)
+        if in_backlog and file is origin.robots:
+            return LONGEST_WAIT
+        return file.outage.usual_wait if file.outage else USUAL_WAIT
 
     def _weigh(self, origin: Origin, file: File) -> None:
         """An outage stays one: a server that restarts refuses connections for a moment."""

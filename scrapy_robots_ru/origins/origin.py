@@ -133,7 +133,7 @@ class Origin:
 
     @property
     def is_paced(self) -> bool:
-        return bool(self.delay) or (self.backs_off and self.pace.rate.is_slowed)
+        return bool(self.delay) or (self.backs_off and self.pace.is_slowed)
 
     @property
     def current_rules(self) -> CachedRobotsTxt | None:

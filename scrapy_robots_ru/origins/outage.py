@@ -29,6 +29,7 @@ class Outage:
     first_failed_at: float
     attempted_at: float = 0  # the start of the last one
     not_before: float = 0  # by Retry-After
+    usual_wait: float = USUAL_WAIT  # or up to the end of a Retry-After that began within it
     attempts: int = 0
     lost: int = 0  # requests that it has failed
     phase: Phase = Phase.DOUBT
@@ -44,6 +45,8 @@ class Outage:
         self.failure, self.attempted_at = failure, attempted_at
         self.not_before = now + failure.retry_after
         self.attempts += 1
+        if now < self.since + USUAL_WAIT:
+            self.usual_wait = max(self.usual_wait, self.not_before - self.since)
 
     def note_page(self, page: Request) -> None:
         """Attempts go the way of each such page in turn: one may have a proxy that works."""

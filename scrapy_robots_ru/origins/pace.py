@@ -20,8 +20,13 @@ from .origin import Origin, State
 from .outage import LONGEST_WAIT
 from .outcome import Failed
 from .rate import Answer, Rate
+from .targets import ServedPage
 
-UNREACHABLE_AFTER = 1800.0  # of refusals alone
+# For so long a site may refuse everything: if it has never served a page, if it has, and if it
+# also says when to come back.
+PATIENCE = 100.0, 1800.0, 7200.0
+CONTROL_PAUSE = 0.2  # a control follows a refusal closely, or a real limit would let it through
+MANY_TIMES, NOTICEABLE = 3, 15.0  # a slowdown that is worth a warning, and its least seconds
 FORGET_AFTER = 600.0  # in which a slowed site is not asked
 POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
 _UNUSED_OFFER = 1.0  # after so long, a turn that one backlog has not taken is offered to the next
@@ -83,12 +88,18 @@ class Pace:
     __slots__ = (
         *("__weakref__", "_backlogged", "_departed", "_forgetting", "_not_before", "_paces"),
         *("_seen_at", "_timer", "_wake_at", "name", "rate", "turn", "waiters"),
+        *("_answers", "_first_departed", "_free_gap", "_pages", "is_controlling", "served_page"),
     )
 
     def __init__(self, name: str, paces: Paces) -> None:
         self._paces = paces
         self.name = name
         self.rate = Rate()
+        self.served_page: ServedPage | None = None  # the last one, for a control
+        self.is_controlling = False
+        self._pages = self._answers = 0
+        self._first_departed = math.inf
+        self._free_gap = math.inf  # between answers, before the first pause
         self.turn: Turn | None = None
         # Who waits: requests in the downloader go before origins with a backlog.
         self.waiters: list[tuple[bool, int, int, Turn]] = []
@@ -96,7 +107,7 @@ class Pace:
         self._seen_at = self._departed = self._not_before = -math.inf
         self._wake_at = math.inf
         self._timer = Timer(paces.clock, self.advance)
-        self._forgetting = Timer(paces.clock, self._forget_rate)
+        self._forgetting = Timer(paces.clock, self._speed_up)
 
     # Turns.
 
@@ -238,39 +249,83 @@ class Pace:
     def pause_left(self) -> float:
         return max(self.rate.paused_until - self._paces.clock.now(), 0)
 
+    @property
+    def is_slowed(self) -> bool:
+        """By refusals. Requests that a pause caught past their slot keep its delay afterwards."""
+        if self.rate.is_slowed or not self.rate.last_refusal:
+            return self.rate.is_slowed
+        return bool(self.waiters) or self._paces.clock.now() < self._not_before
+
+    @property
+    def refuses_all(self) -> bool:
+        """Whether the site is being tried after a pause, and is known to serve at other times."""
+        return self.rate.refused_for > 0 and bool(self._pages or self.rate.evidence.is_site_wide)
+
     def refusal(self, in_backlog: bool = False) -> Failed | None:
+        """Set while a site that has refused everything for too long is paused."""
+        rate, last = self.rate, self.rate.last_refusal
+        if not (last and rate.evidence.is_site_wide and self.pause_left):
+            return None
         wait = self._paces.config.unreachable_wait if in_backlog else 0
-        after = max(LONGEST_WAIT if wait is None else wait, UNREACHABLE_AFTER)
-        return self.rate.failure(after, self._paces.clock.now())
+        patience = PATIENCE[self._pages and 1 + bool(last.retry_after)]
+        if rate.refused_for < max(LONGEST_WAIT if wait is None else wait, patience):
+            return None
+        minutes = round(rate.refused_for / 60)
+        return Failed(f"HTTP {last.status} to every page for {minutes} minutes", True)
 
-    def hear(self, origin: Origin, answer: Answer) -> bool:
-        """Whether the answer is a refusal."""
+    def served(self, origin: Origin, departed: float) -> None:
+        rate, was_slowed, had_gap = self.rate, self.rate.is_slowed, self.rate.gap
+        rate.served(departed, self._paces.config.max_crawl_delay)
+        self._pages += 1
+        self._count_answer(departed)
+        if not was_slowed:
+            return
+        self._forgetting.set(self.pause_left + rate.gap + FORGET_AFTER)
+        self._advance_in(0)
+        taken = departed - self._first_departed
+        is_costly = taken > max(MANY_TIMES * self._pages * self._free_gap, NOTICEABLE)
+        if is_costly or (rate.gap and not had_gap):
+            self._paces.events.publish(
+                Slowed(origin.name, self.name, taken / self._pages, is_costly)
+            )
+
+    def refused(self, origin: Origin, answer: Answer) -> bool:
+        """Pause the site if the refusal calls for it. True if a control is to be sent now."""
         rate, paces, now = self.rate, self._paces, self._paces.clock.now()
-        cap, was_slowed, had_gap = paces.config.max_crawl_delay, rate.is_slowed, rate.gap
-        if is_refusal := rate.is_refusal(answer):
-            is_new, seconds = not rate.is_of_last_burst(answer), min(rate.refused(answer, now), cap)
-            if self.pause(seconds):
-                asked = answer.retry_after
-                paces.events.publish(Paused(origin.name, seconds, answer.status, is_new, asked))
-        elif answer.status < 500:
-            rate.served(answer, cap)
-            if was_slowed:
-                self._forgetting.set(self.pause_left + rate.gap + FORGET_AFTER)
-                self._advance_in(0)
-            if rate.gap and not had_gap:
-                paces.events.publish(Slowed(origin.name, self.name, rate.gap))
-        return is_refusal
+        self._count_answer(answer.departed)
+        is_new, before = not rate.is_of_last_burst(answer), rate.refused_for
+        seconds = min(rate.refused(answer, now), paces.config.max_crawl_delay)
+        is_due = rate.evidence.wants_control(max(rate.refused_for - before, 0), rate.refused_for)
+        if wants_control := is_due and is_new and not self.is_controlling:
+            self.is_controlling = True
+            seconds = seconds if answer.retry_after else min(seconds, CONTROL_PAUSE)
+        if self.pause(seconds, is_told=bool(answer.retry_after)):
+            asked = answer.retry_after
+            paces.events.publish(Paused(origin.name, seconds, answer.status, is_new, asked))
+        return wants_control
 
-    def pause(self, seconds: float) -> bool:
-        """Also for a pause that another worker, or the job's last run, was asked for."""
-        seconds = min(seconds, self._paces.config.max_crawl_delay)
+    def controlled(self, is_refused: bool) -> None:
+        """Take the result of a control. One that was served shows that slowing cannot help."""
+        self.rate.evidence.controlled(is_refused)
+        if not is_refused and not self.pause_left:
+            self._speed_up()
+
+    def pause(self, seconds: float, is_told: bool = True) -> bool:
+        """Pause the site, unless it is paused for longer. Other workers and runs call this too."""
+        seconds, now = min(seconds, self._paces.config.max_crawl_delay), self._paces.clock.now()
         if seconds <= self.pause_left:
             return False
-        self.rate.pause(seconds, self._paces.clock.now())
+        if self._answers and self._free_gap == math.inf:
+            self._free_gap = (now - self._first_departed) / self._answers
+        self.rate.pause(seconds, now, is_told)
         self._forgetting.set(seconds + FORGET_AFTER)
         self._advance_in(0)
         return True
 
-    def _forget_rate(self) -> None:
-        self.rate = Rate()
+    def _count_answer(self, departed: float) -> None:
+        self._answers += 1
+        self._first_departed = min(self._first_departed, departed)
+
+    def _speed_up(self) -> None:
+        self.rate.speed_up()
         self.advance()

@@ -1,12 +1,12 @@
-"""What a site's refusals say of how fast it may be asked. No clock: it is told the time."""
+"""The pauses and the gap that a site's refusals lead to. No clock: it is told the time."""
 
 import math
 from typing import NamedTuple
 
-from .outcome import Failed
+from .evidence import LONG_RUN, THRESHOLD, Evidence
 
 FIRST_PAUSE = 1.0
-PAUSE_GROWTH = 1.15  # doubling would make a short run of refusing URLs look like a ban
+PAUSE_GROWTH = 1.15  # doubling would overshoot the end of a window
 QUICK_PROBE = 3  # gaps; the first pause of a site that has a short gap already
 QUICK_STEP = 1.4  # the most that a gap grows by after so short a pause
 MARGIN = 1.1  # of a gap, over what the site has served
@@ -15,7 +15,8 @@ FIRST_RECOVERY = 0.01  # the same after a first pause, which may have been no li
 FASTEST_RECOVERY = 0.3
 SHORTEST_GAP = 0.005
 MEMORY = 120.0  # seconds over which the pages before a first pause are counted
-RECENT, BARE_503S = 10, 4  # so many of the last first attempts make a bare 503 a refusal
+USELESS_GROWTH, USELESS_STEPS = 3, 4  # a gap that has grown so, in so many steps, does not help
+LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banned proxy
 
 
 class Answer(NamedTuple):
@@ -28,93 +29,120 @@ class Answer(NamedTuple):
 
 
 class Rate:
-    """A refusal pauses the site, and then one request at a time tries it. The first success ends
-    the pause and sets a gap, which shrinks while pages are served."""
+    """Enough refusals pause the site, and then one request at a time tries it. The first success
+    ends the pause and sets a gap, which shrinks while pages are served."""
 
     __slots__ = (
-        *("_last_503s", "_last_refused", "_pause", "_refused_for", "_served", "_since"),
-        *("_status", "_pauses", "gap", "is_slowed", "paused_since", "paused_until"),
+        *("_first_gap", "_lone_pauses", "_pause", "_pauses", "_served", "_shortest_asked"),
+        *("_since", "_steps", "_told", "evidence", "gap", "is_slowed", "paused_since"),
+        *("paused_until", "refused_for", "last_refusal", "_is_limit"),
     )
 
     def __init__(self) -> None:
-        self.gap = 0.0
-        self.is_slowed = False  # it is paused, or has a gap
-        self.paused_since: float | None = None
-        self.paused_until = -math.inf
-        self._pause = 0.0  # the last one that we chose
-        self._refused_for = 0.0
-        self._status = 429
-        self._last_refused = ""
-        self._last_503s = 0  # a bit for each recent first attempt
+        self.evidence = Evidence()
+        self.last_refusal: Answer | None = None
+        self._lone_pauses = 0
+        self._pauses = 0
         self._served = 0
         self._since = -math.inf
-        self._pauses = 0
+        self.paused_since: float | None = None
+        self._pause = 0.0  # the last one that we chose
+        self._told = 0.0  # seconds of this pause that the site asked for
+        self._is_limit = False  # this pause is going to set a gap
+        self.speed_up()
 
-    def failure(self, after: float, now: float) -> Failed | None:
-        """Set if the site has refused for that long. Between pauses, a request may still try."""
-        if self._refused_for < after or now >= self.paused_until:
-            return None
-        minutes = self._refused_for // 60
-        return Failed(f"HTTP {self._status} to every page for {minutes:.0f} minutes", True)
-
-    def served_freely(self, departed: float, is_first_attempt: bool) -> None:
-        """All that a page of a site that is not slowed needs."""
-        self._note(departed, is_first_attempt, False)
-        self._served += 1
+    def speed_up(self) -> None:
+        """Go back to full speed."""
+        self.gap = self._first_gap = 0.0
+        self.is_slowed = False  # it is paused, or has a gap
+        self.paused_until = -math.inf
+        self._steps = 0  # by which the gap has grown from `_first_gap`
+        self._shortest_asked = math.inf
+        self._clear_pause()
 
     def is_refusal(self, answer: Answer) -> bool:
-        """Retries are no evidence: those of broken pages gather at the end of a crawl."""
-        is_bare_503 = answer.status == 503 and not answer.is_proxied
-        self._note(answer.departed, answer.is_first_attempt, is_bare_503)
+        """The retry of a bare 503 is none: those of broken pages gather at the end of a crawl."""
         if answer.status == 429 or answer.retry_after:
             return True
-        return is_bare_503 and (self.is_slowed or self._last_503s.bit_count() >= BARE_503S)
+        is_bare_503 = answer.status == 503 and not answer.is_proxied
+        return is_bare_503 and (answer.is_first_attempt or self.is_slowed)
 
     def is_of_last_burst(self, answer: Answer) -> bool:
         """Nothing departs during a pause, so such a request set out before it."""
         return answer.departed < self.paused_until
 
     def refused(self, answer: Answer, now: float) -> float:
-        """For how many seconds to pause."""
-        self._status = answer.status
-        self._refused_for = 0 if self.paused_since is None else now - self.paused_since
-        if answer.retry_after or self.is_of_last_burst(answer):
-            return answer.retry_after
-        # With no other page left to try, this one's few attempts must reach further.
-        growth = 2 if answer.url == self._last_refused else PAUSE_GROWTH
-        self._last_refused = answer.url
-        if self.gap and self.paused_since is None:  # it may have come only a little too soon
+        """Note a refusal, and return for how many seconds to pause."""
+        evidence, self.last_refusal = self.evidence, answer
+        is_repeat, is_paused = evidence.refused(answer.url), self.paused_since is not None
+        self.refused_for = 0 if self.paused_since is None else now - self.paused_since
+        self._is_limit |= evidence.is_enough(bool(self.gap)) and not evidence.has_closed_urls
+        if answer.retry_after:
+            return self._asked_for(answer, is_paused or self._is_limit)
+        if self.is_of_last_burst(answer) or not (is_paused or self._is_limit):
+            return 0
+        if self.gap and not is_paused:  # it may have come only a little too soon
             return max(min(QUICK_PROBE * self.gap, FIRST_PAUSE), self.gap)
-        self._pause = max(self._pause * growth, self.gap, FIRST_PAUSE)
+        # With no other page left to try, this one's few attempts must reach further.
+        self._pause = max(self._pause * (2 if is_repeat else PAUSE_GROWTH), self.gap, FIRST_PAUSE)
         return self._pause
 
-    def pause(self, seconds: float, now: float) -> None:
+    def pause(self, seconds: float, now: float, is_told: bool) -> None:
+        if is_told:
+            self._told += now + seconds - max(self.paused_until, now)
         self.paused_until, self.is_slowed = now + seconds, True
         if self.paused_since is None:
             self.paused_since = now
 
-    def served(self, answer: Answer, longest_gap: float) -> None:
-        if self.paused_since is not None and not self.is_of_last_burst(answer):
-            self._end_pause(answer.departed, answer.departed - self.paused_since, longest_gap)
+    def served(self, departed: float, longest_gap: float) -> None:
+        if self.paused_since is not None and departed >= self.paused_until:
+            self._end_pause(departed, departed - self.paused_since, longest_gap)
+        if self.last_refusal:
+            self.evidence.served(self.is_slowed)
+        if departed > self._since + MEMORY and not (self._served and self.is_slowed):
+            self._served, self._since = 0, departed
         self._served += 1
         if self.is_slowed and self.paused_since is None:
             step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
             self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
-            if self.gap < SHORTEST_GAP:
-                self.gap, self.is_slowed = 0, False
+            is_useless = (
+                self.gap > USELESS_GROWTH * self._first_gap and self._steps >= USELESS_STEPS
+            )
+            if self.gap < SHORTEST_GAP or is_useless:
+                if self._first_gap:
+                    self.evidence.ended(is_useless)
+                self.speed_up()
 
-    def _note(self, now: float, is_first_attempt: bool, is_bare_503: bool) -> None:
-        if is_first_attempt:
-            self._last_503s = (self._last_503s << 1 | is_bare_503) % 2**RECENT
-        if now > self._since + MEMORY and not (self._served and self.is_slowed):
-            self._served, self._since = 0, now
+    def _asked_for(self, answer: Answer, has_evidence: bool) -> float:
+        """The pause for a Retry-After."""
+        if answer.retry_after < self._shortest_asked:  # the gap brings us nearer to the limit
+            self._shortest_asked, self._first_gap, self._steps = answer.retry_after, self.gap, 0
+        if answer.is_proxied and not has_evidence:
+            self._lone_pauses += 1
+            if self._lone_pauses > LONE_PROXY_PAUSES:
+                return 0
+        return answer.retry_after
 
     def _end_pause(self, now: float, paused_for: float, longest_gap: float) -> None:
-        # A site that has served nothing has shown no rate.
-        per_page = (now - self._since) / self._served if self._served else FIRST_PAUSE
-        if self.gap and paused_for < self.gap + 2 * FIRST_PAUSE:  # it was nearly right
-            per_page = min(per_page, QUICK_STEP * self.gap)
-        self._pauses += 1
-        self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
-        self.paused_since, self._pause, self._refused_for = None, 0, 0
-        self._served, self._since = 0, now
+        evidence = self.evidence
+        untold = max(self._told - FIRST_PAUSE, 0)  # what the site asked for is paid, and no rate
+        self._since += untold
+        if self._is_limit:
+            # A site that has served nothing has shown no rate.
+            per_page = (now - self._since) / self._served if self._served else FIRST_PAUSE
+            is_brief = paused_for - untold < self.gap + 2 * FIRST_PAUSE
+            if self.gap and is_brief and evidence.run < THRESHOLD:  # it was nearly right
+                per_page = min(math.inf if self._told else per_page, QUICK_STEP * self.gap)
+            self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
+            self._pauses, self._steps = self._pauses + 1, self._steps + 1
+            if evidence.run >= LONG_RUN or not self._first_gap:
+                self._first_gap, self._steps = self.gap, 1
+            if evidence.run >= LONG_RUN:
+                self._lone_pauses = 0
+            evidence.acted_on()
+            self._served, self._since = 0, now
+        self._clear_pause()
+
+    def _clear_pause(self) -> None:
+        self.paused_since, self._is_limit = None, False
+        self.refused_for = self._pause = self._told = 0.0

@@ -1,9 +1,11 @@
 """Whose rules a request falls under."""
 
 import json
+from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
 from scrapy import Request
+from scrapy.http import Headers
 
 from ..base import metakeys
 from ..base.config import Config
@@ -11,6 +13,28 @@ from ..compat.queries import host_header_of, proxy_of
 from ..rules.origin import origin_of, with_host_header
 
 _PLUGINS = ("dont_proxy", "impersonate", "playwright", "zyte_api")
+_WAY_KEYS = frozenset(
+    {
+        *("proxy", "_auth_proxy", "_scheme_proxy", "dont_proxy", "bindaddress", "cookiejar"),
+        *("dont_merge_cookies", "impersonate", "impersonate_args", "impersonate_curl_options"),
+        *("playwright", "playwright_context", "zyte_api", "zyte_api_automap"),
+    }
+)
+
+
+class ServedPage(NamedTuple):
+    """What it takes to ask for a page again. Its Request would keep the spider's data alive."""
+
+    url: str
+    headers: Headers
+    meta: dict[str, Any]
+
+    @classmethod
+    def of(cls, request: Request) -> "ServedPage":
+        meta = request.meta
+        return cls(
+            request.url, request.headers, {key: meta[key] for key in _WAY_KEYS & meta.keys()}
+        )
 
 
 def origin_for(request: Request, config: Config) -> str | None:

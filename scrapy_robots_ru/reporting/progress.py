@@ -41,6 +41,7 @@ class ProgressReporter:
         self._extra = {"spider": crawler.spider}
         self._announced: dict[str, set[str]] = {}
         self._slowed_sites: set[str] = set()
+        self._costly_sites: set[str] = set()
         self._left_unreachable: Collection[str] = ()
         events.on(AttemptStarted, lambda _: self._count("robotstxt/request_count"))
         events.on(AttemptAnswered, self._answered)
@@ -125,8 +126,10 @@ class ProgressReporter:
         if event.site not in self._slowed_sites:
             self._slowed_sites.add(event.site)
             self._count("robotstxt/slowed")
-        message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
-        self._announce(message, event.origin, rate_of(event.gap))
+        if event.is_costly and event.site not in self._costly_sites:
+            self._costly_sites.add(event.site)
+            message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
+            self._announce(message, event.origin, rate_of(event.gap), level=logging.WARNING)
 
     def _gave_up(self, event: GaveUp) -> None:
         if event.origin in self._left_unreachable:

@@ -126,10 +126,22 @@ def test_a_number_means_errbacks_after_that_long(crawl, serve, job, wait, fault)
     assert [wait <= error.time - EPOCH < wait + 1.5 for error in result.errors] == [True] * 30
 
 
-def test_a_long_retry_after_is_not_probed_and_not_waited_for(crawl, serve, world, job):
+def test_a_long_retry_after_is_capped_and_gets_one_more_attempt(crawl, serve, job):
     site = serve(Reply(status=503, headers={"Retry-After": 3600}))
     assert crawl(site.url(), **job).stats["finish_reason"] == "robots_unreachable"
-    assert (len(site.hits), round(world.now, -1)) == (1, 120)
+    assert [round(hit.time) for hit in site.hits] == [0, 300]
+
+
+class DownloadsInline(Follow):
+    async def start(self):
+        yield {"url": (await self.crawler.engine.download_async(scrapy.Request(*self.starts))).url}
+
+
+@pytest.mark.parametrize("spider", [Follow, DownloadsInline])
+def test_robots_txt_answers_a_maintenance_page(crawl, serve, spider):
+    site = serve(During(0, 5, Reply(status=503, headers={"Retry-After": 600}), rules()))
+    assert crawl(site.url(), spider=spider).kept == ["/"]
+    assert [round(hit.time) for hit in site.hits] == [0, 300, 300]
 
 
 class StaysOpen(Follow):

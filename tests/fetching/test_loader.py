@@ -105,7 +105,7 @@ def test_closing_reaches_those_not_woken_yet():
 
 
 def test_retry_after_beyond_the_wait_is_respected():
-    world = World(Failed("HTTP 429", True, retry_after=3600))
+    world = World(Failed("HTTP 429", True, retry_after=3600), ROBOTS_UNREACHABLE_WAIT=120)
     results = world.load()
     world.wait(3599, step=1)
     assert results == world.load() == [world.answer]

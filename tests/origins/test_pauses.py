@@ -99,12 +99,12 @@ def test_a_pause_outlasts_a_stop_and_loses_nothing(crawl, serve, tmp_path):
 
 
 @pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 5")])
-def test_half_an_hour_of_refusals_is_an_outage(crawl, serve, world, tmp_path, robots):
+def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, robots):
     site, job = serve(robots, default=busy()), str(tmp_path / "job")
     kept = crawl(*site.urls(100), JOBDIR=job)
     assert (kept.stats["finish_reason"], kept.errors) == ("robots_unreachable", [])
-    assert 1800 < world.now < 2110
-    assert kept.logged("WARNING", "(100, HTTP 429 to every page for 3")
+    assert 100 < world.now < 130
+    assert kept.logged("WARNING", "(100, HTTP 429 to every page for 2")
     for settings in ({}, {"ROBOTS_UNREACHABLE_WAIT": 0, "JOBDIR": job}):
         failed = crawl(*site.urls(100), **settings).errors
         assert [error.kinds[0] for error in failed] == ["RobotsUnreachable"] * 100

@@ -31,7 +31,8 @@ def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, r
     site, healthy = serve(default=Bucket(2)), serve(routes=chain(100), latency=0.5)
     result = crawl(*site.urls(200), healthy.url("/0"), **reactor)
     assert healthy.hits[-1].time < alone * 1.01
-    assert len(result.logged("INFO", f"{site.origin} limits its rate")) == 1
+    assert len(result.logged("WARNING", f"{site.origin} limits its rate")) == 1
+    assert not result.logged("INFO", "limits its rate")
     assert re.search(r"slowed to [12][.\d]* pages a second", result.logged("INFO", "held for")[0])
     assert result.stats["robotstxt/slowed"] == 1
     assert result.stats["robotstxt/refunded_retries"] == site.default.refusals
@@ -94,7 +95,7 @@ class Flaky:
 @pytest.mark.parametrize(
     ("meta", "settings", "attempts"),
     [
-        ({}, {}, 3 + 5),
+        ({}, {}, 3 + 6),
         ({}, {"RETRY_TIMES": 0}, 1),
         ({"dont_retry": True}, {}, 1),
         ({}, {"RETRY_ENABLED": False}, 1),
@@ -103,8 +104,8 @@ class Flaky:
 )
 def test_only_what_scrapy_would_retry_is_sent_again(crawl, serve, meta, settings, attempts):
     site = serve(default=busy())
-    result = crawl({"url": site.url(), "meta": meta}, **settings)
-    assert (len(site.pages), result.failed) == (attempts, [("/", "HttpError")])
+    result = crawl({"url": site.url("/a"), "meta": meta}, **settings)
+    assert (site.pages.count("/a"), result.failed) == (attempts, [("/a", "HttpError")])
 
 
 @virtual
@@ -137,7 +138,7 @@ def test_a_real_nginx(crawl, tmp_path):
 @virtual
 @pytest.mark.parametrize(("idle", "is_slowed"), [(100, True), (700, False)])
 def test_a_site_that_is_left_alone_starts_afresh(crawl, serve, idle, is_slowed):
-    site = serve(routes={"/": [busy(), page()]})
+    site = serve(routes={"/": [*[busy()] * 4, page()]})
     later = serve(routes={"/": Reply(page(*site.urls(5)), delay=idle)})
     crawl(site.url(), later.url(), DOWNLOAD_TIMEOUT=999)
-    assert (min(site.gaps) > 0.5) is is_slowed
+    assert (min(site.gaps[-4:]) > 0.5) is is_slowed

@@ -11,6 +11,7 @@ class Bucket:
     burst: int = 1
     status: int = 429
     until: float = float("inf")
+    says_when: bool = False
     _empty_at: float = -1e9
     refusals: int = 0
 
@@ -18,7 +19,10 @@ class Bucket:
         self._empty_at = max(self._empty_at, hit.time - self.burst / self.rate)
         if hit.time < self.until and hit.time - self._empty_at < 1 / self.rate - 1e-9:
             self.refusals += 1
-            return Reply(status=self.status)
+            wait = int(self._empty_at + 1 / self.rate - hit.time) + 1
+            return Reply(
+                status=self.status, headers={"Retry-After": wait} if self.says_when else {}
+            )
         self._empty_at += 1 / self.rate
         return page()
 

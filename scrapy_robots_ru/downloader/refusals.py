@@ -1,0 +1,88 @@
+"""What a site's answers say of its rate: who hears them, the refund of a retry, and the control."""
+
+from collections.abc import Callable
+
+from scrapy import Request
+from scrapy.http import Response
+
+from ..base import metakeys
+from ..base.clock import Clock
+from ..base.events import Events, RetryRefunded
+from ..exceptions import CrawlClosing, RobotsUnreachable
+from ..fetching.download import Downloader
+from ..fetching.fetch import is_refusal, retry_after
+from ..fetching.loader import ATTEMPT_TIMEOUT
+from ..origins.origin import Origin
+from ..origins.outcome import Attempt
+from ..origins.rate import Answer
+from ..origins.targets import ServedPage
+from ..rules.origin import address_of
+from .ticket import Refund, Ticket
+
+MAX_REFUNDS = 6
+
+
+class Refusals:
+    def __init__(
+        self,
+        clock: Clock,
+        events: Events,
+        downloader: Downloader,
+        is_proxied: Callable[[Request], bool],
+    ) -> None:
+        self._clock = clock
+        self._events = events
+        self._downloader = downloader
+        self._is_proxied = is_proxied
+
+    def hear(self, ticket: Ticket, response: Response, departed: float) -> None:
+        """Tell the site's pace of an answer."""
+        origin, request, status = ticket.origin, ticket.request, response.status
+        if not origin.backs_off:
+            return
+        pace, meta = origin.pace, request.meta
+        if status >= 400:
+            is_first, is_proxied = "retry_times" not in meta, self._is_proxied(request)
+            asked = retry_after(response)
+            answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
+            if pace.rate.is_refusal(answer):
+                self._refused(ticket, answer)
+                return
+        if status < 500 and metakeys.FETCH_ID not in meta:
+            pace.served(origin, departed)
+            if status < 300 and request.method == "GET" and metakeys.SERVICE_FOR not in meta:
+                pace.served_page = ServedPage.of(request)
+
+    def refund(self, retry: Request, refund: Refund) -> None:
+        """Take a retry off the request's count. Whether to retry at all stays Scrapy's choice."""
+        url, count = retry.meta.get(metakeys.REFUNDS) or ("", 0)
+        count = count if url == retry.url else 0  # spiders copy meta
+        if refund is Refund.FREE or count < MAX_REFUNDS:
+            retry.meta[metakeys.REFUNDS] = [retry.url, count + (refund is Refund.COUNTED)]
+            retry.meta["retry_times"] -= 1
+            self._events.publish(RetryRefunded())
+
+    def _refused(self, ticket: Ticket, answer: Answer) -> None:
+        origin, pace = ticket.origin, ticket.origin.pace
+        if pace.refused(origin, answer):
+            self._clock.spawn(self._control(origin, ticket.request))
+        rate = pace.rate
+        is_bare_503 = answer.status == 503 and not answer.retry_after
+        is_broken_page = is_bare_503 and not (rate.is_slowed or rate.evidence.is_noisy)
+        if not rate.evidence.has_closed_urls and not is_broken_page:
+            ticket.refund = Refund.FREE if pace.refuses_all else Refund.COUNTED
+
+    async def _control(self, origin: Origin, refused: Request) -> None:
+        """Ask for the last page that the site served, or else for its home page."""
+        home = ServedPage.of(refused)._replace(url=address_of(origin.name) + "/")
+        url, headers, meta = origin.pace.served_page or home
+        page = Request(url, headers=headers, meta=meta)
+        attempt = Attempt(origin.name, url, page, ATTEMPT_TIMEOUT, False, False, False)
+        try:
+            origin.pace.controlled(is_refusal(await self._downloader.get(url, attempt, headers)))
+        except (CrawlClosing, RobotsUnreachable):  # it was not sent
+            pass
+        except Exception:  # without a control there is no telling, so each request gets its try
+            origin.pace.controlled(is_refused=False)
+        finally:
+            origin.pace.is_controlling = False

@@ -1,0 +1,146 @@
+"""Refusals that are no limit cost little, and what a site says is paid once."""
+
+import random
+
+import pytest
+
+from tests.support.limits import Bucket, Window
+from tests.support.refusals import FAMILIES, Refuses, hold_to_its_figure
+from tests.support.site import Reply, chain, page, rules
+from tests.support.virtual import During
+
+from .test_pauses import busy
+
+pytestmark = pytest.mark.virtual
+
+QUIET = {"LOG_LEVEL": "INFO"}
+MAINTENANCE = busy(503, after=600)
+
+
+@pytest.mark.parametrize("seed", range(3 * len(FAMILIES)))
+def test_a_drawn_site_beside_stock(crawl, world, seed):
+    hold_to_its_figure(crawl, world, seed, size=150)
+
+
+def test_random_refusals_slow_nothing_and_warn_of_nothing(crawl, serve, world):
+    site = serve(default=Refuses(random.Random(1), 0.1), latency=0.1)
+    result = crawl(*site.urls(1000), **QUIET)
+    assert (len(result.items), result.logged("WARNING", "its rate")) == (1000, [])
+    assert world.now < 25
+
+
+def test_a_mild_limit(crawl, serve):
+    site = serve(default=Bucket(0.5))
+    assert len(crawl(*site.urls(300), DOWNLOAD_DELAY=1, **QUIET).items) == 300
+    assert site.default.refusals <= 60
+
+
+def test_a_limit_on_one_path(crawl, serve):
+    site = serve(routes=dict.fromkeys((f"/p{n}" for n in range(0, 1000, 10)), Window(10, 60)))
+    assert len(crawl(*site.urls(1000), **QUIET).items) == 1000
+
+
+def test_a_limit_behind_a_closed_section(crawl, serve):
+    site = serve(default=Refuses(random.Random(0), limit=Bucket(2)))
+    assert len(crawl(*site.urls(200, "/closed"), *site.urls(200), **QUIET).items) >= 180
+
+
+def test_a_ban_after_a_closed_section_costs_no_backlog(crawl, serve, tmp_path):
+    closed = dict.fromkeys((f"/closed{n}" for n in range(200)), busy())
+    site = serve(routes=closed | {"/": During(63, 1e9, busy())}, default=[*[page()] * 50, busy()])
+    result = crawl(*site.urls(200, "/closed"), *site.urls(300), JOBDIR=str(tmp_path / "job"))
+    assert result.stats["finish_reason"] == "robots_unreachable"
+    assert not [error for error in result.errors if "/p" in error.url]
+
+
+def test_sites_that_refuse_everything_hold_the_crawl_for_two_minutes(crawl, serve, world):
+    sites = [serve(default=busy() if number < 3 else None) for number in range(20)]
+    result = crawl(*(url for site in sites for url in site.urls(10)), **QUIET)
+    assert (len(result.items), len(result.errors), world.now < 130) == (170, 30, True)
+
+
+def only_the_good_proxy(hit):
+    return page() if hit.proxy == "http://good.test" else busy()
+
+
+def test_the_control_goes_the_way_of_the_last_page_that_was_served(crawl, serve):
+    site = serve(default=only_the_good_proxy)
+    starts = [{"url": url, "meta": {"proxy": "http://bad.test"}} for url in site.urls(99, "/bad")]
+    good = [{"url": url, "meta": {"proxy": "http://good.test"}} for url in site.urls(9)]
+    assert len(crawl(good[0], *starts, *good[1:], **QUIET).items) == 9
+
+
+def test_a_control_obeys_robots_txt_and_without_one_nothing_fails_unsent(crawl, serve):
+    site = serve(rules("Disallow: /$"), default=busy())
+    result = crawl(*site.urls(60), **QUIET)
+    assert {error.kinds[0] for error in result.errors} == {"HttpError"}
+    assert (len(set(site.pages)), "/" in site.pages, result.records) == (60, False, [])
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_retry_after_on_another_status_asks_for_nothing(crawl, serve, world, status):
+    site = serve(routes={f"/p{n}": busy(status, after=120) for n in range(0, 200, 10)})
+    crawl(*site.urls(200), **QUIET)
+    assert world.now < 2
+
+
+def test_a_pause_is_paid_once(crawl, serve, world):
+    site = serve(default=During(0.1, 5, MAINTENANCE), latency=0.05)
+    assert len(crawl(*site.urls(300), **QUIET).items) == 300
+    assert 300 < world.now < 310
+
+
+def test_stray_refusals_in_a_chain(crawl, serve, world):
+    routes = chain(300)
+    routes |= {path: [busy(after=60), routes[path]] for path in ("/3", "/9")}
+    assert len(crawl(serve(routes=routes).url("/0"), **QUIET).items) == 300
+    assert 120 < world.now < 125
+
+
+def test_a_retry_after_through_one_proxy_is_obeyed(crawl, serve):
+    site = serve(default=[page(), busy(after=60), page()])
+    starts = [{"url": url, "meta": {"proxy": "http://proxy.test"}} for url in site.urls(5)]
+    crawl(*starts, CONCURRENT_REQUESTS=1)
+    assert site.gaps[1] >= 60
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+@pytest.mark.parametrize("wait", ["quota", "quota without a header", "maintenance"])
+def test_a_site_that_has_served_is_waited_for(crawl, serve, is_chain, wait):
+    limit = {
+        "quota": Window(50, 3600, is_fixed=True, says_when=True),
+        "quota without a header": Window(50, 600, is_fixed=True),
+        "maintenance": During(0.05, 2700, MAINTENANCE),
+    }[wait]
+    site = serve(default=Chained(limit, chain(150)))
+    result = crawl(*([site.url("/0")] if is_chain else site.urls(150)), **QUIET)
+    assert (len(result.items), result.errors) == (150, [])
+
+
+class Chained:
+    def __init__(self, limit, routes):
+        self.limit, self.routes = limit, routes
+
+    def __call__(self, hit):
+        reply = self.limit(hit)
+        return reply if isinstance(reply, Reply) else self.routes.get(hit.path, reply)
+
+
+@pytest.mark.parametrize(("after", "patience"), [(None, 1800), (600, 7200)])
+def test_a_ban_keeps_the_backlog_and_gets_few_probes(
+    crawl, serve, world, tmp_path, after, patience
+):
+    site = serve(default=[page(), busy(after=after)])
+    result = crawl(*site.urls(4), JOBDIR=str(tmp_path / "job"))
+    assert (result.stats["finish_reason"], result.errors) == ("robots_unreachable", [])
+    assert (patience < world.now < patience + 320, len(site.pages) < 60) == (True, True)
+
+
+@pytest.mark.parametrize("refusal", [busy(), busy(503)], ids=["429", "503"])
+def test_a_refusal_never_comes_from_the_cache(crawl, serve, tmp_path, refusal):
+    site = serve(routes={"/a": [refusal, page()], "/b": [refusal, page()]})
+    cache = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path / "cache")}
+    assert crawl(site.url("/a"), DOWNLOADER_MIDDLEWARES={}, **cache).kept == []
+    for _ in range(2):
+        assert crawl(site.url("/a"), site.url("/b"), **cache).kept == ["/a", "/b"]
+    assert site.pages == ["/a", "/a", "/b", "/b"]
