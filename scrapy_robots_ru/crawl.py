@@ -30,7 +30,7 @@ from .downloader.refusals import Refusals
 from .downloader.sending import Sending
 from .downloader.ticket import Tickets
 from .exceptions import RobotsUnreachable
-from .fetching.download import Downloader
+from .fetching.download import FileDownloads
 from .fetching.fetch import Fetcher, is_refusal
 from .fetching.loader import Loader
 from .integrations import playwright, redis, scrapy_redis
@@ -39,7 +39,7 @@ from .origins.cache import Origins
 from .origins.last_turns import restore_turns, save_turns
 from .origins.origin import WAITING, CachedRobotsTxt, Origin
 from .origins.outage import FEW
-from .origins.outcome import Failed, Source
+from .origins.outcome import Failed, FileSource
 from .origins.pace import Paces
 from .origins.verdict import Judge, was_redirected_from
 from .pages.filter import PageFilter
@@ -63,7 +63,7 @@ class RobotsCrawl:
             raise NotConfigured("ROBOTS_ENABLED is False")
         self._crawler = crawler
         self._extra = {"spider": crawler.spider}
-        self._engine = engine = queries.Engine(crawler)
+        self._engine = engine = queries.EngineView(crawler)
         self.config = config = Config.from_settings(crawler.settings)
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
@@ -102,11 +102,11 @@ class RobotsCrawl:
         extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config, clock, engine)
         self.tickets = tickets = Tickets(clock, engine, extra)
 
-        downloader = Downloader(
+        downloader = FileDownloads(
             crawler, clock, engine, services, tickets.holds_fetch, extra.for_fetch
         )
         self.fetcher = Fetcher(config, engine, events, downloader)
-        source: Source = BoundedSource(self.fetcher, config, clock, engine)
+        source: FileSource = BoundedSource(self.fetcher, config, clock, engine)
         if config.redis_url:
             source, close = redis.share(crawler, config, clock, events, source, paces)
             self._closing.append(close)

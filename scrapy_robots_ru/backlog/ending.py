@@ -9,7 +9,7 @@ from ..base import metakeys
 from ..base.clock import Clock
 from ..base.events import Events, OnlyUnreachableLeft
 from ..compat import patches
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 from ..fetching.loader import Loader
 from ..origins.origin import Origin
 from .queue import SchedulerQueue
@@ -23,7 +23,7 @@ class Ending:
         self,
         crawler: Crawler,
         clock: Clock,
-        engine: Engine,
+        engine: EngineView,
         events: Events,
         loader: Loader,
         queues: list[SchedulerQueue],

@@ -9,19 +9,19 @@ from urllib.parse import urlparse
 import scrapy
 from scrapy import Request
 
-from .queries import Engine
+from .queries import EngineView
 
 _MAY_CHANGE = re.compile(r"%(?:2[6BFbf]|3[BDFbdf])|[;\t\r\n]|\?(?:#|$)").search
 
 
-def handler_names(engine: Engine, scheme: str) -> set[str]:
+def handler_names(engine: EngineView, scheme: str) -> set[str]:
     """The classes of the handler, and of the one that a plug-in falls back on."""
     handler = engine.handler(scheme)
     fallback = getattr(handler, "_fallback_handler", None)
     return {kind.__name__ for each in (handler, fallback) for kind in type(each).__mro__}
 
 
-def url_on_the_wire(engine: Engine, request: Request) -> str:
+def url_on_the_wire(engine: EngineView, request: Request) -> str:
     """The URL as its handler will spell it, where that can be another URL to robots.txt."""
     url = request.url
     if not _MAY_CHANGE(url):

@@ -15,7 +15,7 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
-from .queries import Engine
+from .queries import EngineView
 
 _T = TypeVar("_T")
 
@@ -156,7 +156,7 @@ def let_only_us_stop(
     return partial(setattr, manager, "send_catch_log", send)
 
 
-def stop_jitter(engine: Engine, request: Request, up_to: float) -> None:
+def stop_jitter(engine: EngineView, request: Request, up_to: float) -> None:
     """A slot delay under `up_to` seconds must not jitter above it."""
     slot = engine.slot(request)
     if 0 < getattr(slot, "delay", 0) <= up_to:
@@ -164,13 +164,13 @@ def stop_jitter(engine: Engine, request: Request, up_to: float) -> None:
             setattr(slot, "jitter" if hasattr(slot, "jitter") else "randomize_delay", False)
 
 
-def wake(engine: Engine) -> None:
+def wake(engine: EngineView) -> None:
     """Make the engine ask the scheduler now, and not at its next heartbeat, in five seconds."""
     if engine.is_in_reach and not engine.closing:
         engine._engine._slot.nextcall.schedule()
 
 
-def spider_stays_open(engine: Engine) -> bool:
+def spider_stays_open(engine: EngineView) -> bool:
     """Send `spider_idle`, which the engine will not while its scheduler holds requests."""
     crawler = engine._crawler
     results = crawler.signals.send_catch_log(
@@ -182,7 +182,7 @@ def spider_stays_open(engine: Engine) -> bool:
 class ConcurrencyLimit:
     """CONCURRENT_REQUESTS as the downloader applies it."""
 
-    def __init__(self, crawler: Crawler, engine: Engine) -> None:
+    def __init__(self, crawler: Crawler, engine: EngineView) -> None:
         self._engine = engine
         self._is_unlimited = not crawler.settings.getint("CONCURRENT_REQUESTS")
         self._extra = 0

@@ -93,7 +93,7 @@ def _has(owner: object, *paths: str) -> bool:
     return True
 
 
-class Engine:
+class EngineView:
     """The engine's downloader and its slots. It can be made before the engine is."""
 
     def __init__(self, crawler: Crawler) -> None:

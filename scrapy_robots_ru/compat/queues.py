@@ -60,10 +60,10 @@ def replace_priority_queue(
     attribute = crawler.settings.attributes[_SETTING]
     own = attribute.value
 
-    class BacklogQueue:
+    class QueueBuilder:
         @staticmethod
         def from_crawler(crawler: Crawler, key: str, startprios: Any = None, **rest: Any) -> object:
             return build(QueueFactory(crawler, load_object(own), rest), key, startprios)
 
-    attribute.value = BacklogQueue
+    attribute.value = QueueBuilder
     return lambda: setattr(attribute, "value", own)

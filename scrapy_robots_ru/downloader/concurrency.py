@@ -9,17 +9,17 @@ from twisted.internet.defer import Deferred
 from ..base.clock import Clock, Timer, wake
 from ..base.config import Config
 from ..compat.patches import ConcurrencyLimit
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 from ..origins.names import domain_of
 from ..origins.origin import SLOW_AFTER
-from ..origins.outcome import Attempt, Outcome, Source
+from ..origins.outcome import Attempt, FileSource, Outcome
 
 MAX_EXTRA_FETCHES = 100  # each has a socket open
 
 
 class ExtraConcurrency:
     def __init__(
-        self, limit: ConcurrencyLimit, config: Config, clock: Clock, engine: Engine
+        self, limit: ConcurrencyLimit, config: Config, clock: Clock, engine: EngineView
     ) -> None:
         self._limit = limit
         self._max_held = config.max_held
@@ -87,7 +87,9 @@ class _Semaphores:
 class BoundedSource:
     """Fetches that have extra concurrency are bounded here instead."""
 
-    def __init__(self, source: Source, config: Config, clock: Clock, engine: Engine) -> None:
+    def __init__(
+        self, source: FileSource, config: Config, clock: Clock, engine: EngineView
+    ) -> None:
         self._source = source
         self._engine = engine
         self._by_domain = _Semaphores(clock, lambda: config.concurrency)

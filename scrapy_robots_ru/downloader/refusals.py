@@ -9,7 +9,7 @@ from ..base import metakeys
 from ..base.clock import Clock
 from ..base.events import Events, RetryRefunded
 from ..exceptions import CrawlClosing, RobotsUnreachable
-from ..fetching.download import Downloader
+from ..fetching.download import FileDownloads
 from ..fetching.fetch import is_refusal, retry_after
 from ..fetching.loader import ATTEMPT_TIMEOUT
 from ..origins.origin import Origin
@@ -27,7 +27,7 @@ class Refusals:
         self,
         clock: Clock,
         events: Events,
-        downloader: Downloader,
+        downloader: FileDownloads,
         is_proxied: Callable[[Request], bool],
     ) -> None:
         self._clock = clock

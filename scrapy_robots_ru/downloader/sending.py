@@ -13,7 +13,7 @@ from twisted.python.failure import Failure
 from ..base import metakeys
 from ..base.clock import Clock
 from ..compat import handlers, patches
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 from ..fetching.body import ENCODED_LIMIT
 from ..fetching.loader import Loader
 from ..origins.targets import note_replacement, page_behind
@@ -32,7 +32,7 @@ class Browser(Protocol):
         """A request that is exempt has no ticket."""
 
 
-class Plugins(Protocol):
+class SendingPlugins(Protocol):
     def one_hop(self, request: Request, download: patches.Download) -> patches.Download:
         """A `download` that follows no redirect by itself."""
 
@@ -44,11 +44,11 @@ class Sending:
         self,
         crawler: Crawler,
         clock: Clock,
-        engine: Engine,
+        engine: EngineView,
         refusals: Refusals,
         loader: Loader,
         tickets: Tickets,
-        plugins: Plugins,
+        plugins: SendingPlugins,
     ) -> None:
         self._plugins = plugins
         self._crawler = crawler

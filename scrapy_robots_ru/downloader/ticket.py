@@ -12,7 +12,7 @@ from scrapy import Request
 from ..backlog.queue import Place
 from ..base import metakeys
 from ..base.clock import Clock, Timer
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 from ..origins.origin import CachedRobotsTxt, Origin
 from ..origins.pace import Turn
 from .concurrency import ExtraConcurrency
@@ -119,7 +119,7 @@ class Ticket:
 
 
 class Tickets:
-    def __init__(self, clock: Clock, engine: Engine, extra: ExtraConcurrency) -> None:
+    def __init__(self, clock: Clock, engine: EngineView, extra: ExtraConcurrency) -> None:
         self._engine = engine
         self.clock = clock
         self.extra = extra

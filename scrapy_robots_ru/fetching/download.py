@@ -112,19 +112,19 @@ def hand_over(request: Request, response: Response) -> Response:
     return response
 
 
-class Plugins(Protocol):
+class FetchPlugins(Protocol):
     def before_middlewares(self, request: Request, page: Request) -> None: ...
 
     def after_middlewares(self, request: Request, page: Request) -> None: ...
 
 
-class Downloader:
+class FileDownloads:
     def __init__(
         self,
         crawler: Crawler,
         clock: Clock,
-        engine: queries.Engine,
-        plugins: Plugins,
+        engine: queries.EngineView,
+        plugins: FetchPlugins,
         is_held_by_us: Callable[[int], bool],
         extra_room: Callable[[int, bool], AbstractContextManager[None]],
     ) -> None:

@@ -14,12 +14,12 @@ from w3lib.url import safe_url_string
 
 from ..base.config import Config
 from ..base.events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
-from ..compat.queries import Engine, HttpCache
+from ..compat.queries import EngineView, HttpCache
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
-from .download import AUTHORIZED, Downloader, with_plain_body
+from .download import AUTHORIZED, FileDownloads, with_plain_body
 from .errors import failure_of
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _Hops = list[tuple[str, Response]]
 
 class Fetcher:
     def __init__(
-        self, config: Config, engine: Engine, events: Events, downloader: Downloader
+        self, config: Config, engine: EngineView, events: Events, downloader: FileDownloads
     ) -> None:
         self._config = config
         self._engine = engine

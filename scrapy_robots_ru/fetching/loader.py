@@ -16,7 +16,7 @@ from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.cache import Origins
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, Origin, SiteFile, Waiter
 from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
-from ..origins.outcome import MAX_BACKOFF, Attempt, Failed, Fetched, Source
+from ..origins.outcome import MAX_BACKOFF, Attempt, Failed, Fetched, FileSource
 from ..rules import tdmrep
 from ..rules.origin import address_of
 
@@ -32,7 +32,7 @@ File = SiteFile[Any]
 
 class Loader:
     def __init__(
-        self, config: Config, clock: Clock, origins: Origins, source: Source, events: Events
+        self, config: Config, clock: Clock, origins: Origins, source: FileSource, events: Events
     ) -> None:
         self._config = config
         self._clock = clock

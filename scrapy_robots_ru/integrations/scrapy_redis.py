@@ -15,7 +15,7 @@ from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
 from ..base import metakeys
 from ..base.config import SettingError
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 
 FORMAT = 1
 
@@ -189,7 +189,7 @@ class RedisQueue:
 
 
 def start_url_reader(
-    crawler: Crawler, engine: Engine, queues: list[SchedulerQueue]
+    crawler: Crawler, engine: EngineView, queues: list[SchedulerQueue]
 ) -> Callable[[], None] | None:
     """A RedisSpider reads start URLs when it is idle, which it never is while a backlog waits."""
     spider: Any = crawler.spider

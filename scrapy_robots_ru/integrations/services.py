@@ -12,7 +12,7 @@ from w3lib.http import basic_auth_header
 
 from ..compat import handlers
 from ..compat.patches import Download
-from ..compat.queries import Engine
+from ..compat.queries import EngineView
 from . import impersonate
 
 _ZYTE_PARAMS = ("device", "geolocation", "ipType")
@@ -23,7 +23,7 @@ def _only(names: tuple[str, ...], options: object) -> dict[str, Any]:
 
 
 class Services:
-    def __init__(self, settings: BaseSettings, engine: Engine, has_browser: bool) -> None:
+    def __init__(self, settings: BaseSettings, engine: EngineView, has_browser: bool) -> None:
         self._engine = engine
         self._settings = settings
         self._has_browser = has_browser

@@ -83,7 +83,7 @@ class SiteFile(Generic[_T]):
         return not self.outage and self.loading_for(now) >= SLOW_AFTER
 
 
-class Backlog(Protocol):
+class WaitingRequests(Protocol):
     def __len__(self) -> int: ...
 
     def review(self) -> None:
@@ -110,7 +110,7 @@ class Origin:
         self.group = ""  # of robots.txt, in lower case; robots in one group share their turns
         # Its requests: in the user's queue, in backlogs, in the downloader, and waiting there.
         self.queued = 0
-        self.backlogs: list[Backlog] = []
+        self.backlogs: list[WaitingRequests] = []
         self.tickets = 0
         self.held = 0
         if not site.robotstxt:

@@ -56,7 +56,7 @@ class Attempt:
     is_counted: bool = True  # against CLOSESPIDER_PAGECOUNT, until one response has been
 
 
-class Source(Protocol):
+class FileSource(Protocol):
     async def fetch(self, attempt: Attempt) -> Outcome: ...
 
 

@@ -109,7 +109,7 @@ def test_sitemap_callback():
 
 
 async def lending(crawler, url):
-    engine, seen = queries.Engine(crawler), []
+    engine, seen = queries.EngineView(crawler), []
     limit = patches.ConcurrencyLimit(crawler, engine)
 
     def transfer(request, download):
@@ -130,7 +130,7 @@ def test_lending_and_watching(run, reactor):
 
 
 async def slots(crawler, url):
-    engine, seen = queries.Engine(crawler), []
+    engine, seen = queries.EngineView(crawler), []
 
     def transfer(request, download):
         patches.stop_jitter(engine, request, up_to=1)
@@ -150,7 +150,7 @@ def test_slots(run):
 
 
 async def states(crawler, url):
-    engine = queries.Engine(crawler)
+    engine = queries.EngineView(crawler)
     seen = [
         engine.connections_per_host,
         engine.closing,
@@ -194,7 +194,7 @@ async def idle(crawler, url):
     def stay():
         raise scrapy.exceptions.DontCloseSpider
 
-    engine = queries.Engine(crawler)
+    engine = queries.EngineView(crawler)
     before = patches.spider_stays_open(engine)
     crawler.signals.connect(stay, scrapy.signals.spider_idle)
     after = patches.spider_stays_open(engine)

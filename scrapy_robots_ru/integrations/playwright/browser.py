@@ -17,7 +17,7 @@ from ...base.clock import Clock
 from ...base.config import Config
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
-from ...compat.queries import Engine
+from ...compat.queries import EngineView
 from ...downloader.admission import Admission
 from ...downloader.sending import Sending
 from ...downloader.ticket import Ticket, Tickets
@@ -41,7 +41,7 @@ class GuardedBrowser:
         crawler: Crawler,
         config: Config,
         clock: Clock,
-        engine: Engine,
+        engine: EngineView,
         admission: Admission,
         sending: Sending,
         tickets: Tickets,

@@ -26,7 +26,7 @@ Answered = Callable[[int, list[tuple[str, str]]], Awaitable[None]]  # status, or
 _LONGEST_ANSWER = 60.0  # a navigation that is cancelled may give no sign of it
 
 
-class Judge(Protocol):
+class Checks(Protocol):
     async def part(self, visit: Visit, url: str) -> None: ...
 
     async def document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
@@ -35,7 +35,7 @@ class Judge(Protocol):
 
 class Guard:
     def __init__(
-        self, browser: Browser, judge: Judge, only_documents: bool, only_watches: bool
+        self, browser: Browser, judge: Checks, only_documents: bool, only_watches: bool
     ) -> None:
         """If it `only_watches`, it changes nothing in the browser, and so sees less."""
         self._only_watches = only_watches

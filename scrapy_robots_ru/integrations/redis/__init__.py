@@ -9,17 +9,17 @@ from scrapy.utils.asyncio import is_asyncio_available
 from ...base.clock import Clock
 from ...base.config import Config
 from ...base.events import Events
-from ...origins.outcome import Source
+from ...origins.outcome import FileSource
 from ...origins.pace import Paces
 
 
 class Sharing(NamedTuple):
-    source: Source
+    source: FileSource
     close: Callable[[], Awaitable[None]]
 
 
 def share(
-    crawler: Crawler, config: Config, clock: Clock, events: Events, source: Source, paces: Paces
+    crawler: Crawler, config: Config, clock: Clock, events: Events, source: FileSource, paces: Paces
 ) -> Sharing:
     """Fail at start, with the remedy, if sharing cannot work."""
     if not is_asyncio_available():

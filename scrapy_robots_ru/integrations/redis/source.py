@@ -15,7 +15,7 @@ from ...base.clock import Clock
 from ...base.config import Config
 from ...fetching.body import READ_LIMIT
 from ...fetching.download import has_credentials
-from ...origins.outcome import Attempt, Failed, Fetched, Outcome, Source, backoff
+from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, backoff
 from ...rules.text import excerpt
 from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
 
@@ -34,7 +34,7 @@ class SharedSource:
 
     def __init__(
         self,
-        source: Source,
+        source: FileSource,
         connection: Connection,
         crawler: Crawler,
         config: Config,
