@@ -241,7 +241,7 @@ class RobotsCrawl:
         if folder := self._crawler.settings["JOBDIR"]:
             path, paces = Path(folder, "robots-turns.json"), self._paces
             for name, seconds in restore_turns(path, paces.name_of).items():
-                paces.of(name).pause(seconds)
+                paces.of(name).backoff.pause(seconds)
             self._on_close.append(lambda: save_turns(path, paces.pauses()))
 
     def _publish_status(self, is_last: bool = False) -> None:
@@ -250,8 +250,8 @@ class RobotsCrawl:
                 origin.name,
                 origin.waiting,
                 origin.delay,
-                origin.pace.rate.gap * origin.backs_off,
-                origin.pace.pause_left * origin.backs_off,
+                origin.pace.backoff.rate.gap * origin.backs_off,
+                origin.pace.backoff.pause_left * origin.backs_off,
                 origin.cause_of_outage,
                 origin.missing_file,
             )

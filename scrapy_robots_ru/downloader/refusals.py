@@ -40,18 +40,18 @@ class Refusals:
         origin, request, status = ticket.origin, ticket.request, response.status
         if not origin.backs_off:
             return
-        pace, meta = origin.pace, request.meta
+        backoff, meta = origin.pace.backoff, request.meta
         if status >= 400:
             is_first, is_proxied = "retry_times" not in meta, self._is_proxied(request)
             asked = retry_after(response)
             answer = Answer(request.url, status, asked, departed, is_first, is_proxied)
-            if pace.rate.is_refusal(answer):
+            if backoff.rate.is_refusal(answer):
                 self._refused(ticket, answer)
                 return
         if status < 500 and metakeys.FETCH_ID not in meta:
-            pace.served(origin, departed)
+            backoff.served(origin.name, departed)
             if status < 300 and request.method == "GET" and metakeys.SERVICE_FOR not in meta:
-                pace.served_page = ServedPage.of(request)
+                backoff.served_page = ServedPage.of(request)
 
     def refund(self, retry: Request, refund: Refund) -> None:
         """Take a retry off the request's count. Whether to retry at all stays Scrapy's choice."""
@@ -63,26 +63,27 @@ class Refusals:
             self._events.publish(RetryRefunded())
 
     def _refused(self, ticket: Ticket, answer: Answer) -> None:
-        origin, pace = ticket.origin, ticket.origin.pace
-        if pace.refused(origin, answer):
+        origin, backoff = ticket.origin, ticket.origin.pace.backoff
+        if backoff.refused(origin.name, answer):
             self._clock.spawn(self._control(origin, ticket.request))
-        rate = pace.rate
+        rate = backoff.rate
         is_bare_503 = answer.status == 503 and not answer.retry_after
         is_broken_page = is_bare_503 and not (rate.is_slowed or rate.evidence.is_noisy)
         if not rate.evidence.has_closed_urls and not is_broken_page:
-            ticket.refund = Refund.FREE if pace.refuses_all else Refund.COUNTED
+            ticket.refund = Refund.FREE if backoff.refuses_all else Refund.COUNTED
 
     async def _control(self, origin: Origin, refused: Request) -> None:
         """Ask for the last page that the site served, or else for its home page."""
+        backoff = origin.pace.backoff
         home = ServedPage.of(refused)._replace(url=address_of(origin.name) + "/")
-        url, headers, meta = origin.pace.served_page or home
+        url, headers, meta = backoff.served_page or home
         page = Request(url, headers=headers, meta=meta)
         attempt = Attempt(origin.name, url, page, ATTEMPT_TIMEOUT, False, False, False)
         try:
-            origin.pace.controlled(is_refusal(await self._downloader.get(url, attempt, headers)))
+            backoff.controlled(is_refusal(await self._downloader.get(url, attempt, headers)))
         except (CrawlClosing, RobotsUnreachable):  # it was not sent
             pass
         except Exception:  # without a control there is no telling, so each request gets its try
-            origin.pace.controlled(is_refused=False)
+            backoff.controlled(is_refused=False)
         finally:
-            origin.pace.is_controlling = False
+            backoff.is_controlling = False

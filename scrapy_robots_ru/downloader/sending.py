@@ -140,7 +140,11 @@ class Sending:
     def _first_byte(self, request: Request) -> None:
         ticket = self._tickets.get(request)
         # After a pause, the next request waits to hear what this one is told.
-        if ticket and ticket.origin.pace.rate.paused_since is None and not page_behind(request):
+        if (
+            ticket
+            and ticket.origin.pace.backoff.rate.paused_since is None
+            and not page_behind(request)
+        ):
             ticket.count_turn(is_timed=True)
 
     def _responded(self, request: Request, response: Response) -> Response:

@@ -6,7 +6,7 @@ import hashlib
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from scrapy import Request
 from twisted.internet.defer import Deferred
@@ -19,9 +19,7 @@ from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
 from .outage import Outage
 from .outcome import Failed, Fetched
-
-if TYPE_CHECKING:
-    from .pace import Pace
+from .pace import Pace
 
 _T = TypeVar("_T")
 
@@ -87,7 +85,7 @@ class WaitingRequests(Protocol):
     def __len__(self) -> int: ...
 
     def review(self) -> None:
-        """Its requests may be able to go now."""
+        """Check whether its requests can go now."""
 
 
 class Origin:
@@ -136,6 +134,10 @@ class Origin:
         return bool(self.delay) or (self.backs_off and self.pace.is_slowed)
 
     @property
+    def waits_for_turns(self) -> bool:
+        return self.state is State.PACED
+
+    @property
     def current_rules(self) -> CachedRobotsTxt | None:
         """The rules, if they can be used without asking the site."""
         return self.robots.content if self._clock.now() < self.robots.due else None
@@ -170,13 +172,13 @@ class Origin:
 
     @property
     def is_needed(self) -> bool:
-        """If not, it may be forgotten."""
+        """Whether any request or fetch uses it. If not, it may be forgotten."""
         is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
         return bool(self.queued or self.backlogs or self.tickets or is_busy)
 
     def refusal(self, in_backlog: bool = False) -> Failed | None:
-        """Set if the site has refused every page for too long."""
-        return self.pace.refusal(in_backlog) if self.backs_off else None
+        """Why its requests fail, if the site has refused every page for too long."""
+        return self.pace.backoff.refusal(in_backlog) if self.backs_off else None
 
     def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
         self.robots.content, self.robots.due = rules, due

@@ -11,8 +11,7 @@ from ...base.clock import Clock, Timer
 from ...base.config import Config
 from ...base.events import Events, Paused
 from ...origins.names import has_other_names
-from ...origins.origin import Origin
-from ...origins.pace import POLLS_PER_DELAY, Paces
+from ...origins.pace import POLLS_PER_DELAY, PacedOrigin, Paces
 from .connection import FORMAT, Connection, ms
 
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn
@@ -83,9 +82,9 @@ class RedisTurns:
         self._clock = clock
         self._agent = config.agents[0].lower()
         self._longest_delay = config.max_crawl_delay
-        self._claims: dict[Origin, _Claim] = {}
+        self._claims: dict[PacedOrigin, _Claim] = {}
 
-    def wait_time(self, origin: Origin) -> float:
+    def wait_time(self, origin: PacedOrigin) -> float:
         if not (claim := self._claims.get(origin)):
             keys = [self._redis.key("turn", origin.group, origin.name)]
             if has_other_names(origin.name):
@@ -101,7 +100,7 @@ class RedisTurns:
             self._clock.spawn(self._take(origin, claim))
         return claim.ask_at - now
 
-    def give_back(self, origin: Origin, free_in: float) -> None:
+    def give_back(self, origin: PacedOrigin, free_in: float) -> None:
         if claim := self._claims.pop(origin, None):
             claim.timer.cancel()
             kept = ms(max(self._longest_delay, origin.delay))
@@ -114,7 +113,7 @@ class RedisTurns:
         result = await self._redis.call("EVAL", script, len(keys), *keys, claim.token, *arguments)
         return None if result is None else int(result)
 
-    async def _take(self, origin: Origin, claim: _Claim) -> None:
+    async def _take(self, origin: PacedOrigin, claim: _Claim) -> None:
         asked_at, delay = self._clock.now(), origin.delay
         wait = (await self._run(_TAKE, claim, ms(delay + GRACE), ms(delay)) or 0) / 1000
         wait = min(wait, delay / POLLS_PER_DELAY)
@@ -123,7 +122,7 @@ class RedisTurns:
         claim.timer.set(wait + GRACE / 3)
         origin.pace.advance()
 
-    async def _renew(self, origin: Origin) -> None:
+    async def _renew(self, origin: PacedOrigin) -> None:
         if not (claim := self._claims.get(origin)) or claim.ask_at == math.inf:
             return
         turn, asked_at = origin.pace.turn, self._clock.now()
@@ -176,4 +175,4 @@ class RedisPauses:
         if times := await self._redis.call("EVAL", _TIME_LEFT, len(keys), *keys):
             self._last_list, self._listed = listed, keys
             for key, left in zip(keys, times, strict=True):
-                self._paces.of(unquote(key.removeprefix(self._stem))).pause(left / 1000)
+                self._paces.of(unquote(key.removeprefix(self._stem))).backoff.pause(left / 1000)
