@@ -111,7 +111,7 @@ class RobotsCrawl:
             source, close = redis.share(crawler, config, clock, events, source, paces)
             self._closing.append(close)
         self._loader = loader = Loader(config, clock, origins, source, events)
-        loader.many_wait = self._many_wait
+        loader.outages.many_wait = self._many_wait
 
         self._queues: list[SchedulerQueue] = []
         self._backlog_queue: BuildQueue = partial(

@@ -10,9 +10,9 @@ from ..base import metakeys
 from ..base.clock import Clock
 from ..base.config import Config
 from ..exceptions import CrawlClosing
-from ..fetching.loader import File, Loader
+from ..fetching.loader import Loader
 from ..origins.cache import Origins
-from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, Origin
+from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..origins.outcome import Failed
 from ..origins.targets import page_behind
 from ..origins.verdict import Judge

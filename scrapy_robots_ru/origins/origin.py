@@ -6,7 +6,7 @@ import hashlib
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from scrapy import Request
 from twisted.internet.defer import Deferred
@@ -79,6 +79,9 @@ class SiteFile(Generic[_T]):
 
     def is_slow(self, now: float) -> bool:
         return not self.outage and self.loading_for(now) >= SLOW_AFTER
+
+
+File = SiteFile[Any]
 
 
 class WaitingRequests(Protocol):

@@ -1,0 +1,41 @@
+"""Makes a fetched robots.txt or tdmrep.json the origin's own, for as long as it is good."""
+
+import math
+import time
+
+from scrapy import Request
+
+from ..base.clock import Clock
+from ..base.config import Config
+from ..base.events import Events, RulesLoaded, TdmRepLoaded
+from ..origins.cache import Origins
+from ..origins.origin import CachedRobotsTxt, File, Origin
+from ..origins.outcome import MAX_BACKOFF, Fetched
+from ..rules import tdmrep
+
+
+class Keeper:
+    def __init__(self, config: Config, clock: Clock, origins: Origins, events: Events) -> None:
+        self._config = config
+        self._clock = clock
+        self._origins = origins
+        self._events = events
+
+    async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
+        robots, old = self._config.parse(fetched.body), origin.robots.content
+        rules, previous = CachedRobotsTxt.of(fetched, robots), old.robots if old else None
+        await self._events.publish_and_wait(
+            RulesLoaded(origin.name, robots, previous, fetched.body, page, rules.unreadable)
+        )
+        ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
+        # An expired copy comes from HTTPCACHE when the site cannot be reached.
+        lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)
+        origin.set_rules(rules, self._clock.now() + lifetime)
+        origin.robots.outage = None
+        self._origins.count_bytes(old, rules)
+
+    def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
+        file.content, file.outage, file.due = tdmrep.TdmRep(body), None, math.inf
+        self._origins.count_bytes(None, file.content)
+        if body is not None:
+            self._events.publish(TdmRepLoaded(body))

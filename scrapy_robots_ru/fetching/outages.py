@@ -1,0 +1,92 @@
+"""What a failed attempt means: whether it is waited out, for how long, and when the next is due."""
+
+import math
+from collections.abc import Callable
+
+from scrapy import Request
+
+from ..base.clock import Clock
+from ..base.config import Config
+from ..base.events import Events, GaveUp, OutageBegan, TdmRepFailed
+from ..origins.origin import File, Origin
+from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
+from ..origins.outcome import Failed
+
+NETWORK_PROBES = 5  # origins that go on trying while nothing answers
+
+
+class Outages:
+    def __init__(self, config: Config, clock: Clock, events: Events) -> None:
+        self._config = config
+        self._clock = clock
+        self._events = events
+        self._last_answer = -math.inf  # from any origin
+        # Those that have failed since then, and whether each goes on trying for all.
+        self._unanswered: dict[Origin, bool] = {}
+        self.many_wait: Callable[[], bool] = lambda: False  # more than FEW, in the whole crawl
+
+    def note_answer(self, age: float) -> list[Origin]:
+        """Note that our own network works, and return the origins that waited to hear that."""
+        self._last_answer = max(self._last_answer, self._clock.now() - age)
+        if not self._unanswered or age >= 1:
+            return []
+        unanswered, self._unanswered = self._unanswered, {}
+        return [origin for origin, has_gone_on in unanswered.items() if not has_gone_on]
+
+    def note_failure(self, origin: Origin, file: File, failure: Failed, page: Request) -> None:
+        now, started = self._clock.now(), file.loading_since
+        assert started is not None
+        outage = file.outage = file.outage or Outage(failure, started, now)
+        outage.add(failure, started, now)
+        for each in (page, *(waiter.page for waiter in file.waiters)):
+            outage.note_page(each)
+        if file.content:
+            outage.phase = Phase.GIVEN_UP
+            self.announce_end(origin, file)
+        self.weigh(origin, file)
+        # The second attempt leaves a spider time to yield the rest of its requests.
+        is_dead = outage.phase is Phase.DOUBT and outage.attempts > 1
+        if is_dead and (outage.network_works(self._last_answer) or not self.many_wait()):
+            outage.phase = Phase.DEAD
+        if file is origin.robots:
+            is_urgent = bool(failure.status) or outage.is_over or self._tries_for_all(origin)
+        else:  # each attempt at tdmrep.json takes a turn from a page
+            is_urgent = now < outage.since + LONGEST_BACKOFF
+        file.due = outage.next_attempt(now, self.patience(origin, file, False), is_urgent)
+
+    def _tries_for_all(self, origin: Origin) -> bool:
+        """Whether it is one of the few that keep trying while our own network seems down."""
+        if origin not in self._unanswered:
+            is_one_of_few = len(self._unanswered) < NETWORK_PROBES
+            self._unanswered[origin] = is_one_of_few or not self.many_wait()
+        return self._unanswered[origin]
+
+    def patience(self, origin: Origin, file: File, in_backlog: bool) -> float:
+        """How long an outage is waited out."""
+        if (wait := self._config.unreachable_wait) is not None:
+            return wait if file is origin.robots else min(wait, USUAL_WAIT)
+        if in_backlog and file is origin.robots:
+            return LONGEST_WAIT
+        return file.outage.usual_wait if file.outage else USUAL_WAIT
+
+    def weigh(self, origin: Origin, file: File) -> None:
+        """Decide whether the outage is waited out or given up. Once waited out it stays so: a
+        server that restarts refuses connections for a moment."""
+        outage = file.outage
+        assert outage
+        if self._clock.now() >= outage.since + self.patience(origin, file, True):
+            outage.phase = Phase.GIVEN_UP
+        elif outage.phase in (Phase.DOUBT, Phase.DEAD) and (
+            outage.failure.is_transient or outage.lost + origin.waiting > FEW
+        ):
+            outage.phase = Phase.WAITED_OUT
+            if file is origin.robots:
+                self._events.publish(OutageBegan(origin.name, outage.failure.reason))
+
+    def announce_end(self, origin: Origin, file: File) -> None:
+        if (outage := file.outage) and not outage.is_announced:
+            outage.is_announced, cause = True, outage.failure.reason
+            if file is origin.robots:
+                self._events.publish(GaveUp(origin.name, cause, bool(file.content)))
+            else:
+                self._events.publish(TdmRepFailed(origin.name, cause))
