@@ -1,4 +1,4 @@
-"""A site's pauses and learned gap in time: when they begin and end, and when the site is given up."""
+"""A site's pauses and learned gap in time, and when a site that only refuses is given up."""
 
 import math
 from collections.abc import Callable

@@ -5,9 +5,9 @@ Flaky backends, banned proxies and closed sections refuse too, and slowing down 
 
 # Each refusal adds 1 to a debt, and each page pays some of it off. At the threshold we slow down.
 THRESHOLD, PAYOFF = 4.0, 0.25  # so under one refusal in five, nothing slows
-# Any refusal lengthens a gap, until that has once run away. Then it takes two close together.
-NOISY_THRESHOLD = 1.5
-REPEAT = 3.0  # for one URL twice in a row: a paginated crawl has no other to ask for
+# Two refusals close together lengthen a gap. After a long pause one does, until a gap runs away.
+GAP_THRESHOLD, LONG_PAUSE = 1.5, 2.5
+REPEAT = 3.0  # for one URL twice in a row, while in little doubt: a paginated crawl has no other
 # Each slowdown that did not help doubles the threshold, and pages then pay off more.
 MOST_DOUBT, DOUBTING_PAYOFF = 5, 1.0
 LONG_RUN = 8  # so many refusals with no page between them are not chance
@@ -21,6 +21,7 @@ REFUSED_CONTROLS = 3  # in a row; they undo one that was served
 class Evidence:
     __slots__ = (
         *("_control_after", "_debt", "_doubt", "_last_url", "_refused_controls", "_waited"),
+        *("_was_control_served", "_was_long", "has_refused_control"),
         *("has_closed_urls", "is_noisy", "is_site_wide", "run"),
     )
 
@@ -29,34 +30,41 @@ class Evidence:
         self._doubt = 0
         self._last_url = ""
         self._waited = 0.0
+        self._was_long = False  # the last pause
         self._control_after = CONTROL_AFTER
         self._refused_controls = 0
+        self._was_control_served = False  # the next answer tells whether a limit had just ended
         self.run = 0  # refusals since the last page
+        self.has_refused_control = False
         self.is_noisy = False  # a gap has grown without ending the refusals
-        self.has_closed_urls = False  # a control was served
+        self.has_closed_urls = False  # a control was served between two refusals
         self.is_site_wide = False  # a control was refused, and no page has come since
 
     def served(self, is_slowed: bool) -> None:
         payoff = DOUBTING_PAYOFF if self._doubt and not is_slowed else PAYOFF
         self._debt = max(self._debt - payoff, 0)
-        self.run, self._last_url, self.is_site_wide = 0, "", False
+        self.run, self._last_url = 0, ""
+        self.is_site_wide = self._was_control_served = False
 
     def refused(self, url: str) -> bool:
         """Count a refusal. True if the last answer was a refusal of the same URL."""
+        if self._was_control_served:
+            self.has_closed_urls, self._was_control_served = True, False
+            self._doubt = max(self._doubt, CONTROL_DOUBT)
         is_repeat, self._last_url = url == self._last_url, url
-        self._debt += REPEAT if is_repeat else 1
+        self._debt += REPEAT if is_repeat and self._doubt < 2 else 1
         self.run += 1
         return is_repeat
 
     def is_enough(self, has_gap: bool) -> bool:
         """Whether to slow down, or further down."""
         if has_gap:
-            return self._debt >= (NOISY_THRESHOLD if self.is_noisy else 1)
+            return self._debt >= (1 if self._was_long and not self.is_noisy else GAP_THRESHOLD)
         return self._debt >= THRESHOLD * 2.0**self._doubt
 
-    def acted_on(self) -> None:
+    def acted_on(self, paused_for: float) -> None:
         """A gap was learned from the debt, which is thereby paid."""
-        self._debt = 0
+        self._debt, self._was_long = 0, paused_for >= LONG_PAUSE
         if self.run >= LONG_RUN:  # this slowdown will count as one that was needed
             self._doubt = max(self._doubt - 1, 0)
 
@@ -75,10 +83,10 @@ class Evidence:
 
     def controlled(self, is_refused: bool) -> None:
         self._refused_controls = self._refused_controls + 1 if is_refused else 0
+        self.has_refused_control |= is_refused
+        if not self.has_closed_urls:
+            self._control_after, self.is_site_wide = 2 * self._waited, is_refused
         if not is_refused:
-            self._debt, self._doubt = 0, max(self._doubt, CONTROL_DOUBT)
-            self.has_closed_urls, self.is_site_wide = True, False
-        elif not self.has_closed_urls:
-            self._control_after, self.is_site_wide = 2 * self._waited, True
-        elif self._refused_controls >= REFUSED_CONTROLS:
+            self._debt, self._was_control_served = 0, True
+        elif self.has_closed_urls and self._refused_controls >= REFUSED_CONTROLS:
             self.has_closed_urls, self._waited, self._control_after = False, 0, CONTROL_AFTER

@@ -111,7 +111,7 @@ class Pace:
 
     @property
     def is_slowed(self) -> bool:
-        """Whether refusals hold it back. Requests that a pause has caught keep their slot's delay."""
+        """Whether refusals hold it back. Requests caught by a pause keep their slot's delay."""
         rate = self.backoff.rate
         if rate.is_slowed or not rate.last_refusal:
             return rate.is_slowed

@@ -13,6 +13,7 @@ MARGIN = 1.1  # of a gap, over what the site has served
 RECOVERY = 0.0015  # the n-th page after a pause shortens the gap by n times this
 FIRST_RECOVERY = 0.01  # the same after a first pause, which may have been no limit at all
 FASTEST_RECOVERY = 0.3
+LONG_GAP = 2.0  # a leap above it is a costly guess, so such a gap shrinks fastest
 SHORTEST_GAP = 0.005
 MEMORY = 120.0  # seconds over which the pages before a first pause are counted
 USELESS_GROWTH, USELESS_STEPS = 3, 4  # a gap that has grown so, in so many steps, does not help
@@ -35,12 +36,13 @@ class Rate:
     __slots__ = (
         *("_first_gap", "_lone_pauses", "_pause", "_pauses", "_served", "_shortest_asked"),
         *("_since", "_steps", "_told", "evidence", "gap", "is_slowed", "paused_since"),
-        *("paused_until", "refused_for", "last_refusal", "_is_limit"),
+        *("paused_until", "refused_for", "last_refusal", "_is_limit", "_has_leapt"),
     )
 
     def __init__(self) -> None:
         self.evidence = Evidence()
         self.last_refusal: Answer | None = None
+        self._has_leapt = False
         self._lone_pauses = 0
         self._pauses = 0
         self._served = 0
@@ -104,6 +106,7 @@ class Rate:
         self._served += 1
         if self.is_slowed and self.paused_since is None:
             step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
+            step = FASTEST_RECOVERY if self._has_leapt and self.gap > LONG_GAP else step
             self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
             is_useless = (
                 self.gap > USELESS_GROWTH * self._first_gap and self._steps >= USELESS_STEPS
@@ -133,13 +136,15 @@ class Rate:
             is_brief = paused_for - untold < self.gap + 2 * FIRST_PAUSE
             if self.gap and is_brief and evidence.run < THRESHOLD:  # it was nearly right
                 per_page = min(math.inf if self._told else per_page, QUICK_STEP * self.gap)
+            is_leap = self.gap < min(per_page / 2, LONG_GAP)
+            self._has_leapt = is_leap and not evidence.has_refused_control
             self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
             self._pauses, self._steps = self._pauses + 1, self._steps + 1
             if evidence.run >= LONG_RUN or not self._first_gap:
                 self._first_gap, self._steps = self.gap, 1
             if evidence.run >= LONG_RUN:
                 self._lone_pauses = 0
-            evidence.acted_on()
+            evidence.acted_on(paused_for)
             self._served, self._since = 0, now
         self._clear_pause()
 
