@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields
-from datetime import datetime, time, timedelta, timezone
+from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from html import unescape
 from typing import NamedTuple
@@ -27,13 +27,6 @@ _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},)?"
     r"(?:(?!\b(?:no[^v]|max-|index|follow|all)|unavailable)[^,;]|,(?= ?\d{4}))"
     r"{0,64}"
-)
-
-_ISO_DATE = re.compile(
-    r"(\d{4})-?(?:(\d\d)-?(\d\d)|W(\d\d)(?:-?(\d))?)"
-    r"(?:[T ](\d\d)(?::?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)?)?"
-    r" ?(?:Z|UTC|GMT)?(?:([+-])(\d\d)(?::?(\d\d))?)?",
-    re.ASCII,
 )
 
 # It stops short at anything unusual, since a match that fails could take quadratic time.
@@ -144,7 +137,7 @@ def directives_in(content: str, names: Collection[str]) -> Iterator[tuple[str, s
 def _date(text: str) -> datetime | None:
     text = text.upper()
     for read, spelling in (
-        (_iso_date, text),
+        (datetime.fromisoformat, text.replace("Z", "+00:00")),
         (parsedate_to_datetime, text),
         (parsedate_to_datetime, text + " 00:00"),
     ):
@@ -154,22 +147,6 @@ def _date(text: str) -> datetime | None:
             continue
         return date if date.tzinfo else date.replace(tzinfo=timezone.utc)
     return None
-
-
-def _iso_date(text: str) -> datetime:
-    """What `datetime.fromisoformat` accepts depends on Python's version."""
-    if not (parts := _ISO_DATE.fullmatch(text)):
-        raise ValueError(text)
-    year, month, day, week, weekday, hour, minute, second, fraction, sign, hours, minutes = (
-        parts.groups("")
-    )
-    if week:
-        date = datetime.fromisocalendar(int(year), int(week), int(weekday or 1))
-    else:
-        date = datetime(int(year), int(month), int(day))
-    clock = time(int(hour or 0), int(minute or 0), int(second or 0), int(f"{fraction:0<6.6}"))
-    offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
-    return datetime.combine(date, clock, timezone(-offset if sign == "-" else offset))
 
 
 def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> bool:

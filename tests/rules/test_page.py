@@ -1,3 +1,4 @@
+import sys
 from datetime import datetime, timezone
 
 import pytest
@@ -79,14 +80,20 @@ def test_other_directives():
     assert rules.directives == {"noarchive", "max-snippet:20", "notranslate"}
 
 
+LATER_ISO_FORMS = [
+    *("2010-11-25T03:00:00+0300", "2010-11-25T03:00+03", "2010-11-24 21:00:00 -03:00"),
+    *("2010-11-25T00:00:00.0Z", "20101125", "20101125T000000Z", "2010-W47-4"),
+]
+
+
 @pytest.mark.parametrize(
     "date",
     [
         "2010-11-25",
         "2010-11-25T00:00:00Z",
         "2010-11-25T03:00:00+03:00",
-        *("2010-11-25T03:00:00+0300", "2010-11-25T03:00+03", "2010-11-24 21:00:00 -03:00"),
-        *("2010-11-25T00:00:00.0Z", "20101125", "20101125T000000Z", "2010-W47-4"),
+        "2010-11-24 21:00:00-03:00",
+        *(LATER_ISO_FORMS if sys.version_info >= (3, 11) else ()),
         "25 Nov 2010",
         "25 November 2010 03:00:00 +0300",
         "Thursday, 25-Nov-10 00:00:00 GMT",
