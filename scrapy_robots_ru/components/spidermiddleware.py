@@ -1,14 +1,13 @@
 """The spider middleware."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
+from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
 from ..crawl import RobotsCrawl
 from ..pages.filter import Filter
@@ -17,10 +16,11 @@ from ..pages.filter import Filter
 PRIORITY = 10
 
 
-class MetaRobotsMiddleware:
+class MetaRobotsMiddleware(BaseSpiderMiddleware):
     """NOINDEX drops a page's items, and NOFOLLOW its links."""
 
     def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
         crawl = RobotsCrawl.of(crawler)
         if not crawl.config.reads_pages:
             raise NotConfigured("ROBOTS_META_ENABLED is False")
@@ -28,22 +28,15 @@ class MetaRobotsMiddleware:
         self._filter_for = crawl.pages.filter_for
         self._filters: WeakKeyDictionary[Response, Filter] = WeakKeyDictionary()
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> MetaRobotsMiddleware:
-        return cls(crawler)
-
     def process_spider_input(self, response: Response) -> None:
         # Before the callback, which may change the tree that it shares with us.
         self._filters[response] = self._filter_for(response)
 
-    def process_spider_output(self, response: Response, result: Iterable[Any]) -> Iterator[Any]:
+    def get_processed_item(self, item: Any, response: Response | None) -> Any:
+        if response is None:  # from `start`
+            return item
         passes = self._filters.get(response) or self._filter_for(response)
-        yield from (output for output in result if passes(response, output))
+        return item if passes(response, item) else None
 
-    async def process_spider_output_async(
-        self, response: Response, result: AsyncIterator[Any]
-    ) -> AsyncIterator[Any]:
-        passes = self._filters.get(response) or self._filter_for(response)
-        async for output in result:
-            if passes(response, output):
-                yield output
+    def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
+        return request if self.get_processed_item(request, response) else None
