@@ -5,7 +5,6 @@ import scrapy
 from scrapy.core.downloader import Downloader
 from scrapy.exceptions import IgnoreRequest
 
-from scrapy_robots_ru.downloader.concurrency import MAX_EXTRA_FETCHES
 from tests.support.crawl import OURS, Follow, wait_until
 from tests.support.site import HANG, Reply, chain, page, redirect, rules
 
@@ -73,6 +72,13 @@ def test_download_async_callers(crawl, serve, reactor):
     assert ["crawl closed" in note for note in result.notes] == [True]
 
 
+class GoesOn(Follow):
+    async def parse(self, response):
+        if links := response.css("a::attr(href)").getall():
+            yield response.follow(links[0])
+            yield {"url": (await self.crawler.engine.download_async(scrapy.Request(links[1]))).url}
+
+
 class Counts:
     def __init__(self, crawler):
         self.crawler = crawler
@@ -92,19 +98,17 @@ def test_a_backlog_is_not_held_in_the_downloader(crawl, serve, reactor):
 
 
 @pytest.mark.virtual
-def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor):
-    sites = [serve(Reply(delay=20)) for _ in range(200)]
+@pytest.mark.parametrize("concurrency", [16, *[0] * (scrapy.version_info >= (2, 15))])
+def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor, concurrency):
+    """Each page's callback downloads from a paced site, where it has to wait in place."""
+    paced = serve(rules("Crawl-delay: 1"))
+    site = serve(routes={f"/{n}": page(f"/{n + 1}", paced.url(f"/{n}")) for n in range(200)})
     settings = {"ROBOTS_MAX_HELD": 30, "DOWNLOADER_MIDDLEWARES": {OURS: 100, Counts: 1}}
-    result = crawl(*(site.url() for site in sites), **settings, **reactor)
-    assert 2 * 30 < result.stats["most_active"] <= 30 + MAX_EXTRA_FETCHES + 16 + 2
+    result = crawl(
+        site.url("/0"), spider=GoesOn, CONCURRENT_REQUESTS=concurrency, **settings, **reactor
+    )
+    assert 30 <= result.stats["most_active"] <= 30 + 16 + 2
     assert len(result.items) == 200
-
-
-@pytest.mark.skipif(scrapy.version_info < (2, 15), reason="0 is no limit only in later versions")
-@pytest.mark.virtual
-def test_max_held_without_a_concurrency_limit(crawl, serve):
-    site = serve([Reply(status=503), rules()])
-    assert len(crawl(*site.urls(99), ROBOTS_MAX_HELD=9, CONCURRENT_REQUESTS=0).items) == 99
 
 
 @pytest.mark.virtual
