@@ -51,9 +51,9 @@ class Broad(Follow):
         crawl = RobotsCrawl.of(self.crawler)
         self.result.notes.append(
             f"{count:7} origins: {peak_megabytes():4.0f} MB, "
-            f"{cpu:4.0f} s CPU, {len(list(crawl.origins))} stored, "
-            f"{len(crawl.tickets.by_request)} tickets, "
-            f"{len(crawl.clock._timers)} timers, {len(crawl.clock._tasks)} tasks, "
+            f"{cpu:4.0f} s CPU, {len(list(crawl.downloading.origins))} stored, "
+            f"{len(crawl.downloading.tickets.by_request)} tickets, "
+            f"{len(crawl.life.clock._timers)} timers, {len(crawl.life.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats, "
             f"{len(self.crawler.engine.downloader.slots)} of Scrapy's slots"
         )

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -63,7 +64,7 @@ class Config:
     misspelled: dict[str, str]  # settings that nothing reads, with the one that may be meant
 
     # Scrapy's own.
-    concurrency: float
+    concurrency: int
     download_timeout: float
     retry_times: int
     retry_statuses: frozenset[int]
@@ -77,7 +78,6 @@ class Config:
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
         meta_enabled = read.flag("ROBOTS_META_ENABLED", True)
         max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
-        dry_run = read.flag("ROBOTS_DRY_RUN", False)
         return cls(
             agents=agents,
             agent_setting=agent_setting,
@@ -90,10 +90,10 @@ class Config:
             cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
             max_held=read.count("ROBOTS_MAX_HELD", 5_000),
             max_crawl_delay=max_crawl_delay,
-            backoff=read.flag("ROBOTS_BACKOFF", True) and max_crawl_delay > 0 and not dry_run,
+            backoff=read.flag("ROBOTS_BACKOFF", True) and max_crawl_delay > 0,
             paces_by_domain=read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain",
             sites=read.sites("ROBOTS_SITES"),
-            dry_run=dry_run,
+            dry_run=read.flag("ROBOTS_DRY_RUN", False),
             report=read.path("ROBOTS_REPORT"),
             clean_param=read.flag("ROBOTS_CLEAN_PARAM", False),
             clean_param_keep=read.names("ROBOTS_CLEAN_PARAM_KEEP"),
@@ -106,7 +106,7 @@ class Config:
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
             misspelled=read.misspelled(),  # after all the others, which it knows from their reading
-            concurrency=settings.getint("CONCURRENT_REQUESTS") or math.inf,
+            concurrency=settings.getint("CONCURRENT_REQUESTS") or sys.maxsize,
             download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,
             retry_times=max(retries, 0),
             retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),
@@ -132,6 +132,10 @@ class Config:
 def is_enabled(settings: BaseSettings) -> bool:
     """Apart from Config: with everything off, no other setting needs to be right."""
     return _Reader(settings).flag("ROBOTS_ENABLED", True)
+
+
+def is_dry_run(settings: BaseSettings) -> bool:
+    return _Reader(settings).flag("ROBOTS_DRY_RUN", False)
 
 
 class _Reader:

@@ -1,7 +1,5 @@
 """Every meta key of this package. Requests in a JOBDIR hold them, so none may be renamed."""
 
-from scrapy import Request
-
 DONT_OBEY_ROBOTSTXT = "dont_obey_robotstxt"
 DONT_OBEY_META_ROBOTS = "dont_obey_meta_robots"
 ORIGINAL_URL = "robots_original_url"
@@ -10,15 +8,9 @@ ORIGINAL_URL = "robots_original_url"
 SOURCE_PAGE = "_robots_source_page"  # Referer will not do: its policy may withhold or cut it
 OWN_DONT_FILTER = "_robots_own_dont_filter"  # while we get a request past the duplicate filter
 UNCLEANABLE = "_robots_uncleanable"  # a clean URL that the site redirected to a full one
-WOULD_BE_DROPPED = "_robots_would_be_dropped"  # in a dry run, the URL that is fetched anyway
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it
 RECORDED = "_robots_recorded"  # on a stand-in: the drops of its browser page that have a record
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
 CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer
 REFUNDS = "_robots_refunds"  # the URL, and how many of its retries were not counted
-
-
-def would_be_dropped(request: Request) -> bool:
-    """The mark holds for one URL only: redirects and spiders copy meta."""
-    return request.meta.get(WOULD_BE_DROPPED) == request.url

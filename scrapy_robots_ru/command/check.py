@@ -57,14 +57,16 @@ class Check:
 
         async def load(origin_and_page: tuple[str, Request]) -> None:
             name, page = origin_and_page
-            self._known[name] = await crawl.rules(crawl.origins.named(name), page)
+            self._known[name] = await crawl.downloading.rules(
+                crawl.downloading.origins.named(name), page
+            )
 
         async def add_page(row_and_request: tuple[Row, Request | str]) -> None:
             row, request = row_and_request
             if row["allowed"] and isinstance(request, Request):
                 row |= await self._page(crawler, crawl, request)
 
-        self._judge = crawl.judge
+        self._judge = crawl.downloading.judge
         for batch in batches:
             requests = list(map(self._request, batch))
             origins = {self._origin(each): each for each in requests if isinstance(each, Request)}
@@ -135,7 +137,7 @@ class Check:
         rules, unread = NO_RULES, None
         if config.sites.of_url(response.url).page_rules:
             names = config.names_in_pages
-            origin = crawl.origins.of(response.request or request)
+            origin = crawl.downloading.origins.of(response.request or request)
             unread = origin and origin.cause_of_unread_tdmrep
             reservation = (
                 None if unread else crawl.pages.reservations.get(response.request or request)

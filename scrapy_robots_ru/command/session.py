@@ -76,7 +76,7 @@ async def for_each(
         for item in remaining:
             await work(item)
 
-    for task in [crawl.clock.start(worker()) for _ in range(_AT_A_TIME)]:
+    for task in [crawl.life.clock.start(worker()) for _ in range(_AT_A_TIME)]:
         await maybe_deferred_to_future(task)
 
 
@@ -113,4 +113,4 @@ class Session:
         is_file = urlsplit(request.url).path.endswith(".txt")
         url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
         attempt = Attempt(origin_of(request.url) or "", url, request, ATTEMPT_TIMEOUT)
-        return self.run(lambda _, crawl: crawl.fetcher.fetch(attempt))
+        return self.run(lambda _, crawl: crawl.downloading.fetcher.fetch(attempt))

@@ -10,7 +10,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as StockMiddleware
-from scrapy.exceptions import CloseSpider, DontCloseSpider
+from scrapy.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
@@ -66,6 +66,11 @@ def remove_stock_middleware(crawler: Crawler) -> None:
         )
 
 
+def is_stock_ban(exception: Exception) -> bool:
+    """Whether Scrapy's own middleware raised it."""
+    return type(exception) is IgnoreRequest and str(exception) == "Forbidden by robots.txt"
+
+
 def process_responses_first(crawler: Crawler, method: Callable[..., Response]) -> None:
     """Run `method` before RetryMiddleware or any other can take the response away."""
     methods = _middleware_methods(crawler)
@@ -86,7 +91,7 @@ def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) ->
         check(request, response)
         return store(response, request, *args, **rest)
 
-    for pipeline in getattr(engine.scraper.itemproc, "middlewares", ()):
+    for pipeline in engine.scraper.itemproc.middlewares:
         if hasattr(pipeline, "media_downloaded"):
             pipeline.media_downloaded = partial(checked, pipeline.media_downloaded)
 
@@ -103,29 +108,30 @@ def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) ->
         middleware.storage.retrieve_response = retrieve_unless_ignored
 
 
-def watch_transfers(
-    crawler: Crawler,
-    transfer: Callable[[Request, Download], Awaitable[Response]],
-    left: Callable[[object, Request], object],
+def wrap_transfers(
+    crawler: Crawler, transfer: Callable[[Request, Download], Awaitable[Response]]
 ) -> None:
-    """Send requests through `transfer` after their slot's queue, just before the
-    network, and call `left` as a Deferred's callback when one leaves the downloader."""
+    """Send requests through `transfer` after their slot's queue. An earlier one is further in."""
     engine: Any = crawler.engine
-    downloader = engine.downloader
-    fetch, handlers = downloader.fetch, getattr(downloader, "handlers", None)
+    handlers = engine.downloader.handlers
+    download = handlers.download_request_async
+    handlers.download_request_async = lambda request: transfer(request, download)
+
+
+def on_leaving(crawler: Crawler, left: Callable[[object, Request], object]) -> None:
+    """Call `left` as a Deferred's callback when a request leaves the downloader."""
+    engine: Any = crawler.engine
+    fetch = engine.downloader.fetch
 
     def watched_fetch(request: Request, *spider: Spider) -> object:
         return fetch(request, *spider).addBoth(left, request)
 
-    downloader.fetch = watched_fetch
-    # Without it, a response counts as one that a middleware has fetched.
-    if handlers and (download := getattr(handlers, "download_request_async", None)):
-        handlers.download_request_async = lambda request: transfer(request, download)
+    engine.downloader.fetch = watched_fetch
 
 
 def before_spider_closed(crawler: Crawler, callback: Callable[[], None]) -> None:
-    """After the last download. A handler of `spider_closed` would come too late for the stats
-    that other handlers read, and for the scheduler."""
+    """Call back after the last download. A handler of `spider_closed` would come too late for
+    the stats that other handlers read, and for the scheduler."""
     engine: Any = crawler.engine
     close = engine.downloader.close
 

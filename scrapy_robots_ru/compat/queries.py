@@ -15,6 +15,8 @@ from scrapy.http import Response
 from scrapy.spiders import SitemapSpider
 from scrapy.utils.deprecate import argument_is_required
 
+from . import internals
+
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 
 
@@ -83,16 +85,6 @@ class HttpCache:
         return bool(self._policy.is_cached_response_fresh(response, request))
 
 
-def _has(owner: object, *paths: str) -> bool:
-    for path in paths:
-        value = owner
-        for name in path.split("."):
-            if not hasattr(value, name):
-                return False
-            value = getattr(value, name)
-    return True
-
-
 class EngineView:
     """The engine's downloader and its slots. It can be made before the engine is."""
 
@@ -110,14 +102,11 @@ class EngineView:
     @cached_property
     def is_in_reach(self) -> bool:
         """Whether backlogs and extra concurrency can work. If not, requests wait in place."""
-        names = "_slot.scheduler", "_slot.closing", "_slot.nextcall.schedule", "_start"
-        return _has(self._engine, *names, "scraper.slot") and _has(
-            self._downloader, "total_concurrency", "active"
-        )
+        return not internals.missing(self._crawler, internals.FOR_BACKLOGS)
 
     @property
     def closing(self) -> bool:
-        """There is no signal for this."""
+        """Whether the spider is closing. There is no signal for this."""
         slot = getattr(self._engine, "_slot", False)
         return slot is None or getattr(slot, "closing", None) is not None
 
@@ -127,7 +116,7 @@ class EngineView:
 
     @property
     def spider_has_finished(self) -> bool:
-        """With its start requests, and with every response so far."""
+        """Whether it is done with its start requests, and with every response so far."""
         engine = self._engine
         return engine._start is None and not engine.paused and engine.scraper.slot.is_idle()
 
@@ -150,8 +139,6 @@ class EngineView:
         return bool(self.http_cache and self.http_cache.will_answer(request))
 
     def handler(self, scheme: str) -> object:
-        if not _has(self._downloader, "handlers._get_handler"):
-            return None
         return self._downloader.handlers._get_handler(scheme)
 
     def slot(self, request: Request) -> Any:

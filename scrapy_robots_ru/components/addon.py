@@ -3,7 +3,7 @@
 from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings
 
-from ..base.config import is_enabled
+from ..base.config import is_dry_run, is_enabled
 from ..compat.patches import add_component
 from .downloadermiddleware import RobotsTxtMiddleware
 
@@ -14,6 +14,7 @@ class Addon:
     def update_settings(self, settings: BaseSettings) -> None:
         if not is_enabled(settings):
             raise NotConfigured("ROBOTS_ENABLED is False")
-        if add_component(settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100):
+        is_added = add_component(settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)
+        if is_added and not is_dry_run(settings):
             # `ROBOTSTXT_OBEY = False` would lose to the project's own value.
             settings["DOWNLOADER_MIDDLEWARES"].setdefault(_STOCK, None)

@@ -30,11 +30,11 @@ class RobotsTxtMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> Request | None:
-        self._crawl.open()
-        return await self._crawl.admission.admit(request)
+        self._crawl.life.open()
+        return await self._crawl.gate.admit(request)
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        return self._crawl.admission.recover(request, exception)
+        return self._crawl.gate.recover(request, exception)
 
 
 async def check_url(crawler: Crawler, url: str) -> Verdict:
@@ -44,18 +44,18 @@ async def check_url(crawler: Crawler, url: str) -> Verdict:
     """
     if not crawler.get_downloader_middleware(RobotsTxtMiddleware):
         raise RuntimeError("check_url needs scrapy_robots_ru.RobotsTxtMiddleware to be enabled")
-    return await RobotsCrawl.of(crawler).verdict(url)
+    return await RobotsCrawl.of(crawler).downloading.verdict(url)
 
 
 def _install_page_rules(crawler: Crawler, crawl: RobotsCrawl) -> None:
     def confirm() -> None:
         if not crawler.get_spider_middleware(MetaRobotsMiddleware):
-            crawl.abort(
+            crawl.life.abort(
                 f"MetaRobotsMiddleware could not be installed, so the crawl stops. {_REMEDY}"
             )
 
     try:
         if add_component(crawler.settings, "SPIDER_MIDDLEWARES", MetaRobotsMiddleware, PRIORITY):
-            crawl.on_open(confirm)
+            crawl.life.on_open(confirm)
     except TypeError as error:
         raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error

@@ -1,12 +1,13 @@
 """What waits in the downloader takes one of CONCURRENT_REQUESTS. We add one for each."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from weakref import WeakValueDictionary
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import DeferredSemaphore
 
-from ..base.clock import Clock, Timer, wake
+from ..base.clock import Clock, Timer
 from ..base.config import Config
 from ..compat.patches import ConcurrencyLimit
 from ..compat.queries import EngineView
@@ -36,8 +37,8 @@ class ExtraConcurrency:
 
     @contextmanager
     def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:
-        """A quick first fetch counts against CONCURRENT_REQUESTS, as Scrapy's own does. A slow one
-        or a further attempt does not, so that it holds nobody up."""
+        """Make room for a fetch that is slow, or a further attempt. A quick first one counts
+        against CONCURRENT_REQUESTS, as Scrapy's own does."""
 
         def add_one() -> None:
             if not self._engine.connections_per_host:  # a fixed pool would not grow too
@@ -53,57 +54,45 @@ class ExtraConcurrency:
             self.end_fetch(fetch_id)
 
     def end_fetch(self, fetch_id: int) -> None:
-        """As it leaves the downloader, or the engine would first fill its room with a page."""
+        """Take its room back as it leaves the downloader, before the engine fills it."""
         self._fetches.discard(fetch_id)
         self.add()
 
 
-class _Semaphores:
-    """One for each key, under any reactor. Closing the crawl ends the wait."""
-
-    def __init__(self, clock: Clock, size: Callable[[], float]) -> None:
-        self._clock = clock
-        self._size = size
-        self._users: dict[str, int] = {}
-        self._waiters: dict[str, deque[Deferred[None]]] = {}
-
-    @asynccontextmanager
-    async def of(self, key: str) -> AsyncIterator[None]:
-        self._users[key] = self._users.get(key, 0) + 1
-        if self._users[key] > self._size():
-            self._waiters.setdefault(key, deque()).append(waiter := Deferred[None]())
-            await self._clock.wait(waiter)
-        try:
-            yield
-        finally:
-            self._users[key] -= 1
-            if waiters := self._waiters.get(key):
-                wake(waiters.popleft())
-            elif not self._users[key]:
-                del self._users[key]
-                self._waiters.pop(key, None)
-
-
 class BoundedSource:
-    """Fetches that have extra concurrency are bounded here instead."""
+    """Bounds the robots.txt fetches at once, which extra concurrency frees from Scrapy's limit."""
 
     def __init__(
         self, source: FileSource, config: Config, clock: Clock, engine: EngineView
     ) -> None:
         self._source = source
+        self._clock = clock
         self._engine = engine
-        self._by_domain = _Semaphores(clock, lambda: config.concurrency)
-        self._further = _Semaphores(clock, self._most_further_attempts)
+        self._per_domain = config.concurrency
+        self._by_domain: WeakValueDictionary[str, DeferredSemaphore] = WeakValueDictionary()
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
             return await self._source.fetch(attempt)
-        async with self._by_domain.of(domain_of(attempt.origin)):
+        new = DeferredSemaphore(self._per_domain)
+        async with self._holding(self._by_domain.setdefault(domain_of(attempt.origin), new)):
             if attempt.is_first:
                 return await self._source.fetch(attempt)
-            async with self._further.of(""):
+            async with self._holding(self._further_attempts):
                 return await self._source.fetch(attempt)
 
-    def _most_further_attempts(self) -> int:
-        pool = self._engine.connections_per_host
-        return max(pool // 2, 1) if pool else MAX_EXTRA_FETCHES // 2
+    @cached_property
+    def _further_attempts(self) -> DeferredSemaphore:
+        return DeferredSemaphore(
+            max((self._engine.connections_per_host or MAX_EXTRA_FETCHES) // 2, 1)
+        )
+
+    @asynccontextmanager
+    async def _holding(self, semaphore: DeferredSemaphore) -> AsyncIterator[None]:
+        if not (acquired := semaphore.acquire()).called:
+            await self._clock.wait(acquired)
+        try:
+            yield
+        finally:
+            if not self._clock.stopped:  # or its waiters have had their answer
+                semaphore.release()

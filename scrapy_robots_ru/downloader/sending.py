@@ -1,7 +1,6 @@
-"""What becomes of a request after the middleware has let it go, by whichever way it is sent."""
+"""Keeps the turn of a request from our middleware to the network, and hears its answer."""
 
 from collections.abc import Awaitable
-from functools import partial
 from typing import Protocol
 
 from scrapy import Request, signals
@@ -10,26 +9,13 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from ..base import metakeys
 from ..base.clock import Clock
-from ..compat import handlers, patches
+from ..compat import patches
 from ..compat.queries import EngineView
-from ..fetching.body import ENCODED_LIMIT
 from ..fetching.loader import Loader
-from ..origins.targets import note_replacement, page_behind
+from ..origins.targets import page_behind
 from .refusals import Refusals
 from .ticket import Stage, Ticket, Tickets
-
-_HANDLERS_OWN_TIMEOUT_FIRST = 0.25
-
-
-class Browser(Protocol):
-    def takes(self, request: Request) -> bool: ...
-
-    async def download(
-        self, request: Request, ticket: Ticket | None, download: patches.Download
-    ) -> Response:
-        """A request that is exempt has no ticket."""
 
 
 class SendingPlugins(Protocol):
@@ -58,14 +44,10 @@ class Sending:
         self._loader = loader
         self._tickets = tickets
         self._hears_first_bytes = False
-        self.browser: Browser | None = None
-
-    def open(self) -> None:
-        patches.watch_transfers(self._crawler, self._transfer, self._left)
-        patches.process_responses_first(self._crawler, self._responded)
+        tickets.before_closing.append(self._left)
 
     async def depart(self, ticket: Ticket) -> None:
-        """Nothing stands between this and the network, so the turn is checked once more."""
+        """Check the turn once more, or wait for it: nothing stands between this and the network."""
         if not ticket.take_turn():
             await ticket.wait_for_turn(spacing=self._engine.slot_delay(ticket.request))
         ticket.stage = Stage.SENT
@@ -76,37 +58,13 @@ class Sending:
         self._loader.note_answer()
         self._refusals.hear(ticket, response, departed)
 
-    def _transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
-        """Between the slot's queue and the download handler."""
-        if metakeys.FETCH_ID in request.meta:
-            download = partial(self._bounded, download)
+    def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
+        """Take a request from its slot's queue to the download handler."""
         ticket = self._tickets.get(request)
-        ticket = ticket if ticket and ticket.is_admitted else None
-        if self.browser and self.browser.takes(request):
-            return self._send_by_browser(self.browser, request, ticket, download)
-        if not ticket:
+        if not ticket or ticket.stage is not Stage.ADMITTED:
             return download(request)
         send = self._send_in_turn if ticket.turn or ticket.origin.is_paced else self._send
         return send(ticket, self._plugins.one_hop(request, download))
-
-    async def _send_by_browser(
-        self, browser: Browser, request: Request, ticket: Ticket | None, download: patches.Download
-    ) -> Response:
-        """It departs in there: it may first have to wait for a free page."""
-        if not ticket:
-            return await browser.download(request, None, download)
-        ticket.stage = Stage.SENT
-        try:
-            return await browser.download(request, ticket, download)
-        finally:
-            ticket.count_turn()
-
-    def _bounded(self, download: patches.Download, request: Request) -> Awaitable[Response]:
-        """The engine would wait for a fetch that hangs, and not every handler ends one."""
-        self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
-        handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
-        timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
-        return self._clock.unless_closing(lambda: download(request), timeout)
 
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
         ticket.stage, departed = Stage.SENT, self._clock.now()
@@ -132,7 +90,7 @@ class Sending:
                 last.transfers -= 1
 
     def _listen_for_first_bytes(self) -> None:
-        """Not before it is needed: every page pays for a signal's handler."""
+        """Connect the signal, but only once it is needed: every page pays for a handler."""
         if not self._hears_first_bytes:
             self._hears_first_bytes = True
             self._crawler.signals.connect(self._first_byte, signals.headers_received)
@@ -147,8 +105,8 @@ class Sending:
         ):
             ticket.count_turn(is_timed=True)
 
-    def _responded(self, request: Request, response: Response) -> Response:
-        """A response that no handler gave: a later middleware has answered."""
+    def process_response(self, request: Request, response: Response) -> Response:
+        """Count a response that no handler gave: a later middleware has answered."""
         ticket = self._tickets.get(request)
         if ticket and ticket.stage is Stage.ADMITTED:
             ticket.stage = Stage.SENT
@@ -159,27 +117,16 @@ class Sending:
                 ticket.count_turn()
         return response
 
-    def _left(self, result: object, request: Request) -> object:
-        ticket = self._tickets.get(request)
-        if not ticket or ticket.stage is not Stage.SENT:
-            self._left_unsent(result, request, ticket if ticket and ticket.is_admitted else None)
-        elif ticket.refund and isinstance(result, Request) and _is_retry(result, request):
+    def _left(self, result: object, request: Request, ticket: Ticket | None) -> None:
+        if not ticket:
+            return
+        is_retry = isinstance(result, Request) and _is_retry(result, request)
+        if ticket.refund and is_retry and isinstance(result, Request):
             self._refusals.refund(result, ticket.refund)
-        if ticket:
-            ticket.close()
-        if metakeys.FETCH_ID in request.meta:
-            self._tickets.extra.end_fetch(request.meta[metakeys.FETCH_ID])
-        return result
-
-    def _left_unsent(self, result: object, request: Request, admitted: Ticket | None) -> None:
-        if isinstance(result, Request):
-            has_failed = _is_retry(result, request)
-            if admitted or not request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
-                note_replacement(request, result, bool(admitted))
-        else:
+        elif ticket.stage is Stage.ADMITTED:
             has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
-        if admitted and has_failed:  # in a middleware, which may have been fetching it
-            admitted.count_turn()
+            if is_retry or has_failed:  # in a middleware, which may have been fetching it
+                ticket.count_turn()
 
 
 def _is_retry(result: Request, request: Request) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 
 from scrapy import Request
@@ -13,7 +13,7 @@ from ..backlog.queue import Place
 from ..base import metakeys
 from ..base.clock import Clock, Timer
 from ..compat.queries import EngineView
-from ..origins.origin import CachedRobotsTxt, Origin
+from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..origins.pace import Turn
 from .concurrency import ExtraConcurrency
 
@@ -39,7 +39,7 @@ class Refund(Enum):
 class Ticket:
     __slots__ = (
         *("_extra", "_tickets", "refund", "is_waiting", "origin", "place", "request"),
-        *("rules", "stage", "turn"),
+        *("page", "rules", "stage", "turn"),
     )
 
     def __init__(
@@ -48,6 +48,7 @@ class Ticket:
         self._tickets = tickets
         self._extra = 0
         self.request = request
+        self.page = request  # or a stand-in for what a service fetches, or for the final URL
         self.origin = origin  # the one whose turn it takes
         self.place = place  # in the scheduler, if it came from there
         self.stage = Stage.SCHEDULED if place else Stage.JUDGED
@@ -61,8 +62,18 @@ class Ticket:
     def is_admitted(self) -> bool:
         return self.stage is Stage.ADMITTED or self.stage is Stage.SENT
 
+    def can_return_for(self, origin: Origin) -> bool:
+        """Whether it can go back to the scheduler, to wait in that origin's backlog."""
+        return bool(self.place) and origin is self.origin and self.stage is not Stage.SENT
+
+    def waiting_for(self, origin: Origin, file: File) -> AbstractContextManager[None]:
+        """Wait in place for a file. One that will go back to the scheduler needs no extra room."""
+        if self.can_return_for(origin) and not file.content:
+            return self._waiting(origin, math.inf)
+        return self._waiting(origin, SLOW_AFTER - file.loading_for(self._tickets.clock.now()))
+
     @contextmanager
-    def waiting(self, origin: Origin, counts_for: float = 0) -> Iterator[None]:
+    def _waiting(self, origin: Origin, counts_for: float = 0) -> Iterator[None]:
         """Wait in place. After `counts_for` seconds, another request may run beside it."""
         timer = Timer(self._tickets.clock, lambda: self._set_extra(1))
         if counts_for <= 0:
@@ -91,7 +102,7 @@ class Ticket:
 
     async def wait_for_turn(self, spacing: float | None = None) -> None:
         turn = self.turn = Turn(self.request, self.origin, spacing)
-        with self.waiting(self.origin):
+        with self._waiting(self.origin):
             self.origin.pace.enqueue(turn)
             self._tickets.free_if_stuck(self.origin.pace.turn)
             await self._tickets.clock.wait(turn.granted)
@@ -125,16 +136,17 @@ class Tickets:
         self.extra = extra
         self.by_request: dict[Request, Ticket] = {}
         self.get = self.by_request.get
+        self.before_closing: list[Callable[[object, Request, Ticket | None], None]] = []
 
     def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> None:
-        """The scheduler's part. The turn is taken now, so that only one request leaves for it."""
+        """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
         if request not in self.by_request:  # a spider may yield one object twice
             ticket = self.by_request[request] = Ticket(self, request, origin, place)
             if takes_turn:
                 ticket.take_turn()
 
     def of(self, request: Request, origin: Origin) -> Ticket:
-        """The middleware's part."""
+        """The request's ticket in our middleware: the scheduler's, or else a new one."""
         ticket = self.by_request.get(request)
         if ticket and ticket.stage is Stage.SCHEDULED:
             ticket.stage = Stage.JUDGED
@@ -144,6 +156,17 @@ class Tickets:
         if not ticket:
             ticket = self.by_request[request] = Ticket(self, request, origin, None)
         return ticket
+
+    def left(self, result: object, request: Request) -> object:
+        """Close the ticket of a request that leaves the downloader with this result."""
+        ticket = self.by_request.get(request)
+        for listener in self.before_closing:
+            listener(result, request, ticket)
+        if ticket:
+            ticket.close()
+        if metakeys.FETCH_ID in request.meta:
+            self.extra.end_fetch(request.meta[metakeys.FETCH_ID])
+        return result
 
     def holds_fetch(self, fetch_id: int) -> bool:
         """Whether one of our own fetches waits for a turn or for robots.txt."""
@@ -158,7 +181,7 @@ class Tickets:
                 self.free_if_stuck(ticket.turn)
 
     def free_if_stuck(self, turn: Turn | None) -> None:
-        """Its request will ask again before it is sent."""
+        """Take the turn from a request that is held up. It will ask again before it is sent."""
         if not turn or not turn.is_held or turn.departed is not None:
             return
         pace, held_for = turn.origin.pace, self.clock.now() - turn.since
@@ -173,6 +196,6 @@ class Tickets:
             pace.count(turn)  # the middleware may be fetching it
 
     def close(self) -> None:
-        """Other spiders of the process must not wait for this one."""
+        """End every turn, so that other spiders of the process do not wait for this one."""
         for ticket in list(self.by_request.values()):
             ticket.count_turn()

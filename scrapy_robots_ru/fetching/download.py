@@ -1,6 +1,6 @@
 """One HTTP request for a robots.txt: the way its page goes, and with a bounded body."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -16,15 +16,15 @@ from w3lib.http import basic_auth_header
 
 from ..base import metakeys
 from ..base.clock import Clock
-from ..compat import patches, queries
+from ..compat import handlers, patches, queries
 from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
 from .body import (
     ENCODED_LIMIT,
-    READ_LIMIT,
+    INFLATED_LIMIT,
     BrokenBody,
-    decoded_prefix,
     encodings_of,
+    is_gzip,
     plain_body,
 )
 
@@ -32,6 +32,8 @@ PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
 LONGEST_IN_MIDDLEWARES = 30.0
 
+_HANDLERS_OWN_TIMEOUT_FIRST = 0.25
+_EMPTY_STREAM = 13  # bytes; no coding needs more for an empty file
 _WAY_META = ("bindaddress",)
 _COOKIE_META = ("cookiejar", "dont_merge_cookies")
 _CREDENTIALS_META = ("http_user", "http_pass", "http_auth_domain")
@@ -93,7 +95,8 @@ class _Progress:
     page: Request
     is_own_site: bool
     encodings: list[bytes] = field(default_factory=list)
-    received: bytearray = field(default_factory=bytearray)
+    received: int = 0  # bytes of the download that is running
+    size: int = 0  # of the last body, as it came
     is_authorized: bool = False
     in_slot: Request | None = None  # as it last reached one
 
@@ -135,6 +138,7 @@ class FileDownloads:
         self._let_others_stop: Callable[[], None] = lambda: None
         self._plugins = plugins
         self._crawler = crawler
+        self.counts_responses = True  # one for each site, against CLOSESPIDER_PAGECOUNT
         self._ids = count()
         self._running: dict[int, _Progress] = {}
 
@@ -145,7 +149,7 @@ class FileDownloads:
         for name, values in (headers or {}).items():
             request.headers.setdefault(name, values)
         request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
-        request.meta[metakeys.UNCOUNTED] = not attempt.is_counted
+        request.meta[metakeys.UNCOUNTED] = not (attempt.is_counted and self.counts_responses)
         self._plugins.before_middlewares(request, page)
         progress = _Progress(page, _is_own_site(url, page.url))
         with (
@@ -156,10 +160,21 @@ class FileDownloads:
         attempt.is_counted = False
         if progress.encodings:
             response.headers["Content-Encoding"] = b",".join(progress.encodings)
+        if response.status == 200 and not response.body and progress.size > _EMPTY_STREAM:
+            raise BrokenBody("the compressed body broke off")  # Scrapy's decoders do not say so
         plain = with_plain_body(response)
         if progress.is_authorized:
             plain.flags.append(AUTHORIZED)
         return plain
+
+    def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
+        """Bound our own fetches in time: not every handler ends one, and the engine would wait."""
+        if metakeys.FETCH_ID not in request.meta:
+            return download(request)
+        self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
+        handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
+        timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
+        return self._clock.unless_closing(lambda: download(request), timeout)
 
     async def _download(self, request: Request, progress: _Progress) -> Response:
         """A middleware may keep the request for one of its own, which waits for this file."""
@@ -179,15 +194,14 @@ class FileDownloads:
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[int]:
-        """Listen only while a fetch runs, so that pages do not pay for four more handlers."""
-        handlers: dict[Callable[..., None], Any] = {
+        """Listen only while a fetch runs, so that pages do not pay for three more handlers."""
+        listeners: dict[Callable[..., None], Any] = {
             self._on_departure: signals.request_reached_downloader,
-            self._on_headers: signals.headers_received,
             self._on_bytes: signals.bytes_received,
             self._on_response: signals.response_downloaded,
         }
         if not self._running:
-            for handler, signal in handlers.items():
+            for handler, signal in listeners.items():
                 self._crawler.signals.connect(handler, signal)
             self._let_others_stop = patches.let_only_us_stop(
                 self._crawler, lambda each: bool(self._progress(each)), self._on_bytes
@@ -200,7 +214,7 @@ class FileDownloads:
         finally:
             del self._running[fetch_id]
             if not self._running:
-                for handler, signal in handlers.items():
+                for handler, signal in listeners.items():
                     self._crawler.signals.disconnect(handler, signal)
                 self._let_others_stop()
 
@@ -218,31 +232,22 @@ class FileDownloads:
             request.headers.pop("Cookie", None)
         progress.is_authorized = "Authorization" in request.headers
 
-    def _on_headers(self, request: Request, headers: Headers) -> None:
-        if progress := self._progress(request):
-            progress.received, progress.encodings = bytearray(), encodings_of(headers)
-
     def _on_bytes(self, request: Request, data: bytes) -> None:
-        if not (progress := self._progress(request)):
-            return
-        before = len(progress.received)
-        progress.received += data
-        size = len(progress.received)
-        is_enough = size >= (ENCODED_LIMIT if progress.encodings else READ_LIMIT)
-        if progress.encodings and size.bit_length() > before.bit_length():  # at each doubling
-            try:
-                prefix, _ = decoded_prefix(bytes(progress.received), progress.encodings)
-                is_enough |= len(prefix) >= READ_LIMIT
-            except BrokenBody:
-                is_enough = True
-        if is_enough:
-            raise StopDownload(fail=False)
+        if progress := self._progress(request):
+            progress.received += len(data)
+            if progress.received >= ENCODED_LIMIT:
+                raise StopDownload(fail=False)
 
     def _on_response(self, request: Request, response: Response) -> None:
-        # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
-        if progress := self._progress(request):
-            progress.encodings = encodings_of(response.headers)
+        if not (progress := self._progress(request)):
+            return
+        progress.received, progress.size = 0, len(response.body)
+        if is_gzip(encodings := encodings_of(response.headers)):
+            # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
+            progress.encodings = encodings
             response.headers.pop("Content-Encoding", None)
+        else:
+            request.meta["download_maxsize"] = INFLATED_LIMIT
 
 
 def with_plain_body(response: Response) -> Response:

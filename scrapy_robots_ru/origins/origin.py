@@ -119,8 +119,6 @@ class Origin:
 
     @property
     def state(self) -> State:
-        if self._config.dry_run:
-            return State.OPEN
         robots, tdmrep = self.robots, self.tdmrep
         if robots.outage and not robots.content:
             return State.DOWN if robots.is_down else State.GIVEN_UP
@@ -187,7 +185,7 @@ class Origin:
         self.robots.content, self.robots.due = rules, due
         if (delay := self.site.crawl_delay) is None:
             delay = min(rules.robots.crawl_delay or 0, self._config.max_crawl_delay)
-        self.delay = 0 if self._config.dry_run else delay
+        self.delay = delay
         self.group = (group_of(rules.robots) or "").lower()
 
     def review_backlogs(self) -> None:

@@ -1,8 +1,6 @@
 """Whose rules a request falls under."""
 
-import json
 from typing import Any, NamedTuple
-from urllib.parse import unquote_plus
 
 from scrapy import Request
 from scrapy.http import Headers
@@ -60,23 +58,3 @@ def stand_in(url: str, request: Request, source_page: str | None) -> Request:
     if agent := request.headers.get("User-Agent"):
         headers["User-Agent"] = agent
     return Request(url, headers=headers, meta=meta | {metakeys.SOURCE_PAGE: source_page})
-
-
-def note_replacement(request: Request, replacement: Request, was_admitted: bool) -> None:
-    """A middleware has put `replacement` in the place of a request that was never sent.
-
-    If that middleware stands before ours, it may also be mending a URL that nobody will fetch.
-    So there the replacement has to carry the URL.
-    """
-    page = page_behind(request) or request
-    try:
-        own, other = origin_of(page.url), origin_of(replacement.url)
-    except ValueError:
-        return
-    if own and other and own != other and (was_admitted or _carries(replacement, page.url)):
-        replacement.meta[metakeys.SERVICE_FOR] = [page.url, replacement.url]
-
-
-def _carries(request: Request, url: str) -> bool:
-    text = request.url + request.body.decode("latin-1") + str(request.headers.to_unicode_dict())
-    return url in text or url in unquote_plus(text) or json.dumps(url).replace("/", "\\/") in text

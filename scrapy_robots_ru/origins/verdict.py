@@ -43,13 +43,12 @@ class Judge:
 
     def decide(
         self,
-        request: Request,
         page: Request,
         origin: Origin,
         rules: CachedRobotsTxt | Failed,
         may_rewrite: bool = False,
     ) -> Request | None:
-        """Raise, or give another request to send. A dry run only makes the same record."""
+        """Record any objection, and then raise or give another request to send."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
         if not (objection := self.objection(page, rules, may_rewrite and not is_our_own)):
             return None
@@ -61,11 +60,7 @@ class Judge:
         if (key := (drop.reason, drop.url, drop.page)) not in recorded:
             recorded.add(key)
             self._events.publish(drop)
-        if not self._config.dry_run:
-            return _enforce(objection, page, origin.name, rules)
-        if not objection.verdict.allowed:
-            request.meta[metakeys.WOULD_BE_DROPPED] = request.url
-        return None
+        return _enforce(objection, page, origin.name, rules)
 
     def takes_no_turn(self, request: Request, origin: Origin) -> bool:
         """Whether it is going to be forbidden, rewritten, or answered by HTTPCACHE."""

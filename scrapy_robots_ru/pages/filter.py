@@ -45,6 +45,11 @@ class PageFilter:
         )
         return rules if config.meta_enabled else replace(rules, noindex=False, nofollow=False)
 
+    def keeps(self, request: Request, response: Response) -> bool:
+        """Whether the response's own rules let its items be kept."""
+        rules = self.rules_of(request, response)
+        return not (rules.noindex or rules.refuses_use)
+
     def filter_for(self, response: Response) -> Filter:
         rules, anchors = self.rules_of(response.request, response), []
         if self._config.rel_nofollow and not self.exemption(response.request, response):
@@ -75,14 +80,12 @@ class PageFilter:
             self._report(Reason.REL_NOFOLLOW, page, *anchor, output)
         else:
             return True
-        return config.dry_run
+        return False
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
-        """An enforcing crawl never sees a forbidden page, so a dry run reports nothing of it."""
+        """The meta key or setting that frees the response from page rules, if any."""
         if request and request.meta.get(metakeys.DONT_OBEY_META_ROBOTS):
             return metakeys.DONT_OBEY_META_ROBOTS
-        if self._config.dry_run and request and metakeys.would_be_dropped(request):
-            return "ROBOTS_DRY_RUN"
         site = self._config.sites.of_url(response.url)
         return None if site.page_rules else f"ROBOTS_SITES: {site}"
 
@@ -93,7 +96,7 @@ class PageFilter:
             self._report(Reason.USAGE, page, rules.usage_rule, rules.usage_line, item_or_file)
         else:
             return True
-        return self._config.dry_run
+        return False
 
     def _report(
         self, reason: Reason, page: str, rule: str | None, line: int | None, dropped: object = None
@@ -117,7 +120,7 @@ class PageFilter:
         stripped_response, stripped = without_blocks(response)
         if stripped:
             self._report(Reason.NOINDEX_BLOCK, response.url, stripped.mark, stripped.line)
-        return response if self._config.dry_run else stripped_response
+        return stripped_response
 
 
 def _unrestricted(response: Response, output: object) -> bool:

@@ -122,7 +122,7 @@ class DropReporter:
         self._crawler.stats.inc_value(stat)
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
-        if drop.reason is Reason.UNREACHABLE and not is_browsers and not self._config.dry_run:
+        if drop.reason is Reason.UNREACHABLE and not is_browsers:
             self._given_up.add(site_of(record))
         if is_first or logger.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)

@@ -21,11 +21,9 @@ from ..base.events import (
     Slowed,
     TdmRepFailed,
 )
-from ..compat.queries import ROBOTS_PARSED
 from ..rules.doubts import has_visit_time
 from ..rules.robotstxt import group_of
 from ..rules.text import printable
-from .stock_parser import StockParser
 from .summary import first_few
 from .waiting import rate_of
 
@@ -64,7 +62,7 @@ class ProgressReporter:
         self._count("robotstxt/response_count")
         self._count(f"robotstxt/response_status_count/{event.status}")
 
-    async def _loaded(self, event: RulesLoaded) -> None:
+    def _loaded(self, event: RulesLoaded) -> None:
         asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
         asked_before = (event.previous and event.previous.crawl_delay) or 0
         is_replaced = self._config.sites.of(event.origin).crawl_delay is not None
@@ -74,11 +72,6 @@ class ProgressReporter:
         if has_visit_time(event.body, group_of(event.robots)):
             message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
             self._announce(message, event.origin)
-        if ROBOTS_PARSED:
-            parser = StockParser(event.body, self._config.agents, event.robots)
-            await self._crawler.signals.send_catch_log_async(
-                ROBOTS_PARSED, robotparser=parser, request=event.page
-            )
 
     def _outage_began(self, event: OutageBegan) -> None:
         message = (
@@ -136,10 +129,8 @@ class ProgressReporter:
             return
         if event.has_rules:
             result = "The last good copy stays in force"
-        elif self._config.dry_run:
-            result = "Nothing would be sent there"
         else:
-            result = "Nothing is sent there until it answers; its requests go to their errbacks"
+            result = "No request there is allowed until it answers"
         message = "robots.txt of %s is unreachable (%s). %s."
         logger.warning(message, printable(event.origin), event.cause, result, extra=self._extra)
 

@@ -35,12 +35,6 @@ def announce(crawler: Crawler, config: Config) -> None:
         log.info("Also obeying the bans of %s", ", ".join(config.also_obey))
     if sites := config.sites.entries.values():
         log.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)))
-    if config.dry_run:
-        log.warning(
-            "ROBOTS_DRY_RUN is on: robots rules are not enforced, so forbidden requests are sent, "
-            "even those that Scrapy's own middleware would stop, and no Crawl-delay is kept. What "
-            "would be dropped is only counted and reported."
-        )
 
 
 def _user_agent(crawler: Crawler) -> str:

@@ -7,6 +7,8 @@ from scrapy.robotstxt import RobotParser
 from scrapy.utils.python import to_unicode
 
 from ..base.config import Config
+from ..base.events import Events, RulesLoaded
+from ..compat.queries import ROBOTS_PARSED
 from ..rules.agent import product_name
 from ..rules.robotstxt import RobotsTxt
 
@@ -35,3 +37,16 @@ class StockParser(RobotParser):
         if name not in self._by_name:
             self._by_name[name] = RobotsTxt.parse(self._body, name)
         return self._by_name[name]
+
+
+def send_robots_parsed(crawler: Crawler, config: Config, events: Events) -> None:
+    """Send Scrapy's signal for each robots.txt, where Scrapy has that signal."""
+
+    async def send(event: RulesLoaded) -> None:
+        parser = StockParser(event.body, config.agents, event.robots)
+        await crawler.signals.send_catch_log_async(
+            ROBOTS_PARSED, robotparser=parser, request=event.page
+        )
+
+    if ROBOTS_PARSED:
+        events.on(RulesLoaded, send)

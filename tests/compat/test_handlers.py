@@ -19,7 +19,7 @@ def test_exactly_those_that_would_be_forbidden_are_dropped(crawl, serve, handler
     site, robots = serve(ROBOTS, tls=handler.tls), RobotsTxt.parse(ROBOTS.encode(), "Webalta")
     meta = {"verbatim_url": verbatim}
     starts = [{"url": site.url(path), "meta": meta, "dont_filter": True} for path in PATHS]
-    crawl(*starts, ROBOTS_DRY_RUN=True, **handler.settings)
+    crawl(*starts, ROBOTS_ENABLED=False, ROBOTSTXT_OBEY=False, **handler.settings)
     sent, site.hits = site.pages, []
     crawl(*starts, **handler.settings)
     assert site.pages == [path for path in sent if robots.allowed(site.url(path))]

@@ -5,13 +5,14 @@ from types import SimpleNamespace
 import pytest
 import scrapy
 from scrapy import Request
+from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.http import Response
 from scrapy.settings import Settings
 from scrapy.spiders import SitemapSpider
 
 from scrapy_robots_ru import MetaRobotsMiddleware
-from scrapy_robots_ru.compat import patches, queries
+from scrapy_robots_ru.compat import internals, patches, queries
 from tests.support.crawl import REACTORS, Follow
 from tests.support.site import Reply, page, rules
 
@@ -118,9 +119,8 @@ async def lending(crawler, url):
         seen.append(crawler.engine.downloader.needs_backout())
         return download(request)
 
-    patches.watch_transfers(
-        crawler, transfer, lambda result, _: seen.append(len(engine.requests)) or result
-    )
+    patches.wrap_transfers(crawler, transfer)
+    patches.on_leaving(crawler, lambda result, _: seen.append(len(engine.requests)) or result)
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
     return engine.is_in_reach, seen
 
@@ -138,7 +138,7 @@ async def slots(crawler, url):
         seen.extend([engine.is_in_slot(request), engine.slot_delay(request), delay])
         return download(request)
 
-    patches.watch_transfers(crawler, transfer, lambda result, _: result)
+    patches.wrap_transfers(crawler, transfer)
     request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
     await crawler.engine.download_async(request)
     return seen, engine.is_in_slot(request)
@@ -252,3 +252,42 @@ async def stopping(crawler, url):
 
 def test_a_download_can_be_shielded_from_other_handlers(run):
     assert run(stopping) == (False, True)
+
+
+async def stock_ban(crawler, url):
+    try:
+        await crawler.engine.download_async(Request(url + "no"))
+    except scrapy.exceptions.IgnoreRequest as error:
+        return patches.is_stock_ban(error), patches.is_stock_ban(type(error)("Offsite"))
+
+
+def test_a_ban_of_scrapys_middleware_can_be_told(run):
+    assert run(stock_ban) == (True, False)
+
+
+async def all_there(crawler, url):
+    needs = internals.FOR_ROBOTS_TXT | internals.FOR_PAGE_RULES | internals.NICETIES
+    return internals.missing(crawler, needs), internals.missing(crawler, {"downloader.x": "y"})
+
+
+def test_no_internal_is_missing(run):
+    none, one = run(all_there)
+    assert (none, one.endswith("has no engine.downloader.x, which is needed for y.")) == ("", True)
+
+
+class Renames:
+    """Takes an internal away, as a release of Scrapy may."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        delattr(*crawler.settings["GONE"])
+        return cls()
+
+
+@pytest.mark.parametrize("name", ["_get_handler", "download_request_async"])
+def test_a_missing_internal_that_a_rule_needs_stops_the_crawl(crawl, serve, name):
+    site = serve()
+    result = crawl(site.url(), EXTENSIONS={Renames: 0}, GONE=(DownloadHandlers, name), clean=False)
+    [error] = result.logged("ERROR")
+    assert f"has no engine.downloader.handlers.{name}, which is needed for" in error
+    assert (result.stats["finish_reason"], site.hits) == ("robots_error", [])

@@ -24,6 +24,7 @@ UNREACHABLE = "RobotsUnreachable"
 GZIP = {"Content-Encoding": "gzip"}
 LONG = (RULES + "".join(f"Disallow: /x{n}\n" for n in range(999))).encode()
 PACKED = gzip.compress(LONG)
+GZIPS = "gzip", "gzip, gzip"
 ENCODERS = {
     "gzip": gzip.compress,
     "gzip, gzip": lambda body: gzip.compress(gzip.compress(body)),
@@ -37,6 +38,12 @@ ENCODERS = {
 def encoded(name, body, cut=False):
     data = ENCODERS[name](body)
     return Reply(data[: len(data) // 2] if cut else data, headers={"Content-Encoding": name})
+
+
+def breaks_off(name):
+    reply = encoded(name, LONG, cut=True)
+    reply.headers |= {"Content-Length": 2 * len(reply.body), "Connection": "close"}
+    return reply
 
 
 def dripping():
@@ -104,7 +111,9 @@ FAULTS = {
     "half by 206": Reply("User-agent: *\n", 206, {"Content-Range": "bytes 0-13/28"}),
     "the end by 206": Reply("Allow: /\n", 206, {"Content-Range": "bytes 9-17/18"}),
     "gzip that never starts": Reply(list, headers=GZIP),
-    **{f"short {name}": encoded(name, LONG, cut=True) for name in ENCODERS},
+    **{f"short {name}": encoded(name, LONG, cut=True) for name in (*GZIPS, "zstd")},
+    **{f"{name} that breaks off": breaks_off(name) for name in ENCODERS},
+    **{f"{name} bomb": encoded(name, b"#" * 2**24) for name in ENCODERS if name not in GZIPS},
     "short inner gzip": Reply(
         gzip.compress(PACKED[:40]), headers={"Content-Encoding": "gzip, gzip"}
     ),
@@ -231,7 +240,7 @@ BODIES = {
     "endless": Reply(endless),
     "endless gzip": Reply(endless_gzip, headers=GZIP),
     "gzip in two members": Reply(gzip.compress(b"#\n") + PACKED + b"\0", headers=GZIP),
-    **{f"{name} bomb": encoded(name, HUGE + b"#" * 2**24) for name in ENCODERS},
+    **{f"{name} bomb": encoded(name, HUGE + b"#" * 2**24) for name in GZIPS},
     **{f"whole {name}": encoded(name, LONG) for name in ENCODERS},
     "all by 206": Reply(LONG, 206, {"Content-Range": f"bytes 0-{len(LONG) - 1}/{len(LONG)}"}),
     "a charset as encoding": Reply(RULES, headers={"Content-Encoding": "utf-8"}),

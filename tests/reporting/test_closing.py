@@ -49,7 +49,7 @@ def test_sites_that_were_given_up_are_one_counted_error(crawl, serve, reactor):
     assert line.endswith(f"41 request(s) were never sent: {down.origin} (40); http://typo.test (1)")
     assert (result.notes, result.stats["finish_reason"]) == ([1], "finished")
     assert "robotstxt/left_waiting" not in result.stats
-    assert not crawl(*down.urls(3), ROBOTS_DRY_RUN=True).logged("ERROR")
+    assert not crawl(*down.urls(3), ROBOTS_DRY_RUN=True, ROBOTSTXT_OBEY=False).logged("ERROR")
 
 
 @pytest.mark.virtual

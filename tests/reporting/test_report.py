@@ -66,29 +66,6 @@ def test_report_explains_each_drop(crawl, site, tmp_path):
     assert f"Disallow: /no at {site.origin} (1)" in result.log
 
 
-def test_dry_run_matches_the_enforcing_crawl(crawl, site, reactor, tmp_path):
-    settings = {"ROBOTS_CLEAN_PARAM": True, "ROBOTS_STRIP_NOINDEX": True, **reactor}
-    enforced = crawl(site.url(), ROBOTS_UNREACHABLE_WAIT=0, **settings)
-    dry = crawl(site.url(), ROBOTS_DRY_RUN=True, ROBOTS_REPORT=tmp_path / "dry", **settings)
-    assert rows(tmp_path / "dry") == dry.records
-    assert dry.logged("INFO", "would have dropped 6 (")
-    assert len(enforced.dropped) == 6
-    assert dry.dropped == enforced.dropped
-    assert dry.kept == ["/", "/a?ref=1", "/closed", "/down", "/hidden", "/link", "/no"]
-    assert dry.stats["robotstxt/forbidden"] == 1
-    assert all(record["dry_run"] for record in dry.records)
-    assert len(dry.logged("WARNING", "not enforced")) == 1
-
-
-@pytest.mark.virtual
-def test_dry_run_delays_nothing(crawl, serve):
-    site = serve(Reply(rules("Disallow: /p0", "Crawl-delay: 200"), delay=3))
-    result = crawl(*site.urls(40), ROBOTS_DRY_RUN=True)
-    assert len(result.items) == 40
-    assert site.page_hits[0].time < site.robots_hits[0].time + 0.51
-    assert result.dropped == [("disallow", "/p0")]
-
-
 def test_report_appends_even_after_a_cut_line(crawl, serve, tmp_path):
     site, report = serve(RULES), tmp_path / "100% report.jsonl"
     report.write_text('{"version": 1, "ti')

@@ -1,61 +1,53 @@
 """Stops every request of one Chromium before it leaves.
 
 Playwright's own routes miss redirects, popups and service workers. The DevTools protocol's Fetch
-domain, on the browser itself, misses far less, and `scripts.py` deals with that.
+domain, on the browser itself, misses far less, and page.js turns most of that off.
 """
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol
+from importlib.resources import files
+from typing import Any
 
-from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, WebSocket
+from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, WebSocketRoute
 from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Headers
 
-from .scripts import NAME, first_script
-from .visit import Visit
-from .workers import Workers, unregister_service_workers
+from .visit import Visit, headers_of
 
 logger = logging.getLogger(__name__)
 
-Answered = Callable[[int, list[tuple[str, str]]], Awaitable[None]]  # status, or 0; and headers
+Answered = Callable[[int, Headers], Awaitable[None]]  # status 0: no answer came
+Check = Callable[[Visit, str, bool, bool], Awaitable[Answered | None]]
 
 _LONGEST_ANSWER = 60.0  # a navigation that is cancelled may give no sign of it
+_SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
 
 
-class Checks(Protocol):
-    async def part(self, visit: Visit, url: str) -> None: ...
+class Chromium:
+    _latest: Visit
+    _session: CDPSession
 
-    async def document(self, visit: Visit, url: str, is_main: bool) -> Answered | None:
-        """Raise IgnoreRequest, or wait for its turn."""
-
-
-class Guard:
-    def __init__(
-        self, browser: Browser, judge: Checks, only_documents: bool, only_watches: bool
-    ) -> None:
-        """If it `only_watches`, it changes nothing in the browser, and so sees less."""
-        self._only_watches = only_watches
+    def __init__(self, browser: Browser, check: Check, only_documents: bool) -> None:
         self._browser = browser
-        self._judge = judge
+        self._check = check
         self._only_documents = only_documents
         self._visits: dict[Page, Visit] = {}
         self._frames: dict[str, Page] = {}
         self._main_frames: set[str] = set()
         self._contexts: dict[str, BrowserContext] = {}
-        self._clearing: defaultdict[BrowserContext, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._armed: dict[object, asyncio.Future[None]] = {}
         self._unanswered: dict[str, tuple[str, asyncio.Future[dict[str, Any]]]] = {}
-        self._latest: Visit
-        self._session: CDPSession
-        self._workers: Workers
 
-    async def watch(self, page: Page, visit: Visit) -> None:
-        """It raises if the page is not safe to load."""
-        self._visits[page] = self._latest = visit
+    async def watch(self, visit: Visit) -> None:
+        """Guard the visit's page, or raise if it is not safe to load."""
+        page = visit.page
+        self._visits[page] = visit
+        if visit.ticket or not self._armed:
+            self._latest = visit
         steps: dict[object, Callable[[], Awaitable[None]]] = {
             self._browser: self._arm_browser,
             page.context: partial(self._arm_context, page.context),
@@ -68,9 +60,6 @@ class Guard:
 
     async def _arm_browser(self) -> None:
         self._session = await self._browser.new_browser_cdp_session()
-        self._workers = Workers(self._session, self._may_worker_connect, self._only_documents)
-        if not self._only_watches:
-            await self._workers.watch()
         self._session.on("Fetch.requestPaused", self._on_paused)
         documents = {"resourceType": "Document"}
         patterns = [
@@ -82,30 +71,26 @@ class Guard:
     async def _arm_context(self, context: BrowserContext) -> None:
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
-        if self._only_watches:
-            return
-        if not self._only_documents:
-            await context.expose_binding(NAME, self._may_page_connect)
-        await context.add_init_script(first_script(self._only_documents))
+        await context.add_init_script(f"({_SCRIPT})({self._only_documents:d})")
+        if not self._only_documents:  # for popups
+            await context.route_web_socket("**", partial(self._on_socket, context, None))
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
-        if self._only_watches and not self._only_documents:
-            page.on("websocket", partial(self._note_socket, page))
+        if not self._only_documents:
+            await page.route_web_socket("**", partial(self._on_socket, page.context, page))
         session = await page.context.new_cdp_session(page)
         target = (await session.send("Target.getTargetInfo"))["targetInfo"]
         self._frames[target["targetId"]] = page
         self._main_frames.add(target["targetId"])
-        # It takes a page, which may close. Then the next one does it, and the context is not lost.
-        async with self._clearing[page.context]:
-            if page.context not in self._contexts.values():
-                if not self._only_watches:
-                    await unregister_service_workers(page)
-                self._contexts[target.get("browserContextId", "")] = page.context
+        self._contexts[target.get("browserContextId", "")] = page.context
         session.on(
             "Page.frameAttached", lambda event: self._frames.update({event["frameId"]: page})
         )
         await session.send("Page.enable")
+        # A profile's service workers stay, but Chromium would preload documents for them unseen.
+        await session.send("Network.enable", {"maxTotalBufferSize": 0})
+        await session.send("Network.setBypassServiceWorker", {"bypass": True})
 
     def _forget_page(self, page: Page) -> None:
         self._visits.pop(page, None)
@@ -115,7 +100,6 @@ class Guard:
 
     def _forget_context(self, context: BrowserContext) -> None:
         self._armed.pop(context, None)
-        self._clearing.pop(context, None)
         self._contexts = {key: its for key, its in self._contexts.items() if its is not context}
 
     async def _visit_of(self, frame: str, referer: str = "") -> Visit:
@@ -132,11 +116,12 @@ class Guard:
         return self._likeliest(context, referer)
 
     def _likeliest(self, context: BrowserContext | None, referer: str) -> Visit:
-        """In doubt, one that is not exempt."""
+        """The visit that a request without a page is put down to: in doubt, one not exempt."""
         visits = [v for page, v in self._visits.items() if context in (None, page.context)]
-        if not visits:
-            return Visit(self._latest.request, is_exempt=False)
-        return max(visits, key=lambda v: (not v.is_exempt, v.url.startswith(referer)))
+        likeliest = max(
+            visits, key=lambda v: (bool(v.ticket), v.url.startswith(referer)), default=None
+        )
+        return likeliest or self._latest
 
     async def _on_paused(self, event: dict[str, Any]) -> None:
         key, url = event["requestId"], event["request"]["url"]
@@ -146,18 +131,14 @@ class Guard:
             await self._pass_answer(key, event)
             return
         referer = event["request"]["headers"].get("Referer", "")
-        visit, answered = await self._visit_of(event.get("frameId", ""), referer), None
-        is_main = event.get("frameId") in self._main_frames and event["resourceType"] == "Document"
+        visit = await self._visit_of(frame := event.get("frameId", ""), referer)
+        is_document = event["resourceType"] == "Document"
         try:
-            if event["resourceType"] == "Document":
-                await self._workers.settled()
-                answered = await self._judge.document(visit, url, is_main)
-            else:
-                await self._judge.part(visit, url)
+            answered = await self._check(
+                visit, url, is_document, is_document and frame in self._main_frames
+            )
         except Exception as error:
             _log_unless_refusal(error)
-            if is_main:
-                visit.navigation_stopped(error)
             # Any other reason would put an error page in the place of the current one.
             await self._send("Fetch.failRequest", requestId=key, errorReason="Aborted")
             return
@@ -167,10 +148,10 @@ class Guard:
             await self._send("Fetch.continueRequest", requestId=key)
 
     async def _pass_answer(self, key: str, event: dict[str, Any]) -> None:
-        """Without its speculation rules: no hook sees what they fetch."""
+        """Let a response through without its speculation rules: no hook sees what they fetch."""
         headers = event.get("responseHeaders", [])
         kept = [each for each in headers if each["name"].lower() != "speculation-rules"]
-        if kept == headers or self._only_watches:
+        if kept == headers:
             await self._send("Fetch.continueRequest", requestId=key)
             return
         await self._send(
@@ -190,7 +171,7 @@ class Guard:
         finally:
             del self._unanswered[key]
             event = answer.result() if answer.done() else {}
-            headers = [(each["name"], each["value"]) for each in event.get("responseHeaders", ())]
+            headers = headers_of(event.get("responseHeaders", ()))
             await answered(event.get("responseStatusCode", 0), headers)
 
     def _end_waits_for(self, url: str) -> None:
@@ -205,23 +186,17 @@ class Guard:
             return False
         return True
 
-    async def _may_page_connect(self, source: dict[str, Any], url: object) -> bool:
-        visit = self._visits.get(source["page"]) or self._likeliest(source["context"], "")
-        return await self._may_connect(visit, str(url))
-
-    async def _note_socket(self, page: Page, socket: WebSocket) -> None:
-        await self._may_page_connect({"page": page, "context": page.context}, socket.url)
-
-    async def _may_worker_connect(self, worker: str, url: str) -> bool:
-        return await self._may_connect(await self._visit_of(worker), url)
-
-    async def _may_connect(self, visit: Visit, url: str) -> bool:
+    async def _on_socket(
+        self, context: BrowserContext, page: Page | None, socket: WebSocketRoute
+    ) -> None:
+        visit = (page and self._visits.get(page)) or self._likeliest(context, "")
         try:
-            await self._judge.part(visit, "http" + url.removeprefix("ws"))
+            await self._check(visit, socket.url, False, False)
         except Exception as error:
             _log_unless_refusal(error)
-            return False
-        return True
+            await socket.close(code=1006)  # as if the server had refused it
+        else:
+            socket.connect_to_server()
 
 
 def _log_unless_refusal(error: Exception) -> None:

@@ -28,8 +28,6 @@ PARTS = {
     "beacon": script("navigator.sendBeacon('/no/beacon')"),
     "worker": script("new Worker('/no/worker')"),
     "in-worker": script("new Worker('/worker.js')"),
-    "service": script("navigator.serviceWorker.register('/no/service')"),
-    "in-service": script("navigator.serviceWorker.register('/service.js')"),
     "socket": script("new WebSocket(`ws://${location.host}/no/socket`)"),
 }
 # They open one by one, after the rest: Playwright's Chromium may lose what is loading meanwhile.
@@ -45,7 +43,6 @@ def busy_site(serve):
         "/hop2": redirect("/no/hop"),
         "/popup": '<img src="/no/in-popup">',
         "/worker.js": Reply("fetch('/no/in-worker')", headers=JS),
-        "/service.js": Reply("fetch('/no/in-service')", headers=JS),
     }
     return serve(RULES, routes), other
 
@@ -119,12 +116,24 @@ def test_documents_take_turns_and_parts_do_not(browse, serve):
     assert min(site.gaps) >= 0.65
 
 
+async def follow_the_link(page):
+    async with page.expect_navigation():
+        await page.locator("a").click()
+
+
 def test_a_delay_longer_than_the_timeout_fails_nothing(browse, serve):
-    site = serve(rules("Crawl-delay: 9"), {"/a": redirect("/b")})
-    hanging = serve(default=HANG)
-    meta = {"playwright_page_goto_kwargs": {"timeout": 8000}}
-    result = browse((site.url("/a"), meta), (hanging.url(), meta), clean=False)
-    assert (result.kept, result.failed) == (["/b"], [("/", "TimeoutError")])
+    site, hanging = serve(rules("Crawl-delay: 9"), {"/a": page("/b")}), serve(default=HANG)
+    other = serve(rules("Crawl-delay: 9"))
+    own = {"playwright_page_goto_kwargs": {"timeout": 8000}}
+    starts = [(site.url("/a"), then((follow_the_link,))), *((url, own) for url in other.urls(2))]
+    result = browse(*starts, hanging.url(), PLAYWRIGHT_DEFAULT_NAVIGATION_TIMEOUT=8000, clean=False)
+    assert (result.kept, result.failed) == (["/b", "/p0", "/p1"], [("/", "TimeoutError")])
+
+
+def test_a_timeout_that_the_user_passes_is_the_users(browse, serve):
+    site = serve(rules("Crawl-delay: 200"), {"/a": redirect("/b")})
+    own = {"playwright_page_goto_kwargs": {"timeout": 500}}
+    assert browse((site.url("/a"), own), clean=False).failed == [("/a", "TimeoutError")]
 
 
 @pytest.mark.parametrize("is_dry", [False, True])
@@ -137,7 +146,7 @@ def test_a_timeout_says_what_the_page_waited_for(browse, serve, is_dry):
     logs = {error.url: error.text.partition("Call log:")[2] for error in result.errors}
     assert "#price" in logs[site.url("/a")]
     assert hanging.url("/slow") in logs[hanging.url("/slow")]
-    assert ("waiting for locator" in logs[site.url("/a")]) is is_dry  # Playwright's own words
+    assert "waiting for locator" in logs[site.url("/a")]  # Playwright's own words
 
 
 def test_a_dead_tracker_hangs_no_page(browse, serve):
@@ -195,7 +204,7 @@ def test_exemptions_hold(browse, serve):
 
 def test_dry_run(browse, serve):
     site = serve(RULES + "Crawl-delay: 200", {"/": PARTS["img"], "/a": redirect("/no/a")})
-    result = browse(site.url(), site.url("/a"), ROBOTS_DRY_RUN=True)
+    result = browse(site.url(), site.url("/a"), ROBOTS_DRY_RUN=True, ROBOTSTXT_OBEY=False)
     assert result.dropped == [("disallow", "/no/a"), ("disallow", "/no/img")]
     assert (result.kept, asked(site)) == (["/", "/no/a"], ["/", "/a", "/no/a", "/no/img"])
 

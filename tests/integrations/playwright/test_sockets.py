@@ -1,4 +1,4 @@
-"""WebSockets in real Chromium, wherever a site's code can open one."""
+"""WebSockets in real Chromium, as pages, frames and popups open them."""
 
 import asyncio
 import base64
@@ -8,12 +8,8 @@ import time
 
 import pytest
 
-from tests.support.browser import JS, RULES, Answers, asked, script, then, until_recorded
+from tests.support.browser import RULES, Answers, asked, script, then, until_recorded
 from tests.support.site import Reply
-
-
-def blob(code):
-    return f"URL.createObjectURL(new Blob([{json.dumps(code)}]))"
 
 
 def echo(hit):
@@ -38,25 +34,12 @@ def starters(site, other):
     def connect(place):
         return "".join(f"new WebSocket('{site.url(f'/{to}/{place}')}');" for to in ("no", "yes"))
 
-    def file(name, code):
-        site.routes[f"/{name}.js"] = Reply(code, headers=JS)
-        return f"'/{name}.js'"
-
-    site.routes["/popup"] = script(f"new Worker({blob(connect('popup'))})")
-    other.routes["/"] = script(f"new Worker({blob(connect('frame'))})")
-    module = file("module", f"import {file('imported', connect('module'))}")
+    site.routes["/popup"] = script(connect("popup"))
+    other.routes["/"] = script(connect("frame"))
     return {
         # Popups come first: Playwright's Chromium may lose what is loading while one opens.
-        "blank-page": connect("blank-page").replace("new WebSocket", "new (open().WebSocket)"),
-        "blank": f"new (open().Worker)({blob(connect('blank'))})",
         "popup": "open('/popup')",
         "page": connect("page"),
-        "file": f"new Worker({file('file', connect('file'))})",
-        "blob": f"new Worker({blob(connect('blob'))})",
-        "data": f"new Worker('data:,' + {json.dumps(connect('data'))})",
-        "module": f"new Worker({module}, {{type: 'module'}})",
-        "nested": f"new Worker({blob('new Worker(' + blob(connect('nested')) + ')')})",
-        "shared": f"new SharedWorker({blob(connect('shared'))})",
         "frame": f"document.body.innerHTML = '<iframe src={other.url()}></iframe>'",
     }
 
@@ -91,53 +74,27 @@ def test_every_socket_is_judged(browse, serve):
     assert {record["page"] for record in result.records} == {site.url()}
 
 
-TALK = """
-const talk = (path, closesAtOnce) => new Promise(end => {
-  const socket = new WebSocket(ORIGIN + path, "chat"), seen = [socket.url, socket.readyState];
+TALK = """new Promise(end => {
+  const socket = new WebSocket("/echo", "chat"), seen = [];
   socket.binaryType = "arraybuffer";
-  try { socket.send("early") } catch (error) { seen.push(error.name) }
-  socket.onopen = () => seen.push("replaced");
-  socket.onopen = function () { seen.push(this.protocol, this.readyState === WebSocket.OPEN) };
-  socket.onerror = event => seen.push(event.type, event.target === socket);
-  socket.addEventListener("message", ({data}) => {
+  socket.onmessage = ({data}) => {
     if (data === "hi") socket.send(new Uint8Array([1, 2]));
     seen.push(data === "hi" ? data : [...new Uint8Array(data)]);
-  });
-  socket.onclose = event => end([...seen, event.code, event.reason, socket.readyState]);
-  if (closesAtOnce) socket.close();
-  seen.push(socket.readyState, `${socket}`, socket instanceof WebSocket);
-});
-const all = () => Promise.all([talk("/echo"), talk("/no"), talk("/echo", true)]);
-"""
-COUNTS = """"use strict";
-let count = 0;
-onconnect = event => event.ports[0].postMessage(
-  [++count, name, location.pathname, self instanceof SharedWorkerGlobalScope]);
-"""
-SHARE = """Promise.all([1, 2].map(() => new Promise(end => {
-  new SharedWorker("/counts.js", "mine").port.onmessage = event => end(event.data);
-})))"""
+  };
+  socket.onclose = event => end([...seen, socket.protocol, event.code, event.reason]);
+})"""
+FAILS = "new Promise(end => new WebSocket('/no/page').onclose = event => end(event.code))"
 
 
-def test_a_site_cannot_tell_its_sockets_and_workers_from_real_ones(browse, serve):
-    """To the unguarded browser, /no is a socket that the site refuses."""
-    site = serve(RULES, {"/echo": echo, "/counts.js": Reply(COUNTS, headers=JS)})
-    talk = TALK.replace("ORIGIN", repr(site.origin))
-    in_worker = f"new Worker({blob(talk + 'all().then(postMessage)')})"
-    meta = then(
-        ("evaluate", f"() => {{{talk} return all()}}"),
-        ("evaluate", f"new Promise(end => {in_worker}.onmessage = event => end(event.data))"),
-        ("evaluate", SHARE),
-    )
-    guarded = browse((site.url(), meta), spider=Answers)
-    assert "/no" not in site.pages
-    real = browse((site.url(), meta), spider=Answers, DOWNLOADER_MIDDLEWARES={})
-    assert guarded.items == real.items
-    assert real.items[0]["answers"][1][0][-5:] == ["hi", [1, 2], 4000, "bye", 3]
+def test_an_allowed_socket_works_and_a_forbidden_one_closes(browse, serve):
+    site = serve(RULES, {"/echo": echo})
+    result = browse((site.url(), then(("evaluate", TALK), ("evaluate", FAILS))), spider=Answers)
+    assert result.items == [{"answers": [["hi", [1, 2], "chat", 4000, "bye"], 1006]}]
+    assert asked(site) == ["/", "/echo"]
 
 
-async def route_sockets(page, request):
-    await page.route_web_socket("**", lambda socket: socket.connect_to_server())
+async def mock_sockets(page, request):
+    await page.route_web_socket("**", lambda socket: socket.close())
 
 
 @pytest.mark.parametrize(
@@ -146,20 +103,13 @@ async def route_sockets(page, request):
         ({"dont_obey_robotstxt": True}, {}, True, False),
         ({}, {"ROBOTS_BROWSER_SCOPE": "documents"}, True, False),
         ({}, {"ROBOTS_DRY_RUN": True}, True, True),
-        ({"playwright_page_init_callback": route_sockets}, {}, False, True),
+        ({"playwright_page_init_callback": mock_sockets}, {}, False, False),
     ],
     ids=["exempt", "documents", "dry run", "own route"],
 )
 @pytest.mark.slow
 def test_options_hold_for_sockets(browse, serve, meta, settings, is_sent, is_recorded):
     site = serve(RULES)
-    fails = "new Promise(end => new WebSocket('%s').onclose = () => end())"
-    in_worker = blob(fails % site.url("/no/worker") + ".then(() => postMessage(0))")
-    steps = then(
-        ("evaluate", fails % site.url("/no/page")),
-        ("evaluate", f"new Promise(end => new Worker({in_worker}).onmessage = () => end())"),
-    )
-    result = browse((site.url(), meta | steps), **settings)
-    paths = ["/no/page", "/no/worker"]
-    assert asked(site) == ["/", *paths * is_sent]
-    assert result.dropped == [("disallow", path) for path in paths] * is_recorded
+    result = browse((site.url(), meta | then(("evaluate", FAILS))), **settings)
+    assert asked(site) == ["/", *["/no/page"] * is_sent]
+    assert result.dropped == [("disallow", "/no/page")] * is_recorded

@@ -91,10 +91,6 @@ LOOK = """[
   self.WebSocketStream, self.WebTransport, self.PaymentRequest, self.IdentityCredential,
   "backgroundFetch" in ServiceWorkerRegistration.prototype,
 ].map(Boolean)"""
-IN_WORKER = f"""new Promise(end => {{
-  const worker = new Worker(URL.createObjectURL(new Blob([`postMessage({LOOK})`])));
-  worker.onmessage = event => end(event.data);
-}})"""
 SIGN_IN = """navigator.credentials.get(
   {identity: {providers: [{configURL: origin + "/no/config", clientId: "a"}]}}
 ).catch(error => error.name)"""
@@ -102,9 +98,9 @@ SIGN_IN = """navigator.credentials.get(
 
 def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve):
     site = serve(RULES)
-    meta = then(("evaluate", LOOK), ("evaluate", IN_WORKER), ("evaluate", SIGN_IN))
+    meta = then(("evaluate", LOOK), ("evaluate", SIGN_IN))
     result = browse((site.url(), meta), spider=Answers)
-    assert result.items == [{"answers": [[False] * 5, [False] * 5, "NotSupportedError"]}]
+    assert result.items == [{"answers": [[False] * 5, "NotSupportedError"]}]
     assert asked(site) == ["/"]
     plain = browse(
         (site.url(), then(("evaluate", LOOK))), spider=Answers, DOWNLOADER_MIDDLEWARES={}

@@ -1,0 +1,44 @@
+"""The parts of Scrapy that we rely on although it does not document them, and what needs each."""
+
+from operator import attrgetter
+
+import scrapy
+from scrapy.crawler import Crawler
+
+# Without one of these the crawl stops. They are paths from the engine.
+FOR_ROBOTS_TXT = {
+    "downloader.fetch": "following a request through the downloader",
+    "downloader.middleware.methods": "judging the URL that a browser or a service ended on",
+    "downloader.handlers.download_request_async": "keeping Crawl-delay and guarding a browser",
+    "downloader.handlers._get_handler": "finding a browser, and the URL that a handler sends",
+}
+FOR_PAGE_RULES = {
+    "downloader.middleware.methods": "removing noindex blocks",
+    "scraper.itemproc.middlewares": "checking the files that a pipeline stores",
+}
+
+# Without one of these the rules still hold.
+FOR_BACKLOGS = dict.fromkeys(
+    (
+        *("_slot.scheduler", "_slot.closing", "_slot.nextcall.schedule", "_start", "scraper.slot"),
+        *("downloader.total_concurrency", "downloader.active"),
+    ),
+    "backlogs, so requests wait in place, which can slow other sites",
+)
+NICETIES = FOR_BACKLOGS | {
+    "downloader.slots": "keeping DOWNLOAD_DELAY after a pause",
+}
+
+
+def missing(crawler: Crawler, needs: dict[str, str]) -> str:
+    """A sentence for each that this Scrapy lacks, or the empty string."""
+    lacking = {}
+    for path, purpose in needs.items():
+        try:
+            attrgetter(path)(crawler.engine)
+        except AttributeError:
+            lacking[purpose] = path
+    return " ".join(
+        f"Scrapy {scrapy.__version__} has no engine.{path}, which is needed for {purpose}."
+        for purpose, path in lacking.items()
+    )

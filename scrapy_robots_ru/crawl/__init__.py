@@ -1,0 +1,61 @@
+"""One object for each crawl. It builds all the rest, and puts each option in place or not."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+
+from ..base.config import is_enabled
+from ..compat import internals, patches
+from ..downloader.gate import Gate
+from ..pages.filter import PageFilter
+from ..reporting.drops import DropReporter
+from ..reporting.start import announce
+from . import dry_run
+from .downloading import Downloading
+from .enforcing import enforce
+from .lifecycle import TICK, Lifecycle
+
+
+class RobotsCrawl:
+    """Page rules work with this alone. The downloader middleware adds robots.txt."""
+
+    downloading: Downloading
+    gate: Gate
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not is_enabled(crawler.settings):
+            raise NotConfigured("ROBOTS_ENABLED is False")
+        self.life = life = Lifecycle(crawler)
+        self.config = config = life.config
+        reporter = DropReporter(crawler, config, life.events, life.run)
+        life.after_tasks(reporter.close)
+        announce(crawler, config)
+        if config.report:
+            life.every(TICK, reporter.flush)
+        self.pages: PageFilter
+        if config.dry_run:
+            self.pages = pages = dry_run.ObservedPages(crawler, config, life.events)
+            self._build_gate = partial(dry_run.observe, pages=pages)
+        else:
+            self.pages = PageFilter(crawler, config, life.events)
+            self._build_gate = partial(enforce)
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> RobotsCrawl:
+        return patches.one_per_crawler(crawler, cls)
+
+    def obey_robots_txt(self) -> None:
+        self.life.require(internals.FOR_ROBOTS_TXT)
+        self.downloading = Downloading(self.life, self.pages)
+        self.gate = self._build_gate(self.life, self.downloading)
+
+    def obey_page_rules(self) -> None:
+        life, pages = self.life, self.pages
+        life.require(internals.FOR_PAGE_RULES)
+        pages.open()
+        life.patch(patches.check_media, pages.check_file)
+        if self.config.strip_noindex:  # a spider middleware cannot replace the response
+            life.patch(patches.process_responses_last, pages.strip_blocks)

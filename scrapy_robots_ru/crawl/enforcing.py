@@ -1,0 +1,70 @@
+"""The parts that make a crawl obey: verdicts that stop requests, turns, backlogs and backoff."""
+
+from functools import partial
+from pathlib import Path
+
+from scrapy import signals
+
+from ..compat import patches
+from ..downloader.admission import Admission
+from ..downloader.clean_param import allow_redirect_to_uncleaned_url
+from ..downloader.gate import Gate, Steps
+from ..downloader.refusals import Refusals
+from ..downloader.replacements import admit_page_first
+from ..downloader.sending import Sending
+from ..fetching.fetch import is_refusal
+from ..origins.last_turns import restore_turns, save_turns
+from ..origins.pace import Paces
+from ..reporting.stock_parser import send_robots_parsed
+from .downloading import Downloading
+from .lifecycle import TICK, Lifecycle
+from .scheduling import Scheduling
+
+
+def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
+    crawler, config, clock = life.crawler, life.config, life.clock
+    origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
+    services = downloading.services
+    life.on_open(partial(patches.remove_stock_middleware, crawler))
+    send_robots_parsed(crawler, config, life.events)
+
+    admission = Admission(
+        clock, origins, loader, downloading.judge, tickets, downloading.reschedule
+    )
+    steps: Steps = partial(admit_page_first, admission, origins, tickets)
+    if downloading.reservations:
+        steps = partial(downloading.reservations.admit_after_the_file, steps, admission, tickets)
+
+    refusals = Refusals(clock, life.events, downloading.files, services.is_proxied)
+    sending = Sending(crawler, clock, life.engine, refusals, loader, tickets, services)
+    life.patch(patches.wrap_transfers, sending.transfer)
+    life.patch(patches.process_responses_first, sending.process_response)
+    life.every(TICK, tickets.free_the_stuck)
+    life.on_close(tickets.close)
+    downloading.follow_responses(lambda _, part: admission.check(part))
+
+    if folder := crawler.settings["JOBDIR"]:
+        life.on_open(partial(_resume_turns, life, downloading.paces, folder))
+    Scheduling(life, downloading)
+    if config.backoff:
+        life.patch(patches.ignore_in_cache, is_refusal)
+    if config.clean_param:
+        allow = partial(allow_redirect_to_uncleaned_url, config, origins)
+        crawler.signals.connect(
+            lambda request: allow(request), signals.request_scheduled, weak=False
+        )
+    if downloading.has_browser:
+        from ..integrations.playwright.guard import GuardedBrowser
+        from ..integrations.playwright.pages import BrowserPages
+
+        browser = GuardedBrowser(crawler, config, clock, admission, sending, tickets)
+        pages = BrowserPages(life.engine, tickets, services, browser)
+        life.patch(patches.wrap_transfers, pages.transfer)
+    return Gate(steps, downloading.reschedule)
+
+
+def _resume_turns(life: Lifecycle, paces: Paces, folder: str) -> None:
+    path = Path(folder, "robots-turns.json")
+    for name, seconds in restore_turns(path, paces.name_of).items():
+        paces.of(name).backoff.pause(seconds)
+    life.on_close(lambda: save_turns(path, paces.pauses()))

@@ -1,0 +1,80 @@
+"""The settings, clock and events of one crawl, and what happens as it opens and closes."""
+
+import logging
+import uuid
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from ..base.clock import Clock, Loop, Timer
+from ..base.config import Config
+from ..base.events import Events
+from ..compat import internals
+from ..compat.queries import EngineView
+
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+TICK = 1.0
+
+
+class Lifecycle:
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        self.engine = engine = EngineView(crawler)
+        self.config = Config.from_settings(crawler.settings)
+        self.events = Events()
+        self.clock = Clock(Loop(), lambda: engine.closing)
+        self.run = uuid.uuid4().hex[:12]
+        self.log = logging.LoggerAdapter(logger, {"spider": crawler.spider})
+        self._on_open: list[Callable[[], object]] = []
+        self._on_close: list[Callable[[], None]] = []
+        self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
+        self.on_open = self._on_open.append
+        self.on_close = self._on_close.append
+        self.after_tasks = self._after_tasks.append  # the last that is added runs first
+        crawler.signals.connect(self.open, signals.spider_opened)
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    def patch(self, apply: Callable[[Crawler, _T], object], hook: _T) -> None:
+        """Hook into Scrapy as the crawl opens, when its engine exists."""
+        self.on_open(partial(apply, self.crawler, hook))
+
+    def every(self, seconds: float, function: Callable[[], object]) -> None:
+        self.on_open(partial(self.clock.every, seconds, function))
+
+    def require(self, needs: dict[str, str]) -> None:
+        """Stop at start if Scrapy lacks one of these internals."""
+
+        def check() -> None:
+            if lacking := internals.missing(self.crawler, needs):
+                self.abort(f"The crawl stops, since the rules could not be enforced. {lacking}")
+
+        self.on_open(check)
+
+    def open(self) -> None:
+        """Open it, once. The first request calls this too: a pipeline may download very early."""
+        while self._on_open:
+            self._on_open.pop(0)()
+
+    def abort(self, message: str) -> None:
+        """Stop before anything is sent. Scrapy may only log what `open` raises."""
+        self.log.error("%s", message)
+        self._on_open.clear()
+        Timer(self.clock, partial(self.stop, "robots_error")).set(0)
+
+    def stop(self, reason: str) -> None:
+        assert self.crawler.engine
+        self.clock.start(self.crawler.engine.close_spider_async(reason=reason))
+
+    async def _close(self) -> None:
+        for step in self._on_close:
+            step()
+        await self.clock.close()  # its tasks may still report
+        for close in reversed(self._after_tasks):
+            if closing := close():
+                await closing

@@ -1,0 +1,96 @@
+"""Puts backlogs into whichever scheduler the crawl has, and tells what waits in them."""
+
+from functools import partial
+from typing import Any
+
+from ..backlog.ending import Ending
+from ..backlog.foreign import ForeignScheduler
+from ..backlog.local import LocalQueue
+from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
+from ..base.events import Waiting, WaitingOrigin
+from ..compat import internals, patches, queues
+from ..integrations import scrapy_redis
+from ..origins.origin import WAITING
+from ..origins.outage import FEW
+from .downloading import Downloading
+from .lifecycle import TICK, Lifecycle
+
+
+class Scheduling:
+    def __init__(self, life: Lifecycle, downloading: Downloading) -> None:
+        scrapy_redis.check_settings(life.crawler.settings)
+        self._life = life
+        self._downloading = downloading
+        self._queues: list[SchedulerQueue] = []
+        self._build: BuildQueue = partial(
+            BacklogQueue,
+            origins=downloading.origins,
+            judge=downloading.judge,
+            loader=downloading.loader,
+            let_go=downloading.tickets.let_go,
+            wake=partial(patches.wake, life.engine),
+        )
+        downloading.loader.outages.many_wait = self._many_wait
+        life.on_open(queues.replace_priority_queue(life.crawler, self._build_local_queue))
+        life.on_open(self._open)
+        life.patch(patches.before_spider_closed, partial(self._publish_status, is_last=True))
+        if life.config.logstats_interval:
+            life.every(life.config.logstats_interval, self._publish_status)
+
+    def _build_local_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
+        if not self._life.engine.is_in_reach:
+            return factory.own(folder, state)
+        self._queues.append(LocalQueue(self._build, factory, folder, state))
+        return self._queues[-1]
+
+    def _open(self) -> None:
+        life, build = self._life, self._build
+        crawler, config, clock, engine = life.crawler, life.config, life.clock, life.engine
+        if lacking := internals.missing(crawler, internals.NICETIES):
+            life.log.warning("%s The rules still hold.", lacking)
+        if not engine.is_in_reach:
+            return
+        if scrapy_redis.is_its(engine.scheduler):
+            self._queues.append(queue := scrapy_redis.RedisQueue(build, engine.scheduler))
+            clock.every(TICK, queue.poll)
+        elif not self._queues:
+            self._queues.append(ForeignScheduler(build, engine.scheduler, config.max_held))
+            life.log.info(
+                "The queue of %s is out of our reach, so requests that wait are held in memory "
+                "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "
+                "(%d) they slow other sites.",
+                type(engine.scheduler).__name__,
+                config.max_held,
+            )
+        if feed := scrapy_redis.start_url_reader(crawler, engine, self._queues):
+            clock.every(TICK, feed)
+        if config.unreachable_wait is None:
+            loader = self._downloading.loader
+            ending = Ending(crawler, clock, engine, life.events, loader, self._queues, life.stop)
+            clock.every(TICK, ending.watch)
+
+    def _many_wait(self) -> bool:
+        """Whether more than a few requests wait. The user's queue is asked last: it is slow."""
+        in_downloader = len(self._downloading.tickets.by_request)
+        known = in_downloader + sum(each.queue.size for each in self._queues)
+        return known > FEW or in_downloader + sum(map(len, self._queues)) > FEW
+
+    def _publish_status(self, is_last: bool = False) -> None:
+        waiting = [
+            WaitingOrigin(
+                origin.name,
+                origin.waiting,
+                origin.delay,
+                origin.pace.backoff.rate.gap * origin.backs_off,
+                origin.pace.backoff.pause_left * origin.backs_off,
+                origin.cause_of_outage,
+                origin.missing_file,
+            )
+            for origin in self._downloading.origins
+            if origin.waiting
+            and (origin.state in WAITING or (origin.backlogs and not origin.robots.content))
+        ]
+        is_full = self._downloading.tickets.extra.held >= self._life.config.max_held or not all(
+            each.queue.takes_from_own for each in self._queues
+        )
+        self._life.events.publish(Waiting(waiting, is_full, is_last))

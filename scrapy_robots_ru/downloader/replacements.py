@@ -1,0 +1,51 @@
+"""Scraping services: a middleware replaces a page's request with one to the service's own host."""
+
+import json
+from urllib.parse import unquote_plus
+
+from scrapy import Request
+
+from ..base import metakeys
+from ..origins.cache import Origins
+from ..origins.targets import page_behind
+from ..rules.origin import origin_of
+from .admission import Admission
+from .ticket import Stage, Ticket, Tickets
+
+
+async def admit_page_first(
+    admission: Admission, origins: Origins, tickets: Tickets, request: Request
+) -> Request | None:
+    """Admit a request. One to a service must pass its page's rules before its own."""
+    if (page := page_behind(request)) and (origin := origins.of(page)):
+        ticket = tickets.of(request, origins.to_wait_for(request) or origin)
+        if instead := await admission.admit(ticket, page, origin):
+            return instead
+    if not (origin := origins.of(request)):
+        return None
+    return await admission.admit(tickets.of(request, origin), request, origin)
+
+
+def note_replacement(result: object, request: Request, ticket: Ticket | None) -> None:
+    """Mark a request that a middleware has put in the place of one that was never sent.
+
+    If that middleware stands before ours, it may also be mending a URL that nobody will fetch.
+    So there the replacement has to carry the URL.
+    """
+    if not isinstance(result, Request) or (ticket and ticket.stage is Stage.SENT):
+        return
+    was_admitted = bool(ticket and ticket.is_admitted)
+    if not was_admitted and request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
+        return
+    page = page_behind(request) or request
+    try:
+        own, other = origin_of(page.url), origin_of(result.url)
+    except ValueError:
+        return
+    if own and other and own != other and (was_admitted or _carries(result, page.url)):
+        result.meta[metakeys.SERVICE_FOR] = [page.url, result.url]
+
+
+def _carries(request: Request, url: str) -> bool:
+    text = request.url + request.body.decode("latin-1") + str(request.headers.to_unicode_dict())
+    return url in text or url in unquote_plus(text) or json.dumps(url).replace("/", "\\/") in text

@@ -1,0 +1,65 @@
+"""tdmrep.json: a site's pages wait for it, and each gets the reservation that it makes."""
+
+from scrapy import Request
+from scrapy.http import Response
+
+from ..base import metakeys
+from ..base.config import Config
+from ..fetching.loader import Loader
+from ..origins.cache import Origins
+from ..origins.origin import Origin
+from ..pages.filter import PageFilter
+from .admission import Admission
+from .gate import Steps
+from .ticket import Stage, Ticket, Tickets
+
+
+class Reservations:
+    def __init__(self, config: Config, origins: Origins, loader: Loader, pages: PageFilter) -> None:
+        self._config = config
+        self._origins = origins
+        self._loader = loader
+        self._pages = pages
+
+    async def admit_after_the_file(
+        self, steps: Steps, admission: Admission, tickets: Tickets, request: Request
+    ) -> Request | None:
+        """Take the request through `steps`, and again if it then had to wait for the file."""
+        while not (instead := await steps(request)):
+            ticket = tickets.get(request)
+            if not ticket or not (origin := self._lacking_origin(ticket)):
+                return None
+            ticket.stage = Stage.JUDGED
+            if not await self._load(ticket, origin, ticket.can_return_for(origin)):
+                return admission.back_to_scheduler(ticket)
+        return instead
+
+    async def note(self, ticket: Ticket, response: Response) -> None:
+        """Tell the page rules of the reservation for the URL that the response came from."""
+        if origin := self._lacking_origin(ticket):
+            await self._load(ticket, origin, can_return=False)
+        if not (origin := self._origins.of(ticket.page)) or not origin.tdmrep:
+            return
+        content, unread = origin.tdmrep.content, origin.cause_of_unread_tdmrep
+        if content and (reservation := content.reservation(ticket.page.url)):
+            self._pages.reservations[ticket.request] = reservation
+        elif unread and self._config.forbids_unreadable:
+            self._pages.reservations[ticket.request] = f"tdmrep.json is unreadable: {unread}"
+
+    def _lacking_origin(self, ticket: Ticket) -> Origin | None:
+        """The origin whose file the page must wait for. One that was given up is only retried."""
+        origin, meta = self._origins.of(ticket.page), ticket.request.meta
+        if not origin or not (file := origin.tdmrep) or file.content or not origin.robots.content:
+            return None
+        if metakeys.FETCH_ID in meta or meta.get(metakeys.DONT_OBEY_META_ROBOTS):
+            return None
+        if file.outage and file.outage.is_announced:
+            self._loader.start_if_due(origin, file, ticket.page)
+            return None
+        return origin
+
+    async def _load(self, ticket: Ticket, origin: Origin, can_return: bool) -> bool:
+        assert origin.tdmrep
+        ticket.release_turn()  # the file needs a turn too
+        with ticket.waiting_for(origin, origin.tdmrep):
+            return await self._loader.load(origin, origin.tdmrep, ticket.page, can_return)

@@ -1,0 +1,80 @@
+"""Follows each of Scrapy's requests into its page of scrapy-playwright's browser."""
+
+from collections.abc import Awaitable
+from typing import Protocol
+
+from playwright.async_api import Page
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.utils.misc import load_object
+
+from ...compat.handlers import handler_names
+from ...compat.patches import Download
+from ...compat.queries import EngineView
+from ...downloader.ticket import Stage, Tickets
+from ...pages.response import RULE_HEADERS
+from ..services import Services
+from . import HANDLER
+from .visit import Visit
+
+_INIT_CALLBACK = "playwright_page_init_callback"
+
+
+class Overseer(Protocol):
+    async def enter(self, visit: Visit) -> None:
+        """Prepare the visit's page, which is about to load."""
+
+
+class BrowserPages:
+    def __init__(
+        self, engine: EngineView, tickets: Tickets, services: Services, overseer: Overseer
+    ) -> None:
+        self._engine = engine
+        self._tickets = tickets
+        self._services = services
+        self._overseer = overseer
+        self._visits: dict[Page, Visit] = {}
+
+    def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
+        scheme = request.url.partition(":")[0].lower()
+        if request.meta.get("playwright") and HANDLER in handler_names(self._engine, scheme):
+            return self._download(request, download)
+        return download(request)
+
+    async def _download(self, request: Request, download: Download) -> Response:
+        self._services.note_context(request)
+        ticket = self._tickets.get(request)
+        ticket = ticket if ticket and ticket.is_admitted else None
+        visit, own_callback = Visit(request, ticket), request.meta.get(_INIT_CALLBACK)
+
+        async def init(page: Page, request: Request) -> None:
+            await self._enter(page, visit)
+            if own_callback:
+                await load_object(own_callback)(page, request)
+
+        if ticket:  # it departs later: it may first have to wait for a free page
+            ticket.stage = Stage.SENT
+        request.meta[_INIT_CALLBACK] = init  # only for now: meta is copied, and stored
+        try:
+            response = await download(request)
+        finally:
+            del request.meta[_INIT_CALLBACK]
+            if own_callback:
+                request.meta[_INIT_CALLBACK] = own_callback
+            if ticket:
+                ticket.count_turn()
+        if visit.headers is not None:
+            for name in RULE_HEADERS:
+                response.headers.pop(name, None)
+                if name in visit.headers:
+                    response.headers.setlist(name, visit.headers.getlist(name))
+        return response
+
+    async def _enter(self, page: Page, visit: Visit) -> None:
+        if before := self._visits.get(page):
+            page.remove_listener("response", before.on_response)
+        else:
+            page.on("close", lambda _: self._visits.__delitem__(page))
+        self._visits[page], visit.page = visit, page
+        page.on("response", visit.on_response)
+        await self._overseer.enter(visit)

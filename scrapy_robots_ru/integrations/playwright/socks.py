@@ -1,0 +1,41 @@
+"""robots.txt through the SOCKS proxy of a browser context, which Scrapy's handlers cannot use."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from playwright.async_api import Playwright, async_playwright
+from scrapy import Request
+from scrapy.http import Response
+
+from ...base import metakeys
+from ...compat.patches import Download
+from .visit import headers_of
+
+
+class SocksDownloads:
+    def __init__(self) -> None:
+        self._playwright: asyncio.Future[Playwright] | None = None
+
+    def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
+        meta = request.meta
+        is_ours = metakeys.FETCH_ID in meta and str(meta.get("proxy")).startswith("socks")
+        return self._download(request) if is_ours else download(request)
+
+    async def close(self) -> None:
+        if self._playwright:
+            await (await self._playwright).stop()
+
+    async def _download(self, request: Request) -> Response:
+        self._playwright = self._playwright or asyncio.ensure_future(async_playwright().start())
+        client = await (await asyncio.shield(self._playwright)).request.new_context(
+            proxy={"server": request.meta["proxy"]}, ignore_https_errors=True
+        )
+        try:
+            asked = dict(request.headers.to_unicode_dict())
+            answer = await client.get(request.url, headers=asked, max_redirects=0, timeout=0)  # type: ignore[arg-type]
+            headers = headers_of(answer.headers_array)
+            headers.pop("Content-Encoding", None)
+            body = await answer.body()
+        finally:
+            await client.dispose()
+        return Response(request.url, status=answer.status, headers=headers, body=body)
