@@ -68,7 +68,7 @@ class Refusals:
             self._clock.spawn(self._control(origin, ticket.request))
         rate = backoff.rate
         is_bare_503 = answer.status == 503 and not answer.retry_after
-        is_broken_page = is_bare_503 and not (rate.is_slowed or rate.evidence.is_noisy)
+        is_broken_page = is_bare_503 and not (rate.has_slowed or rate.evidence.is_one_of_several)
         if not rate.evidence.has_closed_urls and not is_broken_page:
             ticket.refund = Refund.FREE if backoff.refuses_all else Refund.COUNTED
 

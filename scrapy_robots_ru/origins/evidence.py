@@ -56,6 +56,11 @@ class Evidence:
         self.run += 1
         return is_repeat
 
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether the last refusal came close after another."""
+        return self._debt > 1
+
     def is_enough(self, has_gap: bool) -> bool:
         """Whether to slow down, or further down."""
         if has_gap:
@@ -68,9 +73,8 @@ class Evidence:
         if self.run >= LONG_RUN:  # this slowdown will count as one that was needed
             self._doubt = max(self._doubt - 1, 0)
 
-    def ended(self, has_run_away: bool) -> None:
+    def ended(self) -> None:
         """A gap has shrunk to nothing, or was dropped. The next will take more to convince us."""
-        self.is_noisy |= has_run_away
         self._debt, self._doubt = 0, min(self._doubt + 1, MOST_DOUBT)
 
     def wants_control(self, paused: float, refused_for: float) -> bool:

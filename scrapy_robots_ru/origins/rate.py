@@ -17,6 +17,7 @@ LONG_GAP = 2.0  # a leap above it is a costly guess, so such a gap shrinks faste
 SHORTEST_GAP = 0.005
 MEMORY = 120.0  # seconds over which the pages before a first pause are counted
 USELESS_GROWTH, USELESS_STEPS = 3, 4  # a gap that has grown so, in so many steps, does not help
+NOISY_GROWTH = 1.5  # one that has grown so may be chasing random refusals
 LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banned proxy
 
 
@@ -62,12 +63,17 @@ class Rate:
         self._shortest_asked = math.inf
         self._clear_pause()
 
+    @property
+    def has_slowed(self) -> bool:
+        return self.is_slowed or bool(self._pauses)
+
     def is_refusal(self, answer: Answer) -> bool:
-        """The retry of a bare 503 is none: those of broken pages gather at the end of a crawl."""
+        """Whether it counts as one. Retries of bare 503s do not at first: those of broken pages
+        gather at the end of a crawl."""
         if answer.status == 429 or answer.retry_after:
             return True
         is_bare_503 = answer.status == 503 and not answer.is_proxied
-        return is_bare_503 and (answer.is_first_attempt or self.is_slowed)
+        return is_bare_503 and (answer.is_first_attempt or self.has_slowed)
 
     def is_of_last_burst(self, answer: Answer) -> bool:
         """Nothing departs during a pause, so such a request set out before it."""
@@ -108,12 +114,15 @@ class Rate:
             step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
             step = FASTEST_RECOVERY if self._has_leapt and self.gap > LONG_GAP else step
             self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
-            is_useless = (
-                self.gap > USELESS_GROWTH * self._first_gap and self._steps >= USELESS_STEPS
+            growth = (
+                self.gap / self._first_gap
+                if self._steps >= USELESS_STEPS and self._first_gap
+                else 1
             )
-            if self.gap < SHORTEST_GAP or is_useless:
+            self.evidence.is_noisy |= growth > NOISY_GROWTH
+            if self.gap < SHORTEST_GAP or growth > USELESS_GROWTH:
                 if self._first_gap:
-                    self.evidence.ended(is_useless)
+                    self.evidence.ended()
                 self.speed_up()
 
     def _asked_for(self, answer: Answer, has_evidence: bool) -> float:
@@ -136,6 +145,8 @@ class Rate:
             is_brief = paused_for - untold < self.gap + 2 * FIRST_PAUSE
             if self.gap and is_brief and evidence.run < THRESHOLD:  # it was nearly right
                 per_page = min(math.inf if self._told else per_page, QUICK_STEP * self.gap)
+            elif self._first_gap > FIRST_PAUSE:  # a few pages before a long pause prove little
+                per_page = min(per_page, 2 * max(self._first_gap, self.gap))
             is_leap = self.gap < min(per_page / 2, LONG_GAP)
             self._has_leapt = is_leap and not evidence.has_refused_control
             self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
