@@ -12,7 +12,15 @@ from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 from ..rules.agent import agent_names
 from ..rules.markup import only_tags
 from ..rules.noindex import Stripped, strip_blocks
-from ..rules.page import NO_RULES, PageRules, Source, is_for_us, may_restrict, read_page_rules
+from ..rules.page import (
+    CURLY_QUOTES,
+    NO_RULES,
+    PageRules,
+    Source,
+    is_for_us,
+    may_restrict,
+    read_page_rules,
+)
 from ..rules.page_usage import SIGNAL_HEADERS, by_directives, by_reservation, by_signals
 from ..rules.tdmrep import NAME as TDM_NAME
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
@@ -128,7 +136,14 @@ def _tags(response: Response, names: list[str]) -> Iterator[Source]:
     for tag in elements(response, "meta"):
         name = tag.get("name", "")
         if is_for_us(name, names) and not tag.xpath(_IS_INERT):
-            yield Source(tag.get("content", ""), name, tag.sourceline)
+            yield Source(_content_of(tag), name, tag.sourceline)
+
+
+def _content_of(tag: Any) -> str:
+    content: str = tag.get("content", tag.get("value", ""))
+    if content.startswith(tuple(CURLY_QUOTES)):  # its later words were read as attributes
+        content = " ".join([content, *(name for name, value in tag.items() if not value)])
+    return content.removesuffix("/")  # of `content=noindex/>`
 
 
 def strip_noindex(response: _R) -> _R:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .agent import named_robot
 
+CURLY_QUOTES = "“”„«»‘’"  # an editor may have turned an attribute's quotes into these
 _FOR_EVERYONE = ("robots", "*")
 _FLAGS = frozenset({"noindex", "nofollow", "none", "index", "follow", "all", "noarchive"})
 
@@ -19,8 +20,10 @@ _DIRECTIVE = (
     r"|unavailable[_-]after|max-[a-z-]+|ai-(?:training|grounding))(?![\w-])"
 )
 _IS_DIRECTIVE = re.compile(_DIRECTIVE).fullmatch
-_DIRECTIVE_FOLLOWS = re.compile(rf"""(?:[\w.-]+ ?: ?){{0,4}}["'“”„«»]?{_DIRECTIVE}""").match
-_WORD = re.compile(r"""([^\s,;:"'“”„«»]+)(\s*:\s*)?""")
+_DIRECTIVE_FOLLOWS = re.compile(
+    rf"""(?:[\w.-]+ ?: ?){{0,4}}["'{CURLY_QUOTES}]?{_DIRECTIVE}"""
+).match
+_WORD = re.compile(rf"""([^\s,;:"'{CURLY_QUOTES}]+)(\s*:\s*)?""")
 _VALUE = re.compile(r"[^\s,;]*")
 # A date holds spaces, colons, and a comma after its weekday or before its year.
 _DATE = re.compile(
@@ -82,8 +85,7 @@ NO_RULES = PageRules()
 
 
 def is_for_us(tag_name: str, names: Collection[str]) -> bool:
-    # An editor may have turned the attribute's quotes into typographic ones.
-    return tag_name.strip().strip("“”„«»").lower() in ("robots", *names)
+    return tag_name.strip().strip(CURLY_QUOTES).lower() in ("robots", "robot", *names)
 
 
 def read_page_rules(sources: Iterable[Source], names: Collection[str], now: datetime) -> PageRules:
@@ -161,7 +163,7 @@ def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> 
         text = unescape(text).lower()
     if for_use and any(word in text for word in ("noai", "noml", "tdm")):
         return True
-    for name in ("robots", *names):
+    for name in ("robot", *names):
         at = text.find(name)
         while at >= 0:
             start, end = text.rfind("\0", 0, at) + 1, text.index("\0", at)

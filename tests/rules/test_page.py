@@ -153,3 +153,20 @@ def test_a_tag_in_a_template_is_not_the_pages(place, depth):
     html = place.format(hidden + '<meta name="robots" content="nofollow">') + "<div>" * depth
     rules = page_rules(HtmlResponse("http://a/", body=f"<html>{html}".encode()), "Webalta")
     assert (rules.noindex, rules.nofollow) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '<meta name="robots" value="noindex">',
+        '<meta name="robot" content="noindex">',
+        "<meta name=”robots” content=”follow, noindex”>",
+        "<meta name=‘robots’ content=‘follow, noindex’>",
+        "<meta content=’noindex, follow’ name=’robots’ />",
+        "<meta name=robots content=noindex/>",
+    ],
+)
+def test_tags_as_people_type_them(typed):
+    response = HtmlResponse("http://a/", body=f"<html><head>{typed}", encoding="utf-8")
+    for rules in (page_rules(response, "Webalta"), restrictions(response, ["webalta"], True)):
+        assert (rules.noindex, rules.nofollow) == (True, False)
