@@ -39,6 +39,7 @@ class Config:
     agent_setting: str  # where `agents` came from
     meta_enabled: bool
     header_enabled: bool
+    header_scope: str
     nofollow_scope: str
     unreachable_wait: float | None
     forbids_unreadable: bool
@@ -83,6 +84,7 @@ class Config:
             agent_setting=agent_setting,
             meta_enabled=meta_enabled,
             header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
+            header_scope=read.choice("ROBOTS_HEADER_SCOPE", "documents", "all"),
             nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
             unreachable_wait=read.optional_seconds("ROBOTS_UNREACHABLE_WAIT"),
             forbids_unreadable=read.choice("ROBOTS_UNREADABLE", "allow", "forbid") == "forbid",

@@ -16,7 +16,6 @@ from ..origins.origin import EXEMPT, CachedRobotsTxt
 from ..origins.outcome import Failed, Fetched
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
-from ..pages.response import restrictions
 from ..reporting.jsonl import timestamp
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
@@ -136,15 +135,10 @@ class Check:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
         rules, unread = NO_RULES, None
         if config.sites.of_url(response.url).page_rules:
-            names = config.names_in_pages
-            origin = crawl.downloading.origins.of(response.request or request)
+            final = response.request or request
+            origin = crawl.downloading.origins.of(final)
             unread = origin and origin.cause_of_unread_tdmrep
-            reservation = (
-                None if unread else crawl.pages.reservations.get(response.request or request)
-            )
-            rules = restrictions(
-                response, names, config.header_enabled, config.purposes, reservation, reads_all=True
-            )
+            rules = crawl.pages.read(None if unread else final, response, whole=True)
         fields = "noindex", "nofollow", "noindex_rule", "nofollow_rule", "refuses_use", "usage_rule"
         page = {"status": response.status, **{name: getattr(rules, name) for name in fields}}
         if unread:

@@ -34,25 +34,50 @@ class PageFilter:
     def open(self) -> None:
         self._is_open = True
 
-    def rules_of(self, request: Request | None, response: Response) -> PageRules:
-        """Those that this crawl acts on."""
+    def read(
+        self,
+        request: Request | None,
+        response: Response,
+        is_file: bool = False,
+        whole: bool = False,
+    ) -> PageRules:
+        """What the response says of its items and links, or of itself if it `is_file` to store."""
         config = self._config
+        reservation = self.reservations.get(request) if request and config.purposes else None
+        if response.status >= 400:  # its tags and headers are about the error page
+            response = Response(response.url)
+        spares_data = config.header_scope == "documents" and not is_file
+        return restrictions(
+            response,
+            self._names,
+            config.header_enabled,
+            config.purposes,
+            reservation,
+            whole,
+            spares_data,
+        )
+
+    def rules_of(
+        self, request: Request | None, response: Response, is_file: bool = False
+    ) -> PageRules:
+        """Those that this crawl acts on."""
         if not self._is_open or self.exemption(request, response):
             return NO_RULES
-        reservation = self.reservations.get(request) if request and config.purposes else None
-        rules = restrictions(
-            response, self._names, config.header_enabled, config.purposes, reservation
-        )
-        return rules if config.meta_enabled else replace(rules, noindex=False, nofollow=False)
+        rules = self.read(request, response, is_file)
+        return rules if self._config.meta_enabled else replace(rules, noindex=False, nofollow=False)
 
     def keeps(self, request: Request, response: Response) -> bool:
         """Whether the response's own rules let its items be kept."""
-        rules = self.rules_of(request, response)
+        rules = self.rules_of(request, response, is_file=request.callback is NO_CALLBACK)
         return not (rules.noindex or rules.refuses_use)
 
     def filter_for(self, response: Response) -> Filter:
         rules, anchors = self.rules_of(response.request, response), []
-        if self._config.rel_nofollow and not self.exemption(response.request, response):
+        if (
+            self._config.rel_nofollow
+            and response.status < 400
+            and not self.exemption(response.request, response)
+        ):
             anchors = anchors_if_any_is_nofollow(response)
         if not (rules.noindex or rules.nofollow or rules.refuses_use or anchors):
             return _unrestricted
@@ -107,7 +132,7 @@ class PageFilter:
 
     def check_file(self, request: Request, response: Response) -> None:
         """Raise if a media pipeline may not store it."""
-        rules = self.rules_of(request, response)
+        rules = self.rules_of(request, response, is_file=True)
         if not self._may_keep(rules, response.url, request):
             rule = rules.noindex_rule if rules.noindex else rules.usage_rule
             raise IgnoreRequest(f"Not stored, because of {excerpt(rule or '')}")

@@ -35,6 +35,12 @@ _NOINDEX = re.compile(rb"noindex", re.IGNORECASE)
 _HTML_ROOT = re.compile(rb"<html[\s>]")
 _STARTS_AS_HTML = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head)\b").match
 _HAS_MARKUP = re.compile(rb"(?i)<(?:!doctype html|html|head|body|meta|title)\b").search
+_DATA_TYPE = re.compile(
+    rb"(?:application|text)/(?!xhtml)(?:.*[+-])?(?:(?:nd)?jsonl?|xml|csv)"
+).fullmatch
+_STARTS_AS_DATA = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:[\[{]\s*["{}\]]|(?:<\?.*?>\s*)?<(?:rss|feed)\b)'
+).match
 _DEEP = 250
 # A template is not the page's yet. Older libxml2 versions make elements of the text in the others.
 _IS_INERT = "ancestor::*[local-name() = 'template'] or ancestor::textarea or ancestor::title"
@@ -63,9 +69,12 @@ def restrictions(
     purposes: Collection[str] = (),
     reservation: str | None = None,
     reads_all: bool = False,
+    spares_data: bool = False,
 ) -> PageRules:
-    """Unless it `reads_all`, it does not parse a page whose tags cannot restrict us."""
+    """The response's rules. Unless it `reads_all`, a page that cannot restrict us is not parsed."""
     sources = _headers(response, "X-Robots-Tag") if with_headers else []
+    if sources and spares_data and _is_data(response):
+        sources = [line._replace(only_named=True) for line in sources]
     tags = []
     if is_html(response) and (reads_all or may_restrict(response.body, names, bool(purposes))):
         tags = list(_tags(response, [*names, TDM_NAME]))
@@ -82,6 +91,14 @@ def restrictions(
     if not refusal:
         return rules
     return replace(rules, refuses_use=True, usage_rule=refusal.rule, usage_line=refusal.line)
+
+
+def _is_data(response: Response) -> bool:
+    """Whether it is JSON, a feed, CSV or XML. An API may label its JSON as a page."""
+    kind = (response.headers.get("Content-Type") or b"text/").lower().partition(b";")[0].strip()
+    if _DATA_TYPE(kind):
+        return not is_html(response)
+    return kind.startswith(b"text/") and bool(_STARTS_AS_DATA(response.body, 0, 1024))
 
 
 def _may_be_image(response: Response) -> bool:

@@ -50,6 +50,7 @@ class Source(NamedTuple):
     name: str | None = None
     line: int | None = None
     header: str = "X-Robots-Tag"
+    only_named: bool = False  # what it says to all robots does not count
 
     def __str__(self) -> str:
         if self.name is None:
@@ -95,7 +96,7 @@ def read_page_rules(sources: Iterable[Source], names: Collection[str], now: date
     for source in sources:
         if source.name is not None and not is_for_us(source.name, names):
             continue
-        for directive, value in directives_in(source.content.lower(), names):
+        for directive, value in directives_in(source.content.lower(), names, source.only_named):
             directives.add(f"{directive}:{value}" if value else directive)
             date = _date(value) if directive == "unavailable_after" else None
             if date:
@@ -116,9 +117,11 @@ def read_page_rules(sources: Iterable[Source], names: Collection[str], now: date
     )
 
 
-def directives_in(content: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
+def directives_in(
+    content: str, names: Collection[str], only_named: bool = False
+) -> Iterator[tuple[str, str]]:
     """Directives and their values. An agent prefix holds up to the next one."""
-    ours, at = True, 0
+    ours, at = not only_named, 0
     while word := _WORD.search(content, at):
         name, at, value = word[1], word.end(), None
         if word[2] and name not in _FLAGS:
@@ -127,7 +130,7 @@ def directives_in(content: str, names: Collection[str]) -> Iterator[tuple[str, s
             else:
                 is_own = name in _FOR_EVERYONE or named_robot(name, names) in names
                 if is_own or (_DIRECTIVE_FOLLOWS(content, at) and not _IS_DIRECTIVE(name)):
-                    ours = is_own
+                    ours = is_own and not (only_named and name in _FOR_EVERYONE)
                     continue
                 value = _VALUE.match(content, at)
         if value:

@@ -2,15 +2,19 @@
 
 import gc
 import gzip
+import json
 
 import pytest
 import scrapy
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import Response
 from scrapy.linkextractors import LinkExtractor
+from scrapy.pipelines.files import FilesPipeline
 from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 
-from tests.support.crawl import Follow
+from scrapy_robots_ru import page_rules
+from tests.support.crawl import Follow, path_of
+from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, page, redirect, tag
 
 NONE = {"X-Robots-Tag": "none"}
@@ -55,19 +59,88 @@ def test_noindex_and_nofollow(crawl, serve, spider, reactor):
     assert len(result.logged("INFO", "dont_obey_meta_robots")) == 2
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_header_on_any_type(crawl, serve, enabled):
-    def reply(body, kind, value):
-        return Reply(body, headers={"Content-Type": kind, "X-Robots-Tag": value})
+def typed(body, kind, value="noindex, nofollow"):
+    return Reply(body, headers={"Content-Type": kind, "X-Robots-Tag": value})
 
-    routes = {
-        "/json": reply("{}", "application/json", ["other: all", "noindex"]),
-        "/pdf": reply(b"%PDF\0\xff", "application/pdf", "webalta: noindex"),
-        "/png": reply(b"\x89PNG\0", "image/png", "other: noindex"),
-    }
+
+DATA = {
+    "/json": typed("{}", "application/json; charset=UTF-8", ["other: all", "noindex"]),
+    "/ld": typed("{}", "application/ld+json", "robots: none"),
+    "/ajax": typed('{"count": 3}', "text/html"),
+    "/rss": typed("<rss></rss>", "application/rss+xml"),
+    "/xml": typed("<a></a>", "text/xml"),
+    "/csv": typed("a,b", "text/csv"),
+}
+DOCUMENTS = {
+    "/named": typed("{}", "application/json", "other: all, webalta: noindex"),
+    "/html": typed(page(), "text/html"),
+    "/xhtml": typed("<html></html>", "application/xhtml+xml"),
+    "/xhtml-as-xml": typed("<html></html>", "application/xml"),
+    "/svg": typed("<svg></svg>", "image/svg+xml"),
+    "/pdf": typed(b"%PDF\0\xff", "application/pdf"),
+    "/text": typed("[1] A note", "text/plain"),
+}
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({}, DATA),
+        ({"ROBOTS_HEADER_SCOPE": "all"}, {}),
+        ({"ROBOTS_HEADER_ENABLED": False}, DATA | DOCUMENTS),
+    ],
+    ids=["documents", "all", "off"],
+)
+def test_a_header_for_all_robots_spares_data(crawl, serve, tmp_path, settings, kept):
+    site = serve(routes=DATA | DOCUMENTS)
+    result = crawl(*map(site.url, site.routes), ROBOTS_AUDIT=tmp_path / "audit", **settings)
+    [audit] = tmp_path.glob("audit/*.jsonl")
+    audited = [json.loads(line)["url"] for line in audit.read_text().splitlines()]
+    assert result.kept == sorted(map(path_of, audited)) == sorted(kept)
+    options = [f"-s{name}={value}" for name, value in settings.items()]
+    done = run(
+        SCRAPY,
+        "robots",
+        "check",
+        *map(site.url, site.routes),
+        "--page",
+        "--json",
+        *options,
+        cwd=tmp_path,
+    )
+    rows = map(json.loads, done.stdout.splitlines())
+    assert sorted(path_of(row["url"]) for row in rows if row["action"] == "keep") == sorted(kept)
+
+
+class ReadsAnApi(Follow):
+    def parse(self, response):
+        self.result.notes.append(page_rules(response, "Webalta").noindex)
+        yield {"url": response.url, "file_urls": [response.urljoin("/csv")]}
+        yield response.follow("/xml")
+
+
+def test_data_keeps_its_links_but_a_stored_file_and_a_refused_use_are_judged(
+    crawl, serve, tmp_path
+):
+    site = serve(routes=DATA | {"/noai": typed("{}", "application/json", "noindex, noai")})
+    files = {"ITEM_PIPELINES": {FilesPipeline: 1}, "FILES_STORE": str(tmp_path / "files")}
+    starts = site.url("/rss"), site.url("/noai")
+    result = crawl(*starts, spider=ReadsAnApi, ROBOTS_PURPOSE="ai-train", clean=False, **files)
+    assert (result.kept, result.notes) == (["/rss", "/xml"], [True] * 3)
+    assert result.dropped == [("noindex", "/csv"), ("usage", "/noai")]
+
+
+class RecordsMisses(Follow):
+    def failed(self, failure):
+        yield from self.parse(failure.value.response)
+
+
+@pytest.mark.parametrize("handled", [[], [404, 500]])
+def test_an_error_page_says_nothing(crawl, serve, handled):
+    routes = {f"/{n}": Reply(page(f"/after{n}", head=tag("none")), n, NONE) for n in (404, 500)}
     site = serve(routes=routes)
-    result = crawl(*map(site.url, routes), ROBOTS_HEADER_ENABLED=enabled)
-    assert result.kept == (["/png"] if enabled else ["/json", "/pdf", "/png"])
+    result = crawl(*map(site.url, routes), spider=RecordsMisses, HTTPERROR_ALLOWED_CODES=handled)
+    assert (result.kept, result.records) == (["/404", "/500", "/after404", "/after500"], [])
 
 
 class NotLinks(Follow):
@@ -136,9 +209,6 @@ class Troublesome(Follow):
         response.css("meta").drop()
         yield {"url": response.url}
 
-    def failed(self, failure):
-        yield {"url": failure.request.url}
-
 
 class Recovers:
     def process_spider_exception(self, response, exception):
@@ -147,11 +217,11 @@ class Recovers:
 
 def test_no_item_escapes_by_a_side_door(crawl, serve):
     hidden = page(head=tag("noindex"))
-    routes = {"/raises": hidden, "/drops": hidden, "/404": Reply(hidden, 404)}
+    routes = {"/raises": hidden, "/drops": hidden}
     site = serve(routes=routes)
     result = crawl(*map(site.url, routes), spider=Troublesome, SPIDER_MIDDLEWARES={Recovers: 900})
     assert result.items == []
-    assert result.stats["robotstxt/noindex"] == 3
+    assert result.stats["robotstxt/noindex"] == 2
 
 
 class CountsParses(Follow):
