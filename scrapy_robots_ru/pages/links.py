@@ -31,10 +31,34 @@ class Links:
             and not isinstance(request, FormRequest)
             and request.url.partition("#")[0] not in self._own_urls
             and not self._is_sitemap
+            and not self._is_form(request.url)
         )
 
     def is_external(self, request: Request) -> bool:
         return _host(request.url) != _host(self._response.url)
+
+    def _is_form(self, url: str) -> bool:
+        """Whether it submits one of the page's GET forms, as form2request does."""
+        return (
+            bool(self._actions)
+            and _without_query(url) in self._actions
+            and canonicalize_url(url) not in self._linked
+        )
+
+    @cached_property
+    def _actions(self) -> set[str]:
+        return {
+            _without_query(url)
+            for form in elements(self._response, "form")
+            if form.get("method", "").strip().lower() != "post"
+            for url in _resolve(self._response, form.get("action", ""))
+        }
+
+    @cached_property
+    def _linked(self) -> set[str]:
+        tags = (tag for name in ("a", "area", "link") for tag in elements(self._response, name))
+        hrefs = {tag.get("href", "") for tag in tags}
+        return {url for href in hrefs for url in _resolve(self._response, href)}
 
     @cached_property
     def _own_urls(self) -> set[str]:
@@ -54,6 +78,21 @@ class Links:
             or _SITEMAP_FILE.search(urlsplit(response.url).path)
             or (not is_html(response) and _SITEMAP_ROOT.search(response.body, 0, 4096))
         )
+
+
+def _without_query(url: str) -> str:
+    return canonicalize_url(url).partition("?")[0]
+
+
+def _resolve(response: Response, href: str) -> set[str]:
+    """Each canonical URL that a request for `href` may have."""
+    href = strip_html5_whitespace(href)
+    # `response.follow` escapes a query in the page's encoding, a bare Request in UTF-8.
+    encodings = {"utf-8"} if href.isascii() else {"utf-8", cast(TextResponse, response).encoding}
+    try:
+        return {canonicalize_url(safe_url_string(response.urljoin(href), it)) for it in encodings}
+    except ValueError:  # no request can be made for it either
+        return set()
 
 
 def _host(url: str) -> str:
@@ -94,25 +133,10 @@ class NofollowAnchors:
         for anchor in self._anchors:
             href, rel, _ = anchor
             if href not in spellings:
-                spellings[href] = self._resolve(href)
+                spellings[href] = _resolve(self._response, href)
             for url in spellings[href]:
                 if _NOFOLLOW_WORD.search(rel):
                     by_url.setdefault(url, anchor)
                 else:
                     by_url[url] = None
         return by_url
-
-    def _resolve(self, href: str) -> set[str]:
-        response = self._response
-        href = strip_html5_whitespace(href)
-        # `response.follow` escapes a query in the page's encoding, a bare Request in UTF-8.
-        encodings = (
-            {"utf-8"} if href.isascii() else {"utf-8", cast(TextResponse, response).encoding}
-        )
-        urls = set()
-        for encoding in encodings:
-            try:
-                urls.add(canonicalize_url(safe_url_string(response.urljoin(href), encoding)))
-            except ValueError:  # no request can be made for it either
-                continue
-        return urls

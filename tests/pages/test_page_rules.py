@@ -6,6 +6,7 @@ import json
 
 import pytest
 import scrapy
+from form2request import form2request
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import Response
 from scrapy.linkextractors import LinkExtractor
@@ -161,6 +162,29 @@ def test_what_is_not_a_link(crawl, serve):
     result = crawl(site.url("/old"), spider=NotLinks)
     assert result.kept == ["/exempt", "/form?a=1", "/page", "/page", "/page", "/post"]
     assert result.dropped == [("nofollow", "/link")]
+
+
+class Searches(Follow):
+    def parse(self, response):
+        for form in response.css("form"):
+            yield form2request(form, {"q": "чай"}, method="GET").to_scrapy(callback=self.parse)
+        yield from response.follow_all(css="a")
+
+
+def test_a_get_form_is_no_link_unless_the_page_links_there(crawl, serve):
+    forms = (
+        '<form action="find?old=1"></form><form></form><form action="/post" method="POST"></form>'
+    )
+    links = "/find?q=other", "/linked?q=чай"
+    body = page(
+        *links,
+        head='<meta charset="utf-8">' + tag("nofollow"),
+        body=forms + '<form action="/linked"></form>',
+    )
+    site, tea = serve(routes={"/": body}), "?q=%D1%87%D0%B0%D0%B9"
+    result = crawl(site.url(), spider=Searches)
+    assert site.pages == ["/", f"/{tea}", f"/find{tea}"]
+    assert {url for _, url in result.dropped} == {"/find?q=other", f"/linked{tea}", f"/post{tea}"}
 
 
 class Sitemaps(SitemapSpider):
