@@ -94,18 +94,10 @@ class TdmRepFailed:
 
 
 @dataclass(frozen=True, slots=True)
-class AttemptStarted:
-    """To get a robots.txt. A chain of redirects is one attempt."""
+class Counted:
+    """Something of which only the number matters."""
 
-
-@dataclass(frozen=True, slots=True)
-class AttemptAnswered:
-    status: int
-
-
-@dataclass(frozen=True, slots=True)
-class AttemptRaised:
-    error: type[Exception]
+    stat: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,11 +147,6 @@ class Slowed:
     site: str  # the name that its origins share
     gap: float  # between its pages so far
     is_costly: bool  # they take many times longer than at full speed
-
-
-@dataclass(frozen=True, slots=True)
-class RetryRefunded:
-    """A refused request goes again without spending one of RETRY_TIMES."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from scrapy.http import Response
 
 from ..base import metakeys
 from ..base.clock import Clock
-from ..base.events import Events, RetryRefunded
+from ..base.events import Counted, Events
 from ..exceptions import CrawlClosing, RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.fetch import is_refusal, retry_after
@@ -60,7 +60,7 @@ class Refusals:
         if refund is Refund.FREE or count < MAX_REFUNDS:
             retry.meta[metakeys.REFUNDS] = [retry.url, count + (refund is Refund.COUNTED)]
             retry.meta["retry_times"] -= 1
-            self._events.publish(RetryRefunded())
+            self._events.publish(Counted("robotstxt/refunded_retries"))
 
     def _refused(self, ticket: Ticket, answer: Answer) -> None:
         origin, backoff = ticket.origin, ticket.origin.pace.backoff

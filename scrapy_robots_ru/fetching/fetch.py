@@ -13,7 +13,7 @@ from scrapy.http import Response
 from w3lib.url import safe_url_string
 
 from ..base.config import Config
-from ..base.events import AttemptAnswered, AttemptRaised, AttemptStarted, Events
+from ..base.events import Counted, Events
 from ..compat.queries import EngineView, HttpCache
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
@@ -50,20 +50,19 @@ class Fetcher:
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         url, page = attempt.url, attempt.page
-        publish = self._events.publish if attempt.is_robots_txt else _ignore
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
         if stored and (is_offline or time.time() - stored.time < self._config.cache_ttl):
-            publish(AttemptStarted())
-            publish(AttemptAnswered(stored.status))
+            self._count(attempt, "robotstxt/request_count")
+            self._count_answer(attempt, stored.status)
             return stored
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
         timeout = page.meta.get("download_timeout") or self._config.download_timeout
         attempt = replace(attempt, timeout=min(attempt.timeout, timeout))
         for _ in range(1 + self._config.retry_times):
-            outcome, hops = await self._downloaded(attempt, publish)
+            outcome, hops = await self._downloaded(attempt)
             if isinstance(outcome, Failed):
                 is_forbidden = isinstance(outcome.cause, RobotsForbidden)
                 # Our caller waits out an outage, with a backoff.
@@ -77,20 +76,26 @@ class Fetcher:
         self._store(hops, outcome.time)
         return outcome
 
-    async def _downloaded(
-        self, attempt: Attempt, publish: Callable[[object], None]
-    ) -> tuple[Outcome, _Hops]:
-        publish(AttemptStarted())
+    async def _downloaded(self, attempt: Attempt) -> tuple[Outcome, _Hops]:
+        self._count(attempt, "robotstxt/request_count")
         try:
             hops = await _follow(attempt.url, lambda url: self._downloader.get(url, attempt))
         except CrawlClosing:
             raise
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
-                publish(AttemptRaised(type(error)))
+                self._count(attempt, f"robotstxt/exception_count/{type(error)}")
             return failure_of(error), []
-        publish(AttemptAnswered(hops[-1][1].status))
+        self._count_answer(attempt, hops[-1][1].status)
         return _outcome(hops, time.time()), hops
+
+    def _count_answer(self, attempt: Attempt, status: int) -> None:
+        self._count(attempt, "robotstxt/response_count")
+        self._count(attempt, f"robotstxt/response_status_count/{status}")
+
+    def _count(self, attempt: Attempt, stat: str) -> None:
+        if attempt.is_robots_txt:
+            self._events.publish(Counted(stat))
 
     async def _stored(self, url: str) -> Fetched | None:
         if not (cache := self._cache):
@@ -121,10 +126,6 @@ class Fetcher:
                 self._cache.store(Request(url), response)
             except OSError as error:
                 logger.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
-
-
-def _ignore(event: object) -> None:
-    pass
 
 
 async def _follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:

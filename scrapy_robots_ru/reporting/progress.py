@@ -7,16 +7,12 @@ from scrapy.crawler import Crawler
 
 from ..base.config import Config
 from ..base.events import (
-    AttemptAnswered,
-    AttemptRaised,
-    AttemptStarted,
     Delayed,
     Events,
     GaveUp,
     OnlyUnreachableLeft,
     OutageBegan,
     Paused,
-    RetryRefunded,
     RulesLoaded,
     Slowed,
     TdmRepFailed,
@@ -41,9 +37,6 @@ class ProgressReporter:
         self._slowed_sites: set[str] = set()
         self._costly_sites: set[str] = set()
         self._left_unreachable: Collection[str] = ()
-        events.on(AttemptStarted, lambda _: self._count("robotstxt/request_count"))
-        events.on(AttemptAnswered, self._answered)
-        events.on(AttemptRaised, lambda e: self._count(f"robotstxt/exception_count/{e.error}"))
         events.on(RulesLoaded, self._loaded)
         events.on(OutageBegan, self._outage_began)
         events.on(GaveUp, self._gave_up)
@@ -52,15 +45,10 @@ class ProgressReporter:
         events.on(Paused, self._paused)
         events.on(Delayed, self._delayed)
         events.on(Slowed, self._slowed)
-        events.on(RetryRefunded, lambda _: self._count("robotstxt/refunded_retries"))
 
     def _count(self, stat: str) -> None:
         assert self._crawler.stats
         self._crawler.stats.inc_value(stat)
-
-    def _answered(self, event: AttemptAnswered) -> None:
-        self._count("robotstxt/response_count")
-        self._count(f"robotstxt/response_status_count/{event.status}")
 
     def _loaded(self, event: RulesLoaded) -> None:
         asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
