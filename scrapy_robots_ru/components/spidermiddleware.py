@@ -35,7 +35,8 @@ class MetaRobotsMiddleware(BaseSpiderMiddleware):
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
         if response is None:  # from `start`
             return item
-        passes = self._filters.get(response) or self._filter_for(response)
+        if not (passes := self._filters.get(response)):  # an earlier middleware has raised
+            passes = self._filters[response] = self._filter_for(response)
         return item if passes(response, item) else None
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:

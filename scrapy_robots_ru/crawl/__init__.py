@@ -12,6 +12,7 @@ from ..compat import internals, patches
 from ..downloader.gate import Gate
 from ..pages.filter import PageFilter
 from ..reporting.drops import DropReporter
+from ..reporting.emptied import EmptiedCrawl
 from ..reporting.start import announce
 from . import dry_run
 from .downloading import Downloading
@@ -32,6 +33,7 @@ class RobotsCrawl:
         self.config = config = life.config
         reporter = DropReporter(crawler, config, life.events, life.run)
         life.after_tasks(reporter.close)
+        life.patch(patches.before_spider_closed, EmptiedCrawl(crawler).warn)
         announce(crawler, config)
         if config.report:
             life.every(TICK, reporter.flush)

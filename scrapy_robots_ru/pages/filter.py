@@ -13,7 +13,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason
+from ..base.events import Counted, Dropped, Events, Reason
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
 from .links import Links, NofollowAnchors, anchors_if_any_is_nofollow
@@ -79,6 +79,8 @@ class PageFilter:
             and not self.exemption(response.request, response)
         ):
             anchors = anchors_if_any_is_nofollow(response)
+        if rules.noindex:  # a spider that stores the page by itself gives us no item to drop
+            self._events.publish(Counted("robotstxt/noindex_pages"))
         if not (rules.noindex or rules.nofollow or rules.refuses_use or anchors):
             return _unrestricted
         page = proxy(response)  # the filter is stored under the response, and must not keep it

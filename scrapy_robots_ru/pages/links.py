@@ -12,6 +12,7 @@ from w3lib.url import canonicalize_url, safe_url_string
 
 from ..base import metakeys
 from ..compat.queries import is_parsed_as_sitemap
+from ..rules.origin import is_same_host
 from .response import elements, is_html
 
 _SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
@@ -35,7 +36,7 @@ class Links:
         )
 
     def is_external(self, request: Request) -> bool:
-        return _host(request.url) != _host(self._response.url)
+        return not is_same_host(request.url, self._response.url)
 
     def _is_form(self, url: str) -> bool:
         """Whether it submits one of the page's GET forms, as form2request does."""
@@ -93,10 +94,6 @@ def _resolve(response: Response, href: str) -> set[str]:
         return {canonicalize_url(safe_url_string(response.urljoin(href), it)) for it in encodings}
     except ValueError:  # no request can be made for it either
         return set()
-
-
-def _host(url: str) -> str:
-    return (urlsplit(url).hostname or "").removeprefix("www.")
 
 
 Anchor = tuple[str, str, int]  # href, rel, line

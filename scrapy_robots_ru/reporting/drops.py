@@ -5,17 +5,19 @@ from __future__ import annotations
 import logging
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason, Waiting
+from ..base.events import Counted, Dropped, Events, Reason, Waiting
+from ..rules.origin import is_same_host
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, filled_path, timestamp
-from .summary import MostFrequent, Summary, first_few, site_of
+from .summary import MostFrequent, Summary, first_few, site_of, why
 from .waiting import WaitingReporter
 
 logger = logging.getLogger(__name__)
@@ -26,12 +28,8 @@ robots_dropped = object()
 """Signal, with the arguments `record`, `request`, `item` and `spider`."""
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
-_EXEMPT_PAGE = (
-    f'meta["{metakeys.DONT_OBEY_META_ROBOTS}"] = True exempts a request and its page, '
-    "and {} = False all pages"
-)
 
-# Reason: its stat, how its log line starts, and how to opt out.
+# Reason: its stat, how its log line starts, and how to opt out if that is always the same.
 _REASONS = {
     Reason.DISALLOW: ("robotstxt/forbidden", "Forbidden by robots.txt", _EXEMPT_REQUEST),
     Reason.UNREACHABLE: (
@@ -49,25 +47,17 @@ _REASONS = {
         "Dropped, since the site refuses this use",
         "ROBOTS_PURPOSE names the uses, and ROBOTS_SITES exempts a site",
     ),
-    Reason.NOINDEX: (
-        "robotstxt/noindex",
-        "Dropped an item of a noindex page",
-        _EXEMPT_PAGE.format("ROBOTS_META_ENABLED"),
-    ),
-    Reason.NOFOLLOW: (
-        "robotstxt/nofollow",
-        "Dropped a link of a nofollow page",
-        _EXEMPT_PAGE.format("ROBOTS_META_ENABLED"),
-    ),
+    Reason.NOINDEX: ("robotstxt/noindex", "Dropped an item of a noindex page", None),
+    Reason.NOFOLLOW: ("robotstxt/nofollow", "Dropped a link of a nofollow page", None),
     Reason.REL_NOFOLLOW: (
         "robotstxt/rel_nofollow",
         "Dropped a link with rel=nofollow",
-        _EXEMPT_PAGE.format("ROBOTS_REL_NOFOLLOW"),
+        "ROBOTS_REL_NOFOLLOW = False follows such links",
     ),
     Reason.NOINDEX_BLOCK: (
         "robotstxt/noindex_block",
         "Removed the text of noindex blocks",
-        _EXEMPT_PAGE.format("ROBOTS_STRIP_NOINDEX"),
+        "ROBOTS_STRIP_NOINDEX = False keeps it",
     ),
     Reason.CLEAN_PARAM: (
         "robotstxt/clean_param",
@@ -79,7 +69,8 @@ _REASONS = {
 
 class DropReporter:
     def __init__(self, crawler: Crawler, config: Config, events: Events, run: str) -> None:
-        self._crawler = crawler
+        assert crawler.stats
+        self._crawler, self._stats = crawler, crawler.stats
         self._config = config
         self._run = run
         self._extra = {"spider": crawler.spider}
@@ -91,6 +82,7 @@ class DropReporter:
         if config.report:
             path = filled_path("ROBOTS_REPORT", config.report, crawler.spider)
             self._file = JsonLines("ROBOTS_REPORT", config.report, path, crawler.spider)
+        events.on(Counted, lambda event: self._stats.inc_value(event.stat))
         events.on(Dropped, self._dropped)
         events.on(Waiting, self._name_given_up)
 
@@ -118,8 +110,7 @@ class DropReporter:
         record, request, item = self._record(drop), drop.request, drop.item
         reason = drop.reason.value
         stat, headline, opt_out = _REASONS[drop.reason]
-        assert self._crawler.stats
-        self._crawler.stats.inc_value(stat)
+        self._stats.inc_value(stat)
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
         if drop.reason is Reason.UNREACHABLE and not is_browsers:
@@ -129,7 +120,8 @@ class DropReporter:
             logger.debug("%s", line, extra=self._extra)
             if is_first:
                 message = "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s."
-                what = excerpt(record["url"]), _why(record)
+                what = excerpt(record["url"]), why(record)
+                opt_out = opt_out or _page_rule_remedies(drop)
                 logger.info(message, reason, *what, opt_out, extra=self._extra)
         if self._file:
             self._file.write(record)
@@ -150,6 +142,8 @@ class DropReporter:
 
     def close(self) -> None:
         lines = [self._summary.describe(self._config.dry_run), *self._waiting.summary]
+        if pages := self._stats.get_value("robotstxt/noindex_pages"):
+            lines.append(f"Pages that said noindex: {pages}")
         lines += self._doubts.summary()
         logger.info("%s", "\n  ".join(lines), extra=self._extra)
         if self._file:
@@ -160,9 +154,18 @@ def _describe(headline: str, record: dict[str, Any], request: Request | None) ->
     subject = f"<{request.method} {record['url']}>" if request else record["url"]
     source = f", from {record['page']}" if request and record["page"] else ""
     dry_run = " [dry run: not enforced]" if record["dry_run"] else ""
-    return f"{headline}: {subject} ({_why(record)}{source}){dry_run}"
+    return f"{headline}: {subject} ({why(record, names_page=False)}{source}){dry_run}"
 
 
-def _why(record: dict[str, Any]) -> str:
-    line = f", line {record['line']}" if record["line"] else ""
-    return f"{record['rule'] or record['cause']}{line}"
+def _page_rule_remedies(drop: Dropped) -> str:
+    """The settings that lift this NOINDEX or NOFOLLOW, the narrowest first."""
+    is_link = drop.reason is Reason.NOFOLLOW
+    page = drop.page if is_link and drop.page else drop.url
+    remedies = []
+    if is_link and is_same_host(page, drop.url):
+        remedies.append('ROBOTS_NOFOLLOW_SCOPE = "external" follows links within a site')
+    if (drop.rule or "").startswith("X-Robots-Tag"):
+        remedies.append("ROBOTS_HEADER_ENABLED = False ignores the header")
+    host = excerpt(urlsplit(page).hostname or "")
+    remedies.append(f'ROBOTS_SITES = {{"{host}": {{"page_rules": False}}}} exempts the site')
+    return "; or ".join(remedies)

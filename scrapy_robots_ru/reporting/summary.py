@@ -49,6 +49,13 @@ def rule_of(record: dict[str, Any]) -> str:
     return record.get("rule") or record.get("cause") or ""
 
 
+def why(record: dict[str, Any], names_page: bool = True) -> str:
+    """The rule and its line, with the page that has the rule if the record is about its link."""
+    line = f", line {record['line']}" if record["line"] else ""
+    is_link = names_page and record["reason"] in ("nofollow", "rel_nofollow")
+    return f"{rule_of(record)}{line}" + (f", on {excerpt(record['page'])}" if is_link else "")
+
+
 class Summary:
     def __init__(self) -> None:
         self._reasons: Counter[str] = Counter()

@@ -50,3 +50,8 @@ def with_host_header(origin: str, host: str) -> str:
 
 def address_of(origin: str) -> str:
     return origin.partition(" ")[0]
+
+
+def is_same_host(*urls: str) -> bool:
+    """Whether they have one host, a leading "www." aside."""
+    return len({(urlsplit(url).hostname or "").removeprefix("www.") for url in urls}) == 1

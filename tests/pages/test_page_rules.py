@@ -57,7 +57,7 @@ def test_noindex_and_nofollow(crawl, serve, spider, reactor):
     assert not any("never" in path for path in site.pages)
     assert (result.stats["robotstxt/noindex"], result.stats["robotstxt/nofollow"]) == (1, 2)
     assert len(result.logged("DEBUG", "Dropped a link")) == 2
-    assert len(result.logged("INFO", "dont_obey_meta_robots")) == 2
+    assert len(result.logged("INFO", "Opt out: ")) == 2
 
 
 def typed(body, kind, value="noindex, nofollow"):
@@ -98,7 +98,7 @@ def test_a_header_for_all_robots_spares_data(crawl, serve, tmp_path, settings, k
     [audit] = tmp_path.glob("audit/*.jsonl")
     audited = [json.loads(line)["url"] for line in audit.read_text().splitlines()]
     assert result.kept == sorted(map(path_of, audited)) == sorted(kept)
-    options = [f"-s{name}={value}" for name, value in settings.items()]
+    options = ["--agent=Webalta", *(f"-s{name}={value}" for name, value in settings.items())]
     done = run(
         SCRAPY,
         "robots",
@@ -214,7 +214,9 @@ def test_sitemap_entries_are_not_links(crawl, serve):
         "/plain": Reply(urlset, headers=xml),
     }
     assert crawl(site.url("/robots.txt"), spider=Sitemaps).kept == ["/a"]
-    assert crawl(site.url("/plain"), spider=OwnSitemapReader).kept == ["/a"]
+    assert crawl(site.url("/plain"), spider=OwnSitemapReader, ROBOTS_HEADER_SCOPE="all").kept == [
+        "/a"
+    ]
 
 
 def test_external_scope(crawl, serve):

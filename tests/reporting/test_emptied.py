@@ -1,0 +1,83 @@
+"""A crawl that the rules have emptied says so, and each hint names a remedy that works."""
+
+import re
+
+import pytest
+
+from tests.support.crawl import Follow
+from tests.support.site import Reply, page, rules, tag
+
+pytestmark = pytest.mark.virtual
+
+
+def warnings(result):
+    return [line.partition("WARNING: ")[2] for line in result.logged("WARNING", "Robots rules")]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize(("hidden", "is_warned"), [(20, True), (19, True), (10, False)])
+def test_all_or_nearly_all_items(crawl, serve, hidden, is_warned, dry_run):
+    site = serve(routes={f"/p{n}": tag("noindex") for n in range(hidden)})
+    result = crawl(*site.urls(20), CONCURRENT_REQUESTS=1, ROBOTS_DRY_RUN=dry_run)
+    said = f"drop {hidden} of this crawl's 20 items. The first drop: {site.url('/p0')}"
+    assert warnings(result) == [f"Robots rules {said} ({tag('noindex')}, line 1)."] * is_warned
+
+
+def test_a_start_page_that_says_none_gets_one_warning(crawl, serve):
+    result = crawl(serve(routes={"/": page("/a", head=tag("none"))}).url())
+    assert (len(warnings(result)), result.stats["log_count/WARNING"] >= 1) == (1, True)
+
+
+def test_nothing_beyond_the_start_pages(crawl, serve):
+    closed = serve(rules("Disallow: /a"), {"/": page("/a")})
+    start = "Robots rules leave this crawl nothing beyond its start pages. The first drop:"
+    assert warnings(crawl(closed.url())) == [
+        f"{start} {closed.url('/a')}, linked from {closed.url()} (Disallow: /a, line 2)."
+    ]
+    site = serve(routes={"/": page("/a", head=tag("nofollow"))})
+    result = crawl(site.url())
+    where = f"{tag('nofollow')}, line 1, on {site.url()}"
+    assert warnings(result) == [f"{start} {site.url('/a')} ({where})."]
+    assert where in result.logged("INFO", "First drop for nofollow")[0]
+    assert "nothing. The first drop" in warnings(crawl(closed.url("/a")))[0]
+
+
+def test_a_usual_crawl_gets_none(crawl, serve):
+    routes = {"/": page("/no", "/a", "/b"), "/a": page("/c", head=tag("none"))}
+    site = serve(rules("Disallow: /no", "Crawl-delay: 10"), routes)
+    assert warnings(crawl(site.url())) == []
+    assert warnings(crawl(site.url("/b"), site.url("/no"))) == []
+    assert warnings(crawl(site.url(), CLOSESPIDER_TIMEOUT=5)) == []
+
+
+@pytest.mark.parametrize(
+    ("head", "header", "first"),
+    [
+        (tag("noindex"), "", "ROBOTS_SITES"),
+        ("", "noindex", "ROBOTS_HEADER_ENABLED"),
+        (tag("nofollow"), "", "ROBOTS_NOFOLLOW_SCOPE"),
+        ("", "nofollow", "ROBOTS_NOFOLLOW_SCOPE"),
+    ],
+)
+def test_each_remedy_in_the_hint_works(crawl, serve, head, header, first):
+    headers = {"X-Robots-Tag": header}
+    site = serve(
+        routes={f"/{n}": Reply(page(f"/{n + 1}", head=head), 200, headers) for n in range(3)}
+    )
+    [hint] = crawl(site.url("/0")).logged("INFO", "First drop")
+    remedies = re.findall(r'(ROBOTS_\w+) = (\{.*\}|False|"\w+")', hint)
+    assert remedies[0][0] == first
+    for name, value in remedies:
+        assert len(crawl(site.url("/0"), **{name: eval(value)}).items) == 4
+
+
+class StoresByItself(Follow):
+    def parse(self, response):
+        self.result.notes.append(response.url)
+
+
+def test_noindex_pages_are_counted_without_an_item(crawl, serve):
+    site = serve(routes={"/p0": tag("noindex"), "/p1": tag("none")})
+    result = crawl(*site.urls(3), spider=StoresByItself)
+    assert result.stats["robotstxt/noindex_pages"] == 2
+    assert "dropped nothing\n  Pages that said noindex: 2" in result.log
