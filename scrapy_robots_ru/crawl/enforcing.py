@@ -12,6 +12,7 @@ from ..downloader.gate import Gate, Steps
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
+from ..fetching.errors import as_in_scrapy
 from ..fetching.fetch import is_refusal
 from ..origins.last_turns import restore_turns, save_turns
 from ..origins.pace import Paces
@@ -39,6 +40,7 @@ def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
     sending = Sending(crawler, clock, life.engine, refusals, loader, tickets, services)
     life.patch(patches.wrap_transfers, sending.transfer)
     life.patch(patches.process_responses_first, sending.process_response)
+    life.patch(patches.on_leaving, as_in_scrapy)
     life.every(TICK, tickets.free_the_stuck)
     life.on_close(tickets.close)
     downloading.follow_responses(lambda _, part: admission.check(part))

@@ -8,9 +8,13 @@ from contextlib import suppress
 
 import scrapy.exceptions
 from OpenSSL import SSL
+from scrapy import Request
 from twisted.internet import defer, error
+from twisted.python.failure import Failure
 from twisted.web.client import RequestTransmissionFailed, ResponseFailed
 
+from ..base import metakeys
+from ..exceptions import RobotsUnreachable
 from ..origins.outcome import Failed
 from ..rules.text import excerpt
 from .body import BrokenBody
@@ -46,6 +50,7 @@ _TLS = (SSL.Error, ssl.SSLError)
 # By name: their libraries are optional.
 _CONNECTION_CUT_NAMES = ("BrokenResourceError", "EndOfStream")
 _PROXY_ERROR_NAMES = ("TunnelError", "ProxyError", "ClientHttpProxyError")
+_DEAD_HOST = re.compile("DNSLookup|CannotResolveHost|gaierror|ConnectionRefused").search
 _OUTAGE_STATUS = re.compile(r"(?:^|'status': )(?:5\d\d|408|429)\b")
 
 
@@ -60,6 +65,17 @@ def failure_of(exception: Exception) -> Failed:
     for each in chain:
         each.__traceback__ = None  # the cache keeps the error, and must not keep its frames
     return Failed(excerpt(reason, _REASON_LENGTH), _is_transient(chain), exception)
+
+
+def as_in_scrapy(result: object, request: Request) -> object:
+    """Give the errback of a request to a dead host the network's error. This comes after all
+    middlewares, or RetryMiddleware would send the request round again."""
+    if isinstance(result, Failure) and isinstance(result.value, RobotsUnreachable):
+        chain = list(_chain(result.value.__cause__, set()))
+        is_dead = any(_DEAD_HOST(type(it).__name__) or isinstance(it, _TLS) for it in chain)
+        if is_dead and not _is_transient(chain) and metakeys.FETCH_ID not in request.meta:
+            return Failure(chain[0].with_traceback(None))  # type: ignore[no-untyped-call,unused-ignore]
+    return result
 
 
 def _is_transient(chain: list[BaseException]) -> bool:

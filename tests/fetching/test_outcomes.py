@@ -204,8 +204,9 @@ def test_no_long_wait_for_a_wrong_address(crawl, serve, fault, reactor):
     if fault == "refused":
         site.close()
     result = crawl(url.get(fault, site.url()), RETRY_TIMES=2, **reactor)
-    assert result.failed == [("/", UNREACHABLE)]
-    assert result.errors[0].cause
+    stock = crawl(url.get(fault, site.url()), DOWNLOADER_MIDDLEWARES={}, clean=False, **reactor)
+    assert (result.failed, result.dropped) == (stock.failed, [("unreachable", "/")])
+    assert "IgnoreRequest" not in result.errors[0].kinds
     assert result.stats["robotstxt/request_count"] == 3 + 1  # one more, a second later
     assert not result.logged("INFO", "tried again")
 
