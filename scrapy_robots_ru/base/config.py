@@ -109,7 +109,7 @@ class Config:
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
             misspelled=read.misspelled(),  # after all the others, which it knows from their reading
             concurrency=settings.getint("CONCURRENT_REQUESTS") or sys.maxsize,
-            download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or math.inf,
+            download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or 3600,
             retry_times=max(retries, 0),
             retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),
             host_header=Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host"),

@@ -13,7 +13,6 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from ..compat.patches import add_component
 from ..components.downloadermiddleware import RobotsTxtMiddleware
 from ..crawl import RobotsCrawl
-from ..fetching.loader import ATTEMPT_TIMEOUT
 from ..origins.outcome import Attempt, Outcome
 from ..rules.origin import origin_of
 
@@ -112,5 +111,10 @@ class Session:
         """That of the URL's origin, unless the URL names a .txt file itself."""
         is_file = urlsplit(request.url).path.endswith(".txt")
         url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
-        attempt = Attempt(origin_of(request.url) or "", url, request, ATTEMPT_TIMEOUT)
+        attempt = Attempt(
+            origin_of(request.url) or "",
+            url,
+            request,
+            self._process.settings.getfloat("DOWNLOAD_TIMEOUT") or 180,
+        )
         return self.run(lambda _, crawl: crawl.downloading.fetcher.fetch(attempt))

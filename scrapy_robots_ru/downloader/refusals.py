@@ -11,7 +11,7 @@ from ..base.events import Counted, Events
 from ..exceptions import CrawlClosing, RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.fetch import is_refusal, retry_after
-from ..fetching.loader import ATTEMPT_TIMEOUT
+from ..fetching.loader import FIRST_TIMEOUT
 from ..origins.origin import Origin
 from ..origins.outcome import Attempt
 from ..origins.rate import Answer
@@ -78,7 +78,8 @@ class Refusals:
         home = ServedPage.of(refused)._replace(url=address_of(origin.name) + "/")
         url, headers, meta = backoff.served_page or home
         page = Request(url, headers=headers, meta=meta)
-        attempt = Attempt(origin.name, url, page, ATTEMPT_TIMEOUT, False, False, False)
+        timeout = refused.meta.get("download_timeout") or FIRST_TIMEOUT
+        attempt = Attempt(origin.name, url, page, timeout, False, False, False)
         try:
             backoff.controlled(is_refusal(await self._downloader.get(url, attempt, headers)))
         except (CrawlClosing, RobotsUnreachable):  # it was not sent

@@ -49,7 +49,7 @@ class Fetcher:
         return self._engine.http_cache
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        url, page = attempt.url, attempt.page
+        url = attempt.url
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
         stored = await self._stored(url)
         is_offline = self._cache is not None and self._cache.is_only_source
@@ -59,8 +59,6 @@ class Fetcher:
             return stored
         if is_offline:
             return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
-        timeout = page.meta.get("download_timeout") or self._config.download_timeout
-        attempt = replace(attempt, timeout=min(attempt.timeout, timeout))
         for _ in range(1 + self._config.retry_times):
             outcome, hops = await self._downloaded(attempt)
             if isinstance(outcome, Failed):

@@ -1,5 +1,6 @@
 """Gets robots.txt and tdmrep.json: one attempt at a time for each, and those who wait for it."""
 
+import math
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -19,7 +20,7 @@ from ..rules.origin import address_of
 from .keeping import Keeper
 from .outages import Outages
 
-ATTEMPT_TIMEOUT = 30.0
+FIRST_TIMEOUT = 30.0  # a later attempt may take as long as a page
 SHORTEST_TIMEOUT = 1.0
 FORGET_FAILURE_AFTER = 600.0
 WOKEN_AT_A_TIME = 16
@@ -37,31 +38,20 @@ class Loader:
         self.outages = Outages(config, clock, events)
 
     async def rules(
-        self,
-        origin: Origin,
-        page: Request,
-        can_return: bool = False,
-        timeout: float = ATTEMPT_TIMEOUT,
+        self, origin: Origin, page: Request, can_return: bool = False
     ) -> CachedRobotsTxt | Failed | None:
         """The rules or why there are none, after any wait. None sends `page` to the scheduler."""
         file = origin.robots
-        if not await self.load(origin, file, page, can_return, timeout):
+        if not await self.load(origin, file, page, can_return):
             return None
         if not file.content and file.outage:
             file.outage.lost += 1
         return origin.last_known
 
-    async def load(
-        self,
-        origin: Origin,
-        file: File,
-        page: Request,
-        can_return: bool = False,
-        timeout: float = ATTEMPT_TIMEOUT,
-    ) -> bool:
+    async def load(self, origin: Origin, file: File, page: Request, can_return: bool) -> bool:
         """Wait for the file. False if `page`, which `can_return`, is to wait in the scheduler."""
         can_return &= not file.content  # rules that expire at once must not send it round for ever
-        self.start_if_due(origin, file, page, timeout)
+        self.start_if_due(origin, file, page)
         if file.outage:
             file.outage.note_page(page)
             self.outages.weigh(origin, file)
@@ -77,7 +67,7 @@ class Loader:
         return True
 
     def start_if_due(
-        self, origin: Origin, file: File, page: Request, timeout: float = ATTEMPT_TIMEOUT
+        self, origin: Origin, file: File, page: Request, timeout: float = math.inf
     ) -> None:
         now = self._clock.now()
         if file.loading_since is not None or now < file.due:
@@ -85,6 +75,9 @@ class Loader:
         if now > file.due + FORGET_FAILURE_AFTER and origin.robots is file:
             file.outage = None
         file.loading_since, outage = now, file.outage
+        timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
+        if not outage and self._config.unreachable_wait != 0:
+            timeout = min(timeout, FIRST_TIMEOUT)
         if self._config.unreachable_wait and not (outage and outage.is_over):
             left = (
                 (outage.since if outage else now) + self.outages.patience(origin, file, False) - now

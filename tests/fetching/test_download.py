@@ -219,3 +219,12 @@ def test_a_slots_delay_is_no_hang(crawl, serve):
     site = serve(redirect("/moved"), {"/moved": rules("Disallow: /no")})
     result = crawl(site.url("/a"), site.url("/no"), DOWNLOAD_DELAY=200)
     assert (result.kept, len(site.robots_hits)) == (["/a"], 1)
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("wait", [None, 0])
+def test_a_slow_server_has_as_long_for_robots_txt_as_for_a_page(crawl, serve, wait):
+    site = serve(Reply(RULES, delay=200), default=Reply(delay=200))
+    settings = {"DOWNLOAD_TIMEOUT": 360, "ROBOTS_UNREACHABLE_WAIT": wait}
+    result = crawl(site.url("/a"), site.url("/no"), **settings)
+    assert (result.kept, result.failed) == (["/a"], [("/no", "RobotsForbidden")])
