@@ -12,6 +12,8 @@ from ..rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
 
+REPLACED = "a middleware sent another request in its place"  # the cause of a FetchReplaced
+
 
 class Events:
     def __init__(self) -> None:
@@ -98,6 +100,12 @@ class Counted:
     """Something of which only the number matters."""
 
     stat: str
+
+
+@dataclass(frozen=True, slots=True)
+class FetchReplaced:
+    url: str
+    replacement: str
 
 
 @dataclass(frozen=True, slots=True)

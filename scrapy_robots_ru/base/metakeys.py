@@ -3,6 +3,7 @@
 DONT_OBEY_ROBOTSTXT = "dont_obey_robotstxt"
 DONT_OBEY_META_ROBOTS = "dont_obey_meta_robots"
 ORIGINAL_URL = "robots_original_url"
+ROBOTS_FETCH = "robots_fetch"  # for middlewares, on our own requests
 
 # Private.
 SOURCE_PAGE = "_robots_source_page"  # Referer will not do: its policy may withhold or cut it

@@ -1,5 +1,7 @@
 """The parts that get robots.txt and judge by it, whether the verdicts are enforced or not."""
 
+from functools import partial
+
 from scrapy import Request
 
 from ..backlog.returning import Rescheduler
@@ -7,7 +9,7 @@ from ..compat import patches
 from ..downloader.arrival import Arrival, Check
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
 from ..downloader.kept import KeptPages
-from ..downloader.replacements import note_replacement
+from ..downloader.replacements import note_replacement, refuse_other_errand
 from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
 from ..exceptions import RobotsUnreachable
@@ -71,6 +73,7 @@ class Downloading:
             life.patch(patches.wrap_transfers, socks.transfer)
         life.patch(patches.wrap_transfers, self.files.transfer)
         life.patch(patches.on_leaving, self.tickets.left)
+        life.patch(patches.on_leaving, partial(refuse_other_errand, events))
 
     def follow_responses(self, check: Check) -> Arrival:
         """Have `check` judge final URLs. Then come tdmrep.json and the audit, if they are on."""

@@ -4,8 +4,10 @@ import json
 from urllib.parse import unquote_plus
 
 from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
 
 from ..base import metakeys
+from ..base.events import REPLACED, Events, FetchReplaced
 from ..origins.cache import Origins
 from ..origins.targets import page_behind
 from ..rules.origin import origin_of
@@ -44,6 +46,17 @@ def note_replacement(result: object, request: Request, ticket: Ticket | None) ->
         return
     if own and other and own != other and (was_admitted or _carries(result, page.url)):
         result.meta[metakeys.SERVICE_FOR] = [page.url, result.url]
+
+
+def refuse_other_errand(events: Events, result: object, request: Request) -> object:
+    """Fail our own fetch if a middleware has put an unrelated request, as for a token, in its
+    place. That request would wait for the file, or its answer would be taken for it."""
+    if not isinstance(result, Request) or metakeys.FETCH_ID not in request.meta:
+        return result
+    if metakeys.FETCH_ID in result.meta or _carries(result, request.url):
+        return result
+    events.publish(FetchReplaced(request.url, result.url.partition("?")[0]))
+    raise IgnoreRequest(REPLACED)
 
 
 def _carries(request: Request, url: str) -> bool:

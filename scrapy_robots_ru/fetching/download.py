@@ -70,6 +70,7 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
         headers={**headers, "Accept-Encoding": "gzip"},
         meta={
             **meta,
+            metakeys.ROBOTS_FETCH: True,
             "allow_offsite": True,
             "dont_cache": True,
             "dont_redirect": True,

@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Counted, Dropped, Events, Reason, Waiting
+from ..base.events import REPLACED, Counted, Dropped, Events, Reason, Waiting
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
@@ -113,7 +113,8 @@ class DropReporter:
         self._stats.inc_value(stat)
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
-        if drop.reason is Reason.UNREACHABLE and not is_browsers:
+        has_own_error = REPLACED in (drop.cause or "")
+        if drop.reason is Reason.UNREACHABLE and not (is_browsers or has_own_error):
             self._given_up.add(site_of(record))
         if is_first or logger.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)

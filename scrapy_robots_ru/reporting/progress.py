@@ -9,6 +9,7 @@ from ..base.config import Config
 from ..base.events import (
     Delayed,
     Events,
+    FetchReplaced,
     GaveUp,
     OnlyUnreachableLeft,
     OutageBegan,
@@ -38,6 +39,7 @@ class ProgressReporter:
         self._costly_sites: set[str] = set()
         self._left_unreachable: Collection[str] = ()
         events.on(RulesLoaded, self._loaded)
+        events.on(FetchReplaced, self._replaced)
         events.on(OutageBegan, self._outage_began)
         events.on(GaveUp, self._gave_up)
         events.on(OnlyUnreachableLeft, self._only_unreachable_left)
@@ -60,6 +62,18 @@ class ProgressReporter:
         if has_visit_time(event.body, group_of(event.robots)):
             message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
             self._announce(message, event.origin)
+
+    def _replaced(self, event: FetchReplaced) -> None:
+        message = (
+            "A downloader middleware has replaced our request for %s with one for %s, so that "
+            "site's rules cannot be read, and its requests are not sent. Make the middleware "
+            'leave requests with meta["robots_fetch"] alone.'
+        )
+        if message not in self._announced:
+            self._announced[message] = set()
+            logger.error(
+                message, printable(event.url), printable(event.replacement), extra=self._extra
+            )
 
     def _outage_began(self, event: OutageBegan) -> None:
         message = (

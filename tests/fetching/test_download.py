@@ -228,3 +228,41 @@ def test_a_slow_server_has_as_long_for_robots_txt_as_for_a_page(crawl, serve, wa
     settings = {"DOWNLOAD_TIMEOUT": 360, "ROBOTS_UNREACHABLE_WAIT": wait}
     result = crawl(site.url("/a"), site.url("/no"), **settings)
     assert (result.kept, result.failed) == (["/a"], [("/no", "RobotsForbidden")])
+
+
+class GetsAToken:
+    """Parks each request, and returns one for a token in its place."""
+
+    def __init__(self, crawler):
+        self.spider, self.settings = crawler.spider, crawler.settings
+        self.spider.parked, self.spider.token = [], None
+
+    from_crawler = classmethod(lambda cls, crawler: cls(crawler))
+
+    def process_request(self, request):
+        is_left_alone = self.settings["MENDED"] and request.meta.get("robots_fetch")
+        if self.spider.token or request.url.endswith("/token") or is_left_alone:
+            return None
+        self.spider.parked.append(request.replace(dont_filter=True))
+        return scrapy.Request(self.settings["TOKEN_URL"], self.spider.got_token, dont_filter=True)
+
+
+class HasAToken(Follow):
+    def got_token(self, response):
+        self.token, parked, self.parked = "token", self.parked, []
+        yield from parked
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("priority", [50, 543])
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_middleware_that_wants_a_token_first(crawl, serve, world, priority, is_elsewhere):
+    site = serve(RULES)
+    settings = {"spider": HasAToken, "DOWNLOADER_MIDDLEWARES": {OURS: 100, GetsAToken: priority}}
+    settings["TOKEN_URL"] = (serve() if is_elsewhere else site).url("/token")
+    starts = [*site.urls(30), site.url("/no")]
+    [error] = crawl(*starts, clean=False, **settings).logged("ERROR")
+    assert ("/token, so that" in error, "robots_fetch" in error) == (True, True)
+    assert (site.hits, world.now < 300) == ([], True)
+    assert len(crawl(*starts, MENDED=True, **settings).items) == 30
+    assert "/no" not in site.pages
