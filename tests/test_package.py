@@ -12,7 +12,7 @@ import pytest
 from scrapy_robots_ru import RobotsForbidden, RobotsUnreachable, Verdict
 from tests.support.process import SCRAPY, run
 from tests.support.shared import ROOT
-from tests.support.site import page, rules, tag
+from tests.support.site import Reply, page, rules, tag
 
 PACKAGE = ROOT / "scrapy_robots_ru"
 EXAMPLE = ROOT / "example_project"
@@ -67,6 +67,16 @@ def test_fetch_and_shell_answer_despite_a_long_delay(serve, command):
     done = run(SCRAPY, *command, site.url(), "-s", "ROBOTS_PURPOSE=", cwd=EXAMPLE)
     assert done.stdout.strip() == "the page", done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("command", [["fetch"], ["shell", "-c", "response"]])
+def test_fetch_and_shell_wait_out_no_outage(serve, command):
+    down, busy = serve(Reply(status=503)), serve(default=Reply("", 503, {"Retry-After": 600}))
+    runs = [
+        run(SCRAPY, *command, it.url(), "-s", "ROBOTS_PURPOSE=", cwd=EXAMPLE) for it in (down, busy)
+    ]
+    assert "is unreachable (HTTP 503)" in runs[0].stderr
+    assert ([hit.path for hit in down.hits], busy.pages) == (["/robots.txt"], ["/"] * 3)
 
 
 def test_demo_prints_what_the_readme_shows(tmp_path):

@@ -47,6 +47,12 @@ def gets_http_auth(crawler: Crawler, request: Request) -> bool:
     return "Authorization" in probe.headers
 
 
+def is_shell_or_fetch(crawler: Crawler) -> bool:
+    """Whether a person waits for one page. `shell` builds its engine before its spider, and
+    `fetch` and `view` give the spider a `start` of their own."""
+    return not crawler.spider or crawler.spider.start.__module__ == "scrapy.commands.fetch"
+
+
 def is_parsed_as_sitemap(spider: Spider | None, request: Request) -> bool:
     return isinstance(spider, SitemapSpider) and request.callback == spider._parse_sitemap
 

@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from ..base.clock import Clock, Loop, Timer
 from ..base.config import Config
 from ..base.events import Events
 from ..compat import internals
-from ..compat.queries import EngineView
+from ..compat.queries import EngineView, is_shell_or_fetch
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,8 @@ class Lifecycle:
         self.crawler = crawler
         self.engine = engine = EngineView(crawler)
         self.config = Config.from_settings(crawler.settings)
+        if is_shell_or_fetch(crawler):
+            self.config = replace(self.config, unreachable_wait=0, backoff=False)
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
