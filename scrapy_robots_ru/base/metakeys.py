@@ -6,7 +6,7 @@ ORIGINAL_URL = "robots_original_url"
 ROBOTS_FETCH = "robots_fetch"  # for middlewares, on our own requests
 
 # Private.
-SOURCE_PAGE = "_robots_source_page"  # Referer will not do: its policy may withhold or cut it
+SOURCE_PAGE = "_robots_source_page"  # where Referer's policy withholds or cuts it
 OWN_DONT_FILTER = "_robots_own_dont_filter"  # while we get a request past the duplicate filter
 UNCLEANABLE = "_robots_uncleanable"  # a clean URL that the site redirected to a full one
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it

@@ -29,10 +29,10 @@ def proxy_of(page: Request) -> tuple[dict[str, Any], dict[str, bytes]]:
     return meta, {"Proxy-Authorization": password} if password else {}
 
 
-def host_header_of(request: Request) -> bytes | None:
-    """Scrapy makes `headers` when they are first read: 400 bytes for each queued request."""
+def header_of(request: Request, name: bytes) -> bytes | None:
+    """One header, without making `headers`, which is 400 bytes for each queued request."""
     headers = getattr(request, "_headers", True) and request.headers
-    values = dict.get(headers, b"Host") if headers else None  # its own `get` is ten times slower
+    values = dict.get(headers, name) if headers else None  # its own `get` is ten times slower
     return values[-1] if values else None
 
 

@@ -9,7 +9,7 @@ from scrapy.exceptions import IgnoreRequest
 from ..base import metakeys
 from ..base.events import REPLACED, Events, FetchReplaced
 from ..origins.cache import Origins
-from ..origins.targets import page_behind
+from ..origins.targets import note_source, page_behind, source_of
 from ..rules.origin import origin_of
 from .admission import Admission
 from .ticket import Stage, Ticket, Tickets
@@ -34,7 +34,11 @@ def note_replacement(result: object, request: Request, ticket: Ticket | None) ->
     If that middleware stands before ours, it may also be mending a URL that nobody will fetch.
     So there the replacement has to carry the URL.
     """
-    if not isinstance(result, Request) or (ticket and ticket.stage is Stage.SENT):
+    if not isinstance(result, Request):
+        return
+    if source := source_of(request):  # a redirect may lose the Referer header
+        note_source(result, source)
+    if ticket and ticket.stage is Stage.SENT:
         return
     was_admitted = bool(ticket and ticket.is_admitted)
     if not was_admitted and request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):

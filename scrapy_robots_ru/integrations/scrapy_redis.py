@@ -9,11 +9,9 @@ from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import to_unicode
-from scrapy.utils.request import referer_str
 
 from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
-from ..base import metakeys
 from ..base.config import SettingError
 from ..compat.queries import EngineView
 
@@ -128,23 +126,12 @@ class _Queues:
 
 
 class _Main:
-    """Redis orders equal priorities by the requests' bytes. So our note of the source page stays
-    out of them where the Referer header says the same."""
+    """The user's queue, with a `pop` that takes no timeout."""
 
     def __init__(self, queue: Any) -> None:
-        self._queue = queue
         self.timeout = 0
-
-    def push(self, request: Request) -> None:
-        if request.meta.get(metakeys.SOURCE_PAGE) == referer_str(request):
-            request.meta.pop(metakeys.SOURCE_PAGE, None)
-        self._queue.push(request)
-
-    def pop(self) -> Request | None:
-        request: Request | None = self._queue.pop(self.timeout)
-        if request and (page := referer_str(request)):
-            request.meta.setdefault(metakeys.SOURCE_PAGE, page)
-        return request
+        self.push = queue.push
+        self.pop = lambda: queue.pop(self.timeout)
 
 
 class RedisQueue:

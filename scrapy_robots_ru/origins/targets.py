@@ -7,7 +7,7 @@ from scrapy.http import Headers
 
 from ..base import metakeys
 from ..base.config import Config
-from ..compat.queries import host_header_of, proxy_of
+from ..compat.queries import header_of, proxy_of
 from ..rules.origin import origin_of, with_host_header
 
 _PLUGINS = ("dont_proxy", "impersonate", "playwright", "zyte_api")
@@ -39,8 +39,22 @@ def origin_for(request: Request, config: Config) -> str | None:
     """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
     if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
         return None
-    origin, host = origin_of(request.url), host_header_of(request) or config.host_header
+    origin, host = origin_of(request.url), header_of(request, b"Host") or config.host_header
     return with_host_header(origin, host.decode("latin-1")) if origin and host else origin
+
+
+def source_of(request: Request) -> str | None:
+    """The page that the request came from."""
+    referer = (header_of(request, b"Referer") or b"").decode("utf-8", "replace")
+    return request.meta.get(metakeys.SOURCE_PAGE) or referer or None
+
+
+def note_source(request: Request, page: str) -> None:
+    """Put the page in meta, which spiders export, only if the Referer header does not say it."""
+    if header_of(request, b"Referer") == page.encode():
+        request.meta.pop(metakeys.SOURCE_PAGE, None)
+    else:
+        request.meta[metakeys.SOURCE_PAGE] = page
 
 
 def page_behind(request: Request) -> Request | None:
@@ -48,7 +62,7 @@ def page_behind(request: Request) -> Request | None:
     urls = request.meta.get(metakeys.SERVICE_FOR)
     if not urls or urls[1] != request.url:  # spiders copy meta to other requests
         return None
-    return stand_in(urls[0], request, request.meta.get(metakeys.SOURCE_PAGE))
+    return stand_in(urls[0], request, source_of(request))
 
 
 def stand_in(url: str, request: Request, source_page: str | None) -> Request:

@@ -13,7 +13,7 @@ from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
 from .origin import CachedRobotsTxt, Origin
 from .outcome import Failed
-from .targets import page_behind
+from .targets import page_behind, source_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,11 +114,10 @@ def was_redirected_from(request: Request, url: str) -> bool:
 def _drop_of(
     objection: Objection, request: Request, url: str, rules: CachedRobotsTxt | Failed
 ) -> Dropped:
-    referer = (request.headers.get("Referer") or b"").decode("utf-8", "replace")
     return Dropped(
         objection.reason,
         url,
-        page=request.meta.get(metakeys.SOURCE_PAGE) or referer or None,
+        page=source_of(request),
         rule=objection.verdict.rule,
         line=objection.verdict.line,
         request=request,

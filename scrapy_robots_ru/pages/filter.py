@@ -14,6 +14,7 @@ from scrapy.http.request import NO_CALLBACK
 from ..base import metakeys
 from ..base.config import Config
 from ..base.events import Counted, Dropped, Events, Reason
+from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
 from .links import Links, NofollowAnchors, anchors_if_any_is_nofollow
@@ -98,7 +99,7 @@ class PageFilter:
         page, config = response.url, self._config
         if not isinstance(output, Request):
             return output is None or self._may_keep(rules, page, output)
-        output.meta[metakeys.SOURCE_PAGE] = page
+        note_source(output, page)
         if output.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or output not in links:
             return True
         if rules.nofollow and (config.nofollow_scope == "all" or links.is_external(output)):
@@ -152,5 +153,5 @@ class PageFilter:
 
 def _unrestricted(response: Response, output: object) -> bool:
     if isinstance(output, Request):
-        output.meta[metakeys.SOURCE_PAGE] = response.url
+        note_source(output, response.url)
     return True

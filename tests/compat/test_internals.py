@@ -70,7 +70,7 @@ def test_proxy_keys(run, serve):
 def test_the_host_header_is_read_without_making_headers():
     plain, named = Request("http://a/"), Request("http://a/", headers={"host": "b"})
     before = getattr(plain, "_headers", None)
-    assert [queries.host_header_of(each) for each in (plain, named)] == [None, b"b"]
+    assert [queries.header_of(each, b"Host") for each in (plain, named)] == [None, b"b"]
     assert getattr(plain, "_headers", None) is before
 
 

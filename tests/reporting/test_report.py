@@ -10,7 +10,7 @@ import pytest
 
 from scrapy_robots_ru import robots_dropped
 from tests.support.crawl import Follow, wait_until
-from tests.support.site import HANG, Reply, page, rules, tag
+from tests.support.site import HANG, Reply, page, redirect, rules, tag
 
 RULES = rules("Disallow: /no", "Clean-param: ref")
 
@@ -124,3 +124,20 @@ def test_signal_carries_what_was_dropped(crawl, site):
         ("disallow", site.url("/no"), None, "follow"),
         ("noindex", None, {"url": site.url("/hidden")}, "follow"),
     ]
+
+
+class ExportsMeta(Follow):
+    def parse(self, response):
+        self.result.notes += [key for key in response.meta if "robots" in key]
+        yield from super().parse(response)
+
+
+@pytest.mark.virtual
+def test_meta_has_no_source_page_where_referer_says_the_same(crawl, serve):
+    site = serve(
+        RULES, {"/a": page("/b", "/moved", "/no1"), "/moved": redirect("http://site1.test/no2")}
+    )
+    result = crawl("https://site1.test/a", spider=ExportsMeta)
+    assert (result.kept, result.notes) == (["/a", "/b"], [])
+    assert [record["page"] for record in result.records] == ["https://site1.test/a"] * 2
+    assert site.pages == ["/a", "/b", "/moved"]
