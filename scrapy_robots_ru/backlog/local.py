@@ -1,5 +1,6 @@
 """Backlogs in Scrapy's own scheduler: in memory, or on disk with JOBDIR."""
 
+import logging
 from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 from scrapy import Request
 
 from ..compat.queues import QueueFactory, head_priority, slot_folder
+from ..rules.text import printable
 from .queue import BuildQueue
 from .storage import Key
+
+logger = logging.getLogger(__name__)
 
 # In a JOBDIR, each backlog is one more slot of Scrapy's default queue, so that Scrapy can go on
 # without us. The number is the format's version.
@@ -117,8 +121,10 @@ class LocalQueue:
 
     def close(self) -> Any:
         for key, request in self.queue.take_returned():
-            with suppress(ValueError):  # a middleware has put something in its meta
+            try:
                 self._queues.push(key, request)
+            except ValueError as error:  # a middleware has changed more than its meta
+                logger.warning("%s cannot be kept for resume: %s", printable(request.url), error)
         if self._is_by_slot:
             return self._own.close() | self._queues.close()
         # This class would not find the backlogs without us.

@@ -5,11 +5,12 @@ All other requests stay in the user's queue, and leave it in its own order.
 
 from __future__ import annotations
 
+import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
@@ -31,12 +32,22 @@ class Place(NamedTuple):
 
     queue: BacklogQueue
     order: int
+    meta: dict[str, Any] | None  # as it was read from disk or Redis
+
+    def storable_copy(self, request: Request) -> Request:
+        """A copy, with its stored meta if a middleware has added something that pickle refuses."""
+        try:
+            if self.meta is not None:
+                pickle.dumps(request.meta)
+        except Exception:
+            return request.replace(meta=self.meta)
+        return request.copy()
 
     def keep_for(self, returning: Request) -> None:
         self.queue.returning[returning] = self.order
 
 
-LetGo = Callable[[Request, Origin, Place, bool], None]
+LetGo = Callable[[Request, Origin, Place, bool], Request]
 
 
 class Backlog:
@@ -48,7 +59,7 @@ class Backlog:
         self._queue = queue
         self.key = key
         self.origin = origin
-        # Those that have left the user's queue once. A stack would turn them upside down.
+        # Requests that have left the user's queue once, in a heap: a stack would reverse them.
         self.returned: list[tuple[int, int, Request]] = []
         self.rank: int | None = None  # set while it is ready; the lowest goes first
         self.is_abandoned = False
@@ -128,7 +139,7 @@ class BacklogQueue:
             if backlog is None or self._is_turn_of_own(backlog):
                 request = self._own.pop() if self.takes_from_own else None
                 if request is not None:
-                    if self._passes(request):
+                    if request := self._passed(request):
                         return request
                     continue
                 if backlog is None:
@@ -145,7 +156,7 @@ class BacklogQueue:
             backlog.review()
 
     def take_returned(self) -> Iterator[tuple[Key, Request]]:
-        """The last first, so that a stack gives them back in order."""
+        """Give up the returned requests, the last first, so that a stack keeps their order."""
         for backlog in self.backlogs.values():
             returned, backlog.returned = sorted(backlog.returned, reverse=True), []
             yield from ((backlog.key, request) for _, _, request in returned)
@@ -172,7 +183,7 @@ class BacklogQueue:
         return len(origin.name) <= _LONGEST_NAME and not self._judge.takes_no_turn(request, origin)
 
     def _may_go(self, origin: Origin) -> bool:
-        """If not, the origin has its backlogs reviewed when that changes."""
+        """Whether the origin can send now. If not, its backlogs are reviewed when it can."""
         if (state := origin.state) in (State.DOWN, State.LOADING):
             self._loader.keep_trying(origin)
             return False
@@ -180,18 +191,20 @@ class BacklogQueue:
             return False
         return state is not State.PACED or origin.pace.is_due(origin)
 
-    def _passes(self, request: Request) -> bool:
+    def _passed(self, request: Request) -> Request | None:
         """Let a request from the user's queue go, or move it to its backlog."""
         if not (origin := self._origins.to_wait_for(request)):
-            return True
+            return request
         origin.queued = max(origin.queued - 1, 0)  # those of a resumed job were not counted
         if origin.state in WAITING and self._must_wait(origin, request):
             is_in_order = request.meta.get("is_start_request")  # Scrapy keeps those FIFO
             self._park(origin, request, None if is_in_order else next(self._order))
-            return False
+            return None
         self._last_origins_tickets, self._own_went_last = origin.tickets, True
-        self._let_go(request, origin, Place(self, next(self._order)), False)
-        return True
+        return self._let_go(request, origin, self._place(request, next(self._order)), False)
+
+    def _place(self, request: Request, order: int) -> Place:
+        return Place(self, order, dict(request.meta) if self.storage.is_durable else None)
 
     def _park(self, origin: Origin, request: Request, order: int | None = None) -> None:
         key = Key(origin.name)
@@ -228,7 +241,7 @@ class BacklogQueue:
         return None
 
     def _is_turn_of_own(self, backlog: Backlog) -> bool:
-        """An origin that has stopped waiting must not fill the downloader from its backlog."""
+        """Whether the user's queue goes next: a long backlog must not fill the downloader."""
         priority = head_priority(self._own)
         if priority is not None and priority != backlog.priority:
             return priority > backlog.priority
@@ -246,7 +259,7 @@ class BacklogQueue:
             order, request = next(self._order), self.storage.pop(backlog.key)
         self.size += len(backlog) - before
         if request and not backlog.is_abandoned:
-            self._let_go(request, backlog.origin, Place(self, order), True)
+            request = self._let_go(request, backlog.origin, self._place(request, order), True)
         self.review(backlog)
         return request
 
@@ -261,4 +274,4 @@ class SchedulerQueue(Protocol):
     queue: BacklogQueue
 
     def __len__(self) -> int:
-        """With the requests that are in no backlog."""
+        """The number of requests, in backlogs or not."""

@@ -121,9 +121,11 @@ def wrap_transfers(
 def on_leaving(crawler: Crawler, left: Callable[[object, Request], object]) -> None:
     """Call `left` as a Deferred's callback when a request leaves the downloader."""
     engine: Any = crawler.engine
-    fetch = engine.downloader.fetch
+    fetch, active = engine.downloader.fetch, getattr(engine.downloader, "active", ())
 
     def watched_fetch(request: Request, *spider: Spider) -> object:
+        if request in active:  # one object is downloaded twice at once, and each needs a ticket
+            request = request.copy()
         return fetch(request, *spider).addBoth(left, request)
 
     engine.downloader.fetch = watched_fetch

@@ -4,7 +4,6 @@ from functools import partial
 
 from scrapy import Request
 
-from ..backlog.returning import Rescheduler
 from ..compat import patches
 from ..downloader.arrival import Arrival, Check
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
@@ -53,7 +52,6 @@ class Downloading:
         extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config, clock, engine)
         self.tickets = Tickets(clock, engine, extra)
         self.tickets.before_closing.append(note_replacement)
-        self.reschedule = Rescheduler()
         self.files = FileDownloads(
             crawler, clock, engine, services, self.tickets.holds_fetch, extra.for_fetch
         )
@@ -78,7 +76,7 @@ class Downloading:
     def follow_responses(self, check: Check) -> Arrival:
         """Have `check` judge final URLs. Then come tdmrep.json and the audit, if they are on."""
         life, tickets = self._life, self.tickets
-        arrival = Arrival(tickets, check, self.reschedule)
+        arrival = Arrival(tickets, check)
         life.patch(patches.process_responses_last, arrival.process_response)
         if self.reservations:
             arrival.steps.append(self.reservations.note)

@@ -67,7 +67,7 @@ class Observer(Gate):
     """Judges each request when its rules have come, and holds none up for them."""
 
     def __init__(self, life: Lifecycle, downloading: Downloading, pages: ObservedPages) -> None:
-        super().__init__(self._let_through, downloading.reschedule)
+        super().__init__(self._let_through, downloading.tickets)
         self._life = life
         self._downloading = downloading
         self._forbidden = pages.forbidden

@@ -29,12 +29,10 @@ def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
     life.on_open(partial(patches.remove_stock_middleware, crawler))
     send_robots_parsed(crawler, config, life.events)
 
-    admission = Admission(
-        clock, origins, loader, downloading.judge, tickets, downloading.reschedule
-    )
+    admission = Admission(clock, origins, loader, downloading.judge, tickets)
     steps: Steps = partial(admit_page_first, admission, origins, tickets)
     if downloading.reservations:
-        steps = partial(downloading.reservations.admit_after_the_file, steps, admission, tickets)
+        steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
 
     refusals = Refusals(clock, life.events, downloading.files, services.is_proxied)
     sending = Sending(crawler, clock, life.engine, refusals, loader, tickets, services)
@@ -62,7 +60,7 @@ def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
         browser = GuardedBrowser(crawler, config, clock, admission, sending, tickets)
         pages = BrowserPages(life.engine, tickets, services, browser)
         life.patch(patches.wrap_transfers, pages.transfer)
-    return Gate(steps, downloading.reschedule)
+    return Gate(steps, tickets)
 
 
 def _resume_turns(life: Lifecycle, paces: Paces, folder: str) -> None:

@@ -4,7 +4,6 @@ from contextlib import closing
 
 from scrapy import Request
 
-from ..backlog.returning import Rescheduler
 from ..base.clock import Clock
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
@@ -26,14 +25,12 @@ class Admission:
         loader: Loader,
         judge: Judge,
         tickets: Tickets,
-        reschedule: Rescheduler,
     ) -> None:
         self._clock = clock
         self._origins = origins
         self._loader = loader
         self._judge = judge
         self._tickets = tickets
-        self._reschedule = reschedule
 
     async def admit(self, ticket: Ticket, page: Request, origin: Origin) -> Request | None:
         """Let the ticket's request go for `page`, or raise, or return one for the scheduler."""
@@ -44,7 +41,7 @@ class Admission:
             # 1. The rules.
             rules = origin.current_rules or await self._load(ticket, page, origin)
             if not rules:
-                return self.back_to_scheduler(ticket)
+                return self._tickets.reschedule(ticket.request, is_final=False)
             # 2. The verdict.
             if rewritten := self._judge.decide(page, origin, rules, page is ticket.request):
                 return rewritten
@@ -55,7 +52,7 @@ class Admission:
             if not (is_paced and takes_turns) or has_waited or self._has_turn(ticket):
                 break
             if can_return:
-                return self.back_to_scheduler(ticket)
+                return self._tickets.reschedule(ticket.request, is_final=False)
             await ticket.wait_for_turn()
             has_waited = True
         # 4. Send.
@@ -77,12 +74,6 @@ class Admission:
         assert rules
         self._judge.decide(part, origin, rules)
         return origin
-
-    def back_to_scheduler(self, ticket: Ticket) -> Request:
-        assert ticket.place
-        copy = self._reschedule(ticket.request, is_final=False)
-        ticket.place.keep_for(copy)
-        return copy
 
     async def _load(
         self, ticket: Ticket, page: Request, origin: Origin

@@ -6,7 +6,6 @@ from typing import Any
 from scrapy import Request
 from scrapy.http import Response
 
-from ..backlog.returning import Rescheduler
 from ..base import metakeys
 from ..exceptions import CrawlClosing
 from ..fetching.download import hand_over
@@ -17,10 +16,9 @@ Check = Callable[[Request, Request], Coroutine[Any, Any, object]]  # a request, 
 
 
 class Arrival:
-    def __init__(self, tickets: Tickets, check: Check, reschedule: Rescheduler) -> None:
+    def __init__(self, tickets: Tickets, check: Check) -> None:
         self._tickets = tickets
         self._check = check
-        self._reschedule = reschedule
         self.steps: list[Callable[[Ticket, Response], Awaitable[None]]] = []  # of options
 
     def process_response(
@@ -43,5 +41,5 @@ class Arrival:
             for step in self.steps:
                 await step(ticket, response)
         except CrawlClosing:
-            return self._reschedule(request)
+            return self._tickets.reschedule(request)
         return response

@@ -4,17 +4,18 @@ from collections.abc import Awaitable, Callable
 
 from scrapy import Request
 
-from ..backlog.returning import Rescheduler, restore_filter
+from ..backlog.returning import restore_filter
 from ..base import metakeys
 from ..exceptions import CrawlClosing
+from .ticket import Tickets
 
 Steps = Callable[[Request], Awaitable[Request | None]]
 
 
 class Gate:
-    def __init__(self, steps: Steps, reschedule: Rescheduler) -> None:
+    def __init__(self, steps: Steps, tickets: Tickets) -> None:
         self._steps = steps
-        self._reschedule = reschedule
+        self._reschedule = tickets.reschedule
 
     async def admit(self, request: Request) -> Request | None:
         """None sends the request. A request that is returned goes to the scheduler."""

@@ -9,7 +9,6 @@ from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import Origin
 from ..pages.filter import PageFilter
-from .admission import Admission
 from .gate import Steps
 from .ticket import Stage, Ticket, Tickets
 
@@ -22,7 +21,7 @@ class Reservations:
         self._pages = pages
 
     async def admit_after_the_file(
-        self, steps: Steps, admission: Admission, tickets: Tickets, request: Request
+        self, steps: Steps, tickets: Tickets, request: Request
     ) -> Request | None:
         """Take the request through `steps`, and again if it then had to wait for the file."""
         while not (instead := await steps(request)):
@@ -31,7 +30,7 @@ class Reservations:
                 return None
             ticket.stage = Stage.JUDGED
             if not await self._load(ticket, origin, ticket.can_return_for(origin)):
-                return admission.back_to_scheduler(ticket)
+                return tickets.reschedule(request, is_final=False)
         return instead
 
     async def note(self, ticket: Ticket, response: Response) -> None:

@@ -6,13 +6,16 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
+from weakref import WeakSet
 
 from scrapy import Request
 
 from ..backlog.queue import Place
+from ..backlog.returning import skip_filter_once
 from ..base import metakeys
 from ..base.clock import Clock, Timer
 from ..compat.queries import EngineView
+from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..origins.pace import Turn
 from .concurrency import ExtraConcurrency
@@ -135,15 +138,35 @@ class Tickets:
         self.clock = clock
         self.extra = extra
         self.by_request: dict[Request, Ticket] = {}
+        self._returned: WeakSet[Request] = WeakSet()
         self.get = self.by_request.get
         self.before_closing: list[Callable[[object, Request, Ticket | None], None]] = []
 
-    def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> None:
+    def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> Request:
         """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
-        if request not in self.by_request:  # a spider may yield one object twice
-            ticket = self.by_request[request] = Ticket(self, request, origin, place)
-            if takes_turn:
-                ticket.take_turn()
+        if request in self.by_request:  # a spider may yield one object twice
+            request = request.copy()
+        ticket = self.by_request[request] = Ticket(self, request, origin, place)
+        if takes_turn:
+            ticket.take_turn()
+        return request
+
+    def reschedule(self, request: Request, is_final: bool = True) -> Request:
+        """A copy for the scheduler: to wait there, or for good as the crawl closes.
+
+        A closing engine takes no more from the scheduler. So a request that comes straight back
+        belongs to a caller of `download_async`.
+        """
+        if request in self._returned:
+            raise CrawlClosing
+        place = ticket.place if (ticket := self.by_request.get(request)) else None
+        copy = place.storable_copy(request) if place else request.copy()
+        skip_filter_once(copy)
+        if is_final:
+            self._returned.add(copy)
+        elif place:
+            place.keep_for(copy)
+        return copy
 
     def of(self, request: Request, origin: Origin) -> Ticket:
         """The request's ticket in our middleware: the scheduler's, or else a new one."""

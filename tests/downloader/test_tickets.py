@@ -1,6 +1,7 @@
 """However a request leaves its usual way, it gives back its turn, and the others go on."""
 
 import asyncio
+import threading
 
 import pytest
 import scrapy
@@ -69,15 +70,42 @@ def test_a_closed_crawl_leaves_no_turn_taken_for_the_next_spider(crawl, serve):
 
 class YieldsOneTwice(Follow):
     async def start(self):
-        for request in [scrapy.Request(self.starts[0], dont_filter=True)] * 3:
+        for request in [scrapy.Request(self.starts[0], dont_filter=True)] * 30:
             yield request
 
 
+class DownloadsOneTwice(Follow):
+    async def start(self):
+        request, download = scrapy.Request(self.starts[0]), self.crawler.engine.download_async
+        await asyncio.gather(*(download(request) for _ in range(30)), return_exceptions=True)
+        yield None
+
+
+@pytest.mark.parametrize("spider", [YieldsOneTwice, DownloadsOneTwice])
 @pytest.mark.parametrize("robots", [None, PACED])
-def test_one_object_is_yielded_again(crawl, serve, robots):
+def test_one_object_is_sent_again(crawl, serve, robots, spider):
     site = serve(robots)
-    crawl(site.url(), spider=YieldsOneTwice, clean=False)  # Scrapy stumbles over it too
-    assert site.pages == ["/"] * 3
+    crawl(site.url(), spider=spider, clean=False)  # Scrapy stumbles over it too
+    assert site.pages == ["/"] * 30
+    assert min(site.gaps) >= (10 if robots else 0)
+
+
+class AddsALock:
+    def process_request(self, request):
+        request.meta["lock"] = threading.Lock()
+
+
+@pytest.mark.parametrize("robots", [PACED, HANG], ids=["paced", "hanging"])
+@pytest.mark.parametrize("stop", [0.5, 25])
+def test_a_stop_loses_no_request_whose_meta_a_middleware_has_filled(
+    crawl, serve, tmp_path, robots, stop
+):
+    site = serve(robots)
+    settings = {"DOWNLOADER_MIDDLEWARES": {AddsALock: 50, OURS: 100}, "JOBDIR": str(tmp_path / "j")}
+    crawl(*site.urls(100), CLOSESPIDER_TIMEOUT=stop, **settings)
+    site.routes.clear()
+    crawl(**settings)
+    assert site.pages == sorted(f"/p{number}" for number in range(100))
 
 
 class DownloadsToo(Follow):
