@@ -8,6 +8,7 @@ from __future__ import annotations
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, NamedTuple, Protocol
@@ -15,6 +16,8 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request
 
+from ..compat.patches import wake
+from ..compat.queries import EngineView
 from ..compat.queues import head_priority
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
@@ -89,7 +92,7 @@ class BacklogQueue:
         judge: Judge,
         loader: Loader,
         let_go: LetGo,
-        wake: Callable[[], None],
+        engine: EngineView,
     ) -> None:
         """`by_priority`: priorities hold between origins too."""
         self._own = own
@@ -103,7 +106,8 @@ class BacklogQueue:
         self._places = 0
         self._last_origins_tickets = 0  # as the last request left the user's queue
         self._own_went_last = False
-        self.wake = wake
+        self._engine = engine
+        self.wake = partial(wake, engine)
         self.storage = storage
         self.backlogs: dict[Key, Backlog] = {}
         self.returning: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
@@ -180,6 +184,8 @@ class BacklogQueue:
         return rank is not None
 
     def _must_wait(self, origin: Origin, request: Request) -> bool:
+        if origin.state is not State.PACED and self._engine.has_earlier_middleware:
+            return False  # that middleware may exempt it; if not, ours sends it back
         return len(origin.name) <= _LONGEST_NAME and not self._judge.takes_no_turn(request, origin)
 
     def _may_go(self, origin: Origin) -> bool:

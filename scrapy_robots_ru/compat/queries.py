@@ -138,6 +138,17 @@ class EngineView:
         return getattr(self.handler("https"), "_pool_size_per_host", None) or None
 
     @cached_property
+    def has_earlier_middleware(self) -> bool:
+        """Whether one that is not Scrapy's own sees requests before ours does."""
+        for middleware in self._downloader.middleware.middlewares:
+            kind = type(middleware)
+            if any(each.__module__.startswith("scrapy_robots_ru.") for each in kind.__mro__):
+                break
+            if hasattr(kind, "process_request") and not kind.__module__.startswith("scrapy."):
+                return True
+        return False
+
+    @cached_property
     def http_cache(self) -> HttpCache | None:
         return HttpCache.of(self._crawler)
 

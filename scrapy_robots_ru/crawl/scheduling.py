@@ -28,7 +28,7 @@ class Scheduling:
             judge=downloading.judge,
             loader=downloading.loader,
             let_go=downloading.tickets.let_go,
-            wake=partial(patches.wake, life.engine),
+            engine=life.engine,
         )
         downloading.loader.outages.many_wait = self._many_wait
         life.on_open(queues.replace_priority_queue(life.crawler, self._build_local_queue))

@@ -221,3 +221,22 @@ def mixed_faults(crawl, world, seed, origins, requests, **settings):
 def test_mixed_faults_stops_and_resumes(crawl, world, job, queue):
     job["SCHEDULER_PRIORITY_QUEUE"] = f"scrapy.pqueues.{queue}"
     mixed_faults(crawl, world, len(queue), origins=40, requests=1000, **job)
+
+
+class ExemptsTheApi:
+    def process_request(self, request):
+        if "/api" in request.url:
+            request.meta["dont_obey_robotstxt"] = True
+
+
+@pytest.mark.parametrize("fault", [Reply(status=503), Reply(delay=999)], ids=["503", "hang"])
+def test_an_earlier_middleware_sees_each_request_before_it_waits(crawl, serve, job, fault):
+    site, middlewares = (
+        serve(fault),
+        {ExemptsTheApi: 50, "scrapy_robots_ru.RobotsTxtMiddleware": 100},
+    )
+    result = crawl(
+        *site.urls(50), *site.urls(50, "/api"), DOWNLOADER_MIDDLEWARES=middlewares, **job
+    )
+    assert (len(result.items), result.stats["finish_reason"]) == (50, "robots_unreachable")
+    assert (site.page_hits[-1].time < 5, result.stats["robotstxt/left_waiting"]) == (True, 50)
