@@ -26,6 +26,7 @@ FOR_BACKLOGS = dict.fromkeys(
     "backlogs, so requests wait in place, which can slow other sites",
 )
 NICETIES = FOR_BACKLOGS | {
+    "scraper.slot.max_active_size": "letting other sites go on while a pipeline's files wait",
     "downloader.slots": "keeping DOWNLOAD_DELAY after a pause",
 }
 

@@ -193,10 +193,17 @@ class ConcurrencyLimit:
     def __init__(self, crawler: Crawler, engine: EngineView) -> None:
         self._engine = engine
         self._is_unlimited = not crawler.settings.getint("CONCURRENT_REQUESTS")
-        self._extra = 0
+        self._extra = self._extra_bytes = 0
+
+    def raise_bytes_by(self, extra: int) -> None:
+        """Raise SCRAPER_SLOT_MAX_ACTIVE_SIZE, which stops the engine too."""
+        more, self._extra_bytes = extra - self._extra_bytes, extra
+        if more and hasattr(slot := self._engine._engine.scraper.slot, "max_active_size"):
+            slot.max_active_size += more
+            wake(self._engine)
 
     def raise_by(self, extra: int, is_full: bool) -> None:
-        """Where there is no limit, `is_full` sets one."""
+        """Raise it by `extra`. Where there is no limit, `is_full` sets one."""
         if not self._engine.is_in_reach:
             return
         downloader = self._engine._downloader

@@ -16,6 +16,7 @@ from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
 
 MAX_EXTRA_FETCHES = 100  # each has a socket open
+MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for a held request
 
 
 class ExtraConcurrency:
@@ -34,6 +35,7 @@ class ExtraConcurrency:
         # Past the cap, held requests count again, and the engine stops taking in more.
         extra = min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
         self._limit.raise_by(extra, self.held >= self._max_held)
+        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if self.held else 0)
 
     @contextmanager
     def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:

@@ -182,3 +182,21 @@ def test_many_hanging_sites_stall_nobody(launch, serve):
     wait_until(lambda: len(healthy.pages) == 5)
     running.interrupt()
     assert len(running.result().items) == 5
+
+
+class HasFiles(Follow):
+    def parse(self, response):
+        yield {"url": response.url, "file_urls": response.css("img::attr(src)").getall()}
+        yield from response.follow_all(css="a")
+
+
+@pytest.mark.virtual
+def test_files_of_a_paced_host_hold_up_no_other_site(crawl, serve, time_alone, tmp_path):
+    alone, files = time_alone(100, latency=0.1), serve(rules("Crawl-delay: 2"))
+    routes = {f"/p{n}": f'<img src="{files.url(f"/{n}")}">' + " " * 300_000 for n in range(100)}
+    shop, healthy = serve(routes=routes), serve(routes=chain(100), latency=0.1)
+    pipeline = {"scrapy.pipelines.files.FilesPipeline": 1}
+    settings = {"ITEM_PIPELINES": pipeline, "FILES_STORE": str(tmp_path / "files")}
+    result = crawl(*shop.urls(100), healthy.url("/0"), spider=HasFiles, **settings)
+    assert (len(result.items), len(files.pages), min(files.gaps) >= 2) == (200, 100, True)
+    assert healthy.hits[-1].time < alone * 1.1
