@@ -1,5 +1,6 @@
 """Every change that we make to Scrapy's own objects."""
 
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -164,12 +165,15 @@ def let_only_us_stop(
     return partial(setattr, manager, "send_catch_log", send)
 
 
-def stop_jitter(engine: EngineView, request: Request, up_to: float) -> None:
-    """A slot delay under `up_to` seconds must not jitter above it."""
+def skip_jitter(engine: EngineView, request: Request, up_to: float) -> None:
+    """Let a request that is alone in its slot go once the slot's plain delay has passed, if that
+    is under `up_to` seconds. Other sites in the slot keep their jitter."""
     slot = engine.slot(request)
-    if 0 < getattr(slot, "delay", 0) <= up_to:
-        with suppress(AttributeError):  # the gaps then stay a little longer
-            setattr(slot, "jitter" if hasattr(slot, "jitter") else "randomize_delay", False)
+    with suppress(AttributeError):  # the gaps then stay a little longer
+        since = min(abs(now() - slot.lastseen) for now in (time.time, time.monotonic))  # by version
+        if 0 < slot.delay <= min(up_to, since) and len(slot.active) == 1:
+            slot.close()  # it only cancels the slot's timer
+            slot.lastseen = 0
 
 
 def wake(engine: EngineView) -> None:

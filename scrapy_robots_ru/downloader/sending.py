@@ -43,7 +43,7 @@ class Sending:
         self._refusals = refusals
         self._loader = loader
         self._tickets = tickets
-        self._hears_first_bytes = False
+        self._is_listening = False
         tickets.before_closing.append(self._left)
 
     async def depart(self, ticket: Ticket) -> None:
@@ -77,8 +77,7 @@ class Sending:
         request = ticket.request
         if last := ticket.turn.last if ticket.turn else None:
             last.transfers += 1
-            patches.stop_jitter(self._engine, request, ticket.origin.delay)
-            self._listen_for_first_bytes()
+            self._listen()
         try:
             response = await self._send(ticket, download)
             # How soon a service answers says nothing about when the site saw it.
@@ -89,11 +88,16 @@ class Sending:
             if last:
                 last.transfers -= 1
 
-    def _listen_for_first_bytes(self) -> None:
-        """Connect the signal, but only once it is needed: every page pays for a handler."""
-        if not self._hears_first_bytes:
-            self._hears_first_bytes = True
+    def _listen(self) -> None:
+        """Connect the signals, but only once they are needed: every page pays for a handler."""
+        if not self._is_listening:
+            self._is_listening = True
             self._crawler.signals.connect(self._first_byte, signals.headers_received)
+            self._crawler.signals.connect(self._in_slot, signals.request_reached_downloader)
+
+    def _in_slot(self, request: Request) -> None:
+        if ticket := self._tickets.get(request):
+            patches.skip_jitter(self._engine, request, up_to=ticket.origin.delay)
 
     def _first_byte(self, request: Request) -> None:
         ticket = self._tickets.get(request)

@@ -1,5 +1,6 @@
 """Each use of what Scrapy does not document, so that a change in Scrapy shows here by name."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -133,9 +134,10 @@ async def slots(crawler, url):
     engine, seen = queries.EngineView(crawler), []
 
     def transfer(request, download):
-        patches.stop_jitter(engine, request, up_to=1)
-        delay = crawler.engine.downloader.slots["own"].download_delay()
-        seen.extend([engine.is_in_slot(request), engine.slot_delay(request), delay])
+        seen.extend([engine.is_in_slot(request), engine.slot_delay(request)])
+        time.sleep(0.02)
+        patches.skip_jitter(engine, request, up_to=1)
+        seen.append(crawler.engine.downloader.slots["own"].lastseen)
         return download(request)
 
     patches.wrap_transfers(crawler, transfer)
@@ -146,7 +148,7 @@ async def slots(crawler, url):
 
 def test_slots(run):
     settings = {"DOWNLOAD_SLOTS": {"own": {"delay": 0.01}}}
-    assert run(slots, **settings) == ([True, 0.01, 0.01], False)
+    assert run(slots, **settings) == ([True, 0.01, 0], False)
 
 
 async def states(crawler, url):
@@ -220,7 +222,7 @@ def test_a_slot_without_jitter_is_left_alone():
 
     slot = Slot()
     slot.delay = 0.5
-    patches.stop_jitter(SimpleNamespace(slot=lambda _: slot), Request("http://a/"), up_to=1)
+    patches.skip_jitter(SimpleNamespace(slot=lambda _: slot), Request("http://a/"), up_to=1)
     assert slot.delay == 0.5
 
 

@@ -277,3 +277,11 @@ def test_only_recent_turns_are_saved(crawl, serve, tmp_path):
     crawl(early.url(), *late.urls(2), JOBDIR=str(tmp_path))
     saved = (tmp_path / "robots-turns.json").read_text()
     assert (early.host in saved, late.host in saved) == (False, True)
+
+
+@pytest.mark.virtual
+def test_other_sites_in_its_slot_keep_their_jitter(crawl, serve):
+    paced, other = serve(rules("Crawl-delay: 2")), serve(routes=chain(60))
+    starts = [{"url": url, "meta": {"download_slot": other.host}} for url in paced.urls(3)]
+    crawl(*starts, other.url("/0"), DOWNLOAD_DELAY=1)
+    assert max(other.gaps[-40:]) - min(other.gaps[-40:]) > 0.2
