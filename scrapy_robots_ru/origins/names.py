@@ -6,10 +6,17 @@ from tldextract import TLDExtract
 
 from ..rules.origin import host_of
 
+# The list has these only in its private part, beside the blog platforms that must share a pace.
+_SHARED_BY_STRANGERS = [
+    *(f"{name}.ru" for name in ("ac", "com", "edu", "gov", "int", "mil", "net", "org", "pp")),
+    *("msk.ru", "spb.ru", "msk.su", "spb.su"),
+]
+
 
 @cache
 def _splitter() -> TLDExtract:
-    return TLDExtract(cache_dir=None, suffix_list_urls=())  # its bundled list, never the network
+    # Its bundled list, never the network.
+    return TLDExtract(cache_dir=None, suffix_list_urls=(), extra_suffixes=_SHARED_BY_STRANGERS)
 
 
 @lru_cache(maxsize=1024)

@@ -87,3 +87,8 @@ def test_a_domain_gets_a_bounded_number_of_fetches_at_once(crawl, serve):
     assert len(crawl(*(site.url() for site in sites), LOG_LEVEL="INFO").items) == 120
     starts = sorted(site.robots_hits[0].time for site in sites)
     assert min(later - earlier for earlier, later in zip(starts, starts[16:], strict=False)) >= 10
+
+
+@pytest.mark.parametrize("suffix", ["gov.ru", "edu.ru", "com.ru", "org.ru", "msk.ru", "spb.ru"])
+def test_strangers_under_one_russian_suffix_stay_apart(suffix):
+    assert pace_name(f"http://www.city.a.{suffix}", by_domain=True) == f"https://a.{suffix}"
