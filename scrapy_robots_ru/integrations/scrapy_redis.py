@@ -21,8 +21,9 @@ FORMAT = 1
 _MERGE = """
 local kind, moved = redis.call('TYPE', KEYS[2]).ok, 0
 if kind == 'zset' then
-  moved = redis.call('ZCARD', KEYS[2])
-  redis.call('ZUNIONSTORE', KEYS[1], 2, KEYS[1], KEYS[2], 'AGGREGATE', 'MIN')
+  local entries = redis.call('ZRANGE', KEYS[2], 0, -1, 'WITHSCORES')
+  for at = 1, #entries, 2 do redis.call('ZADD', KEYS[1], entries[at + 1], entries[at]) end
+  moved = #entries / 2
   redis.call('DEL', KEYS[2])
 elseif kind == 'list' then
   while redis.call('RPOPLPUSH', KEYS[2], KEYS[1]) do moved = moved + 1 end

@@ -5,6 +5,7 @@ import pickle
 import pytest
 from scrapy_redis.spiders import RedisSpider
 
+from scrapy_robots_ru.integrations.scrapy_redis import merge_backlog
 from tests.support.crawl import Follow, wait_until
 from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, chain, rules
@@ -145,3 +146,13 @@ def test_a_wrong_count_does_not_keep_the_crawl_open(crawl, serve, redis):
     settings = redis.scheduler | {"SCHEDULER_QUEUE_CLASS": QUEUES[1]}
     assert crawl(*site.urls(6), spider=LosesItsBacklog, **settings).kept == ["/p0", "/p1"]
     assert not redis.client.exists(INDEX)
+
+
+def test_merge_does_not_rewrite_the_main_queue(redis):
+    redis.client.zadd("s:requests", {"old": 0})
+    redis.client.zadd("s:requests:waiting:1:http://a", {"urgent": -5, "late": 1})
+    redis.client.hset("s:requests:waiting:1", "http://a", 2)
+    assert merge_backlog(redis.client, "s:requests") == 2
+    merged = redis.client.zrange("s:requests", 0, -1, withscores=True)
+    assert merged == [(b"urgent", -5), (b"old", 0), (b"late", 1)]
+    assert not [name for name in redis.client.info("commandstats") if "store" in name]
