@@ -34,6 +34,7 @@ class Origins:
         self._all: list[Origin] = []
         self._random = random.Random(0)
         self._bytes = 0
+        self.keeps_queued = True  # unless the queue itself takes no memory for a host
 
     def __iter__(self) -> Iterator[Origin]:
         return iter(self._all)
@@ -69,7 +70,7 @@ class Origins:
         origins, misses = self._all, 0
         while origins and misses < _MISSES and (len(origins) > size or self._bytes > MAX_BYTES):
             origin = origins[at := self._random.randrange(len(origins))]
-            if origin.is_needed:
+            if origin.is_needed or (origin.queued and self.keeps_queued):
                 misses += 1
                 continue
             origins[at] = origins[-1]

@@ -10,6 +10,7 @@ import pytest
 import scrapy
 from scrapy.pqueues import ScrapyPriorityQueue
 
+from scrapy_robots_ru.crawl import RobotsCrawl
 from tests.support.crawl import Follow
 from tests.support.site import HANG, Reply, chain, page, rules
 from tests.support.virtual import REFUSED, sleep
@@ -267,3 +268,19 @@ class LooksInside(Follow):
 
 def test_the_queues_own_attributes_stay_in_reach(crawl, serve):
     assert issubclass(crawl(serve().url(), spider=LooksInside).notes[0], dict)
+
+
+class CountsOrigins(Follow):
+    def parse(self, response):
+        yield from map(scrapy.Request, self.settings["LINKS"] * (response.url == self.starts[0]))
+        origins = RobotsCrawl.of(self.crawler).downloading.origins
+        self.crawler.stats.max_value("most_origins", len(list(origins)))
+
+
+def test_hosts_that_are_queued_on_disk_stay_within_the_cache_size(crawl, serve, tmp_path):
+    first, *sites = [serve(rules("Disallow: /no")) for _ in range(300)]
+    links = [site.url(path) for path in ("/a", "/no") for site in sites]
+    settings = {"JOBDIR": str(tmp_path / "job"), "ROBOTS_CACHE_SIZE": 50, **BY_PRIORITY}
+    result = crawl(first.url(), spider=CountsOrigins, LINKS=links, LOG_LEVEL="INFO", **settings)
+    assert result.stats["most_origins"] == 50
+    assert [site.pages for site in sites] == [["/a"]] * 299
