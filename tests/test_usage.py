@@ -184,3 +184,12 @@ def test_after_a_long_one_it_is_tried_again(crawl, serve, tmp_path, unreadable):
     else:
         assert audit == result.items == []
         assert result.records[0]["rule"] == "tdmrep.json is unreadable: HTTP 503"
+
+
+@pytest.mark.virtual
+def test_tdmrep_json_expires_with_robots_txt_and_its_last_good_copy_holds(crawl, serve):
+    site = serve(rules("Crawl-delay: 10"), {TDMREP: ["[]", RESERVED, Reply(status=503)]})
+    result = crawl(*site.urls(30), ROBOTS_PURPOSE="tdm", ROBOTS_CACHE_TTL=95)
+    assert result.kept == [f"/p{number}" for number in range(9)]
+    assert (len(result.records), min(site.gaps) >= 10) == (21, True)
+    assert "robotstxt/tdmrep_failed" not in result.stats

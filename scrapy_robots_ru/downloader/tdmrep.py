@@ -26,7 +26,9 @@ class Reservations:
         """Take the request through `steps`, and again if it then had to wait for the file."""
         while not (instead := await steps(request)):
             ticket = tickets.get(request)
-            if not ticket or not (origin := self._lacking_origin(ticket)):
+            if not ticket or not (origin := self._origins.of(ticket.page)):
+                return None
+            if origin.missing_file != "tdmrep.json" or not self._must_wait(ticket, origin):
                 return None
             ticket.stage = Stage.JUDGED
             if not await self._load(ticket, origin, ticket.can_return_for(origin)):
@@ -35,27 +37,27 @@ class Reservations:
 
     async def note(self, ticket: Ticket, response: Response) -> None:
         """Tell the page rules of the reservation for the URL that the response came from."""
-        if origin := self._lacking_origin(ticket):
-            await self._load(ticket, origin, can_return=False)
         if not (origin := self._origins.of(ticket.page)) or not origin.tdmrep:
             return
+        if self._must_wait(ticket, origin):  # also for a copy that has expired
+            await self._load(ticket, origin, can_return=False)
         content, unread = origin.tdmrep.content, origin.cause_of_unread_tdmrep
         if content and (reservation := content.reservation(ticket.page.url)):
             self._pages.reservations[ticket.request] = reservation
         elif unread and self._config.forbids_unreadable:
             self._pages.reservations[ticket.request] = f"tdmrep.json is unreadable: {unread}"
 
-    def _lacking_origin(self, ticket: Ticket) -> Origin | None:
-        """The origin whose file the page must wait for. One that was given up is only retried."""
-        origin, meta = self._origins.of(ticket.page), ticket.request.meta
-        if not origin or not (file := origin.tdmrep) or file.content or not origin.robots.content:
-            return None
+    def _must_wait(self, ticket: Ticket, origin: Origin) -> bool:
+        """Whether the page waits for the file. One that was given up is only tried again."""
+        file, meta = origin.tdmrep, ticket.request.meta
+        if not file or not origin.robots.content:
+            return False
         if metakeys.FETCH_ID in meta or meta.get(metakeys.DONT_OBEY_META_ROBOTS):
-            return None
+            return False
         if file.outage and file.outage.is_announced:
             self._loader.start_if_due(origin, file, ticket.page)
-            return None
-        return origin
+            return False
+        return True
 
     async def _load(self, ticket: Ticket, origin: Origin, can_return: bool) -> bool:
         assert origin.tdmrep

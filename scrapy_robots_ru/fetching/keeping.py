@@ -1,6 +1,5 @@
 """Makes a fetched robots.txt or tdmrep.json the origin's own, for as long as it is good."""
 
-import math
 import time
 
 from scrapy import Request
@@ -35,7 +34,8 @@ class Keeper:
         self._origins.count_bytes(old, rules)
 
     def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
-        file.content, file.outage, file.due = tdmrep.TdmRep(body), None, math.inf
-        self._origins.count_bytes(None, file.content)
+        old, file.content, file.outage = file.content, tdmrep.TdmRep(body), None
+        file.due = origin.robots.due
+        self._origins.count_bytes(old, file.content)
         if body is not None:
             self._events.publish(TdmRepLoaded(body))

@@ -88,5 +88,5 @@ class Outages:
             outage.is_announced, cause = True, outage.failure.reason
             if file is origin.robots:
                 self._events.publish(GaveUp(origin.name, cause, bool(file.content)))
-            else:
+            elif not file.content:
                 self._events.publish(TdmRepFailed(origin.name, cause))

@@ -154,7 +154,8 @@ class Origin:
 
     @property
     def cause_of_unread_tdmrep(self) -> str | None:
-        return self.tdmrep.outage.failure.reason if self.tdmrep and self.tdmrep.outage else None
+        file = self.tdmrep
+        return file.outage.failure.reason if file and file.outage and not file.content else None
 
     @property
     def missing_file(self) -> str | None:
