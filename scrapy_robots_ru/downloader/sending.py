@@ -19,8 +19,7 @@ from .ticket import Stage, Ticket, Tickets
 
 
 class SendingPlugins(Protocol):
-    def one_hop(self, request: Request, download: patches.Download) -> patches.Download:
-        """A `download` that follows no redirect by itself."""
+    def adapted(self, request: Request, download: patches.Download) -> patches.Download: ...
 
     def is_placeholder(self, response: Response) -> bool: ...
 
@@ -64,7 +63,7 @@ class Sending:
         if not ticket or ticket.stage is not Stage.ADMITTED:
             return download(request)
         send = self._send_in_turn if ticket.turn or ticket.origin.is_paced else self._send
-        return send(ticket, self._plugins.one_hop(request, download))
+        return send(ticket, self._plugins.adapted(request, download))
 
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
         ticket.stage, departed = Stage.SENT, self._clock.now()

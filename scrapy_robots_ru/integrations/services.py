@@ -15,11 +15,23 @@ from ..compat.patches import Download
 from ..compat.queries import EngineView
 from . import impersonate
 
-_ZYTE_PARAMS = ("device", "geolocation", "ipType")
+_ZYTE_WAY = ("device", "geolocation", "ipType")
 
 
-def _only(names: tuple[str, ...], options: object) -> dict[str, Any]:
-    return {k: v for k, v in options.items() if k in names} if isinstance(options, dict) else {}
+def _as_dict(params: object) -> dict[str, Any]:
+    return params if isinstance(params, dict) else {}
+
+
+async def _with_zyte_headers(key: str, download: Download, request: Request) -> Response:
+    """Ask for them during the download alone, so that the request's fingerprint stays."""
+    own = request.meta.get(key)
+    request.meta[key] = _as_dict(own) | {"httpResponseHeaders": True}
+    try:
+        return await download(request)
+    finally:
+        request.meta[key] = own
+        if own is None:
+            del request.meta[key]
 
 
 class Services:
@@ -31,7 +43,9 @@ class Services:
 
     def before_middlewares(self, request: Request, page: Request) -> None:
         meta = request.meta
-        meta |= impersonate.way_of(page) | _only(("dont_proxy",), page.meta)
+        meta |= impersonate.way_of(page)
+        if "dont_proxy" in page.meta:
+            meta["dont_proxy"] = page.meta["dont_proxy"]
         meta["zyte_api_session_enabled"] = False  # a session's first request would wait for this
         if page.meta.get("zyte_api_automap") is False:
             meta["zyte_api_automap"] = False
@@ -65,9 +79,14 @@ class Services:
         names = handlers.handler_names(self._engine, request.url.partition(":")[0].lower())
         return impersonate.url_with_params(request) if impersonate.HANDLER in names else request.url
 
-    def one_hop(self, request: Request, download: Download) -> Download:
+    def adapted(self, request: Request, download: Download) -> Download:
+        """A `download` that follows no redirect by itself, and gives the page's headers."""
         if request.meta.get("impersonate") and impersonate.follows_redirects(request):
             return partial(impersonate.without_following, download)
+        if "scrapy_zyte_api" in sys.modules and (params := self._zyte_params(request)):
+            key, given = params
+            if given.get("browserHtml") and "httpResponseHeaders" not in given:
+                return partial(_with_zyte_headers, key, download)
         return download
 
     def is_proxied(self, request: Request) -> bool:
@@ -86,16 +105,21 @@ class Services:
             self._contexts[name] = known
         return known
 
+    def _zyte_params(self, page: Request) -> tuple[str, dict[str, Any]] | None:
+        """If the page goes through Zyte API, the meta key that says so, and all its parameters."""
+        is_transparent = self._settings.getbool("ZYTE_API_TRANSPARENT_MODE")
+        for key, usual, defaults in (
+            ("zyte_api", False, "ZYTE_API_DEFAULT_PARAMS"),
+            ("zyte_api_automap", is_transparent, "ZYTE_API_AUTOMAP_PARAMS"),
+        ):
+            if (params := page.meta.get(key, usual)) or params == {}:
+                return key, self._settings.getdict(defaults) | _as_dict(params)
+        return None
+
     def _ask_zyte_for_bytes(self, request: Request, page: Request) -> None:
         """Only where the page goes that way: each request is paid for."""
-        settings, params = self._settings, page.meta.get("zyte_api", False)
-        defaults = settings.getdict("ZYTE_API_DEFAULT_PARAMS")
-        if not params and params != {}:
-            is_transparent = settings.getbool("ZYTE_API_TRANSPARENT_MODE")
-            params = page.meta.get("zyte_api_automap", is_transparent)
-            defaults = settings.getdict("ZYTE_API_AUTOMAP_PARAMS")
-        if params or params == {}:
-            way = _only(_ZYTE_PARAMS, defaults) | _only(_ZYTE_PARAMS, params)
+        if params := self._zyte_params(page):
+            way = {name: value for name, value in params[1].items() if name in _ZYTE_WAY}
             request.meta["zyte_api"] = way | {"httpResponseBody": True, "httpResponseHeaders": True}
             request.meta.update(zyte_api_automap=False, zyte_api_default_params=False)
 

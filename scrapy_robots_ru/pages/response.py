@@ -146,7 +146,11 @@ def _may_be_cut(element: Any) -> bool:
 def _headers(response: Response, name: str) -> list[Source]:
     if name not in response.headers:
         return []
-    return [Source(line.decode("latin-1"), header=name) for line in response.headers.getlist(name)]
+    # scrapy-zyte-api keeps only the last of repeated headers, and all of them in the API's answer.
+    raw = (getattr(response, "raw_api_response", None) or {}).get("httpResponseHeaders") or ()
+    lines = [each["value"] for each in raw if each["name"].lower() == name.lower()]
+    lines = lines or [line.decode("latin-1") for line in response.headers.getlist(name)]
+    return [Source(line, header=name) for line in lines]
 
 
 def _tags(response: Response, names: list[str]) -> Iterator[Source]:

@@ -49,7 +49,10 @@ def zyte_api(hit):
         answer["browserHtml"] = body.decode() if b"<" in body else "<html></html>"
     if asked.get("httpResponseBody"):
         answer["httpResponseBody"] = base64.b64encode(body).decode()
-        answer["httpResponseHeaders"] = [{"name": "Content-Type", "value": "text/html"}]
+    if asked.get("httpResponseHeaders"):
+        tags = [("x-robots-tag", value) for value in ("noindex", "noarchive") if "tagged" in url]
+        headers = [("Content-Type", "text/html"), *tags]
+        answer["httpResponseHeaders"] = [{"name": name, "value": value} for name, value in headers]
     return Reply(json.dumps(answer), headers=JSON)
 
 
@@ -89,6 +92,16 @@ def test_zyte_api_is_used_only_where_the_page_uses_it(
     start = {"url": site.url("/no"), "meta": meta}
     result = crawl(start, ZYTE_API_TRANSPARENT_MODE=transparent, **zyte.settings)
     assert (result.dropped, len(zyte.hits)) == ([("disallow", "/no")], is_paid)
+
+
+@pytest.mark.parametrize(
+    ("meta", "params"),
+    [({}, {}), ({}, {"browserHtml": True}), ({"zyte_api": {"browserHtml": True}}, {})],
+)
+def test_every_header_is_read_through_zyte_api(crawl, serve, zyte, meta, params):
+    starts = [{"url": serve(RULES).url(path), "meta": meta} for path in ("/tagged", "/a")]
+    result = crawl(*starts, ZYTE_API_AUTOMAP_PARAMS=params, **zyte.settings)
+    assert (result.kept, result.dropped) == (["/a"], [("noindex", "/tagged")])
 
 
 def test_zyte_apis_sessions_leave_robots_txt_alone(crawl, serve, zyte):
