@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from scrapy import signals
+from scrapy.settings import SETTINGS_PRIORITIES
 
 from ..compat import patches
 from ..downloader.admission import Admission
@@ -25,8 +26,14 @@ from .scheduling import Scheduling
 def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
     crawler, config, clock = life.crawler, life.config, life.clock
     origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
-    services = downloading.services
+    services, settings = downloading.services, crawler.settings
     life.on_open(partial(patches.remove_stock_middleware, crawler))
+    is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]
+    if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
+        life.log.warning(
+            "The spider or the command line sets ROBOTSTXT_OBEY = False, but robots rules are "
+            "still obeyed. To turn them off, set ROBOTS_ENABLED = False too."
+        )
     send_robots_parsed(crawler, config, life.events)
 
     admission = Admission(clock, origins, loader, downloading.judge, tickets)
@@ -43,7 +50,7 @@ def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
     life.on_close(tickets.close)
     downloading.follow_responses(lambda _, part: admission.check(part))
 
-    if folder := crawler.settings["JOBDIR"]:
+    if folder := settings["JOBDIR"]:
         life.on_open(partial(_resume_turns, life, downloading.paces, folder))
     Scheduling(life, downloading)
     if config.backoff:

@@ -124,3 +124,13 @@ def test_a_header_without_our_name_is_pointed_out_and_left_alone(crawl, site, se
     lines = [line for line in result.log.splitlines() if "does not say Webalta" in line]
     assert [line.split()[3] for line in lines] == ([f"{level}:"] if level else [])
     assert site.hits[-1].headers["User-Agent"] in str(settings)
+
+
+class OptsOut(Follow):
+    custom_settings = {"ROBOTSTXT_OBEY": False}
+
+
+@pytest.mark.parametrize(("spider", "warnings"), [(OptsOut, 1), (Follow, 0)])
+def test_a_spider_that_turns_scrapys_setting_off_is_told(crawl, site, spider, warnings):
+    result = crawl(site.url("/own"), spider=spider, ROBOTSTXT_OBEY=False)
+    assert (len(result.logged("WARNING", "ROBOTS_ENABLED = False")), site.pages) == (warnings, [])
