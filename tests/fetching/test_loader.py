@@ -113,7 +113,7 @@ def test_retry_after_beyond_the_wait_is_respected():
 
 
 def test_a_hanging_probe_holds_requests_for_a_moment_only():
-    world = World("hang")
+    world = World("hang", DOWNLOAD_TIMEOUT=30)
     world.load()
     world.wait(200)
     probing = world.load()

@@ -31,7 +31,7 @@ class Reply:
         return [self.body.encode() if isinstance(self.body, str) else self.body]
 
 
-HANG = Reply(delay=120)
+HANG = Reply(delay=10_000)
 RESET = Reply(status=0)
 
 
