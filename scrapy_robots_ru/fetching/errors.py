@@ -73,6 +73,7 @@ def as_in_scrapy(result: object, request: Request) -> object:
     if isinstance(result, Failure) and isinstance(result.value, RobotsUnreachable):
         chain = list(_chain(result.value.__cause__, set()))
         is_dead = any(_DEAD_HOST(type(it).__name__) or isinstance(it, _TLS) for it in chain)
+        is_dead &= not any(type(it).__name__ in _PROXY_ERROR_NAMES for it in chain)
         if is_dead and not _is_transient(chain) and metakeys.FETCH_ID not in request.meta:
             return Failure(chain[0].with_traceback(None))  # type: ignore[no-untyped-call,unused-ignore]
     return result
