@@ -127,15 +127,15 @@ class BacklogQueue:
             self.review(backlog)
 
     def push(self, request: Request) -> None:
-        origin = self._origins.to_wait_for(request)
-        if origin and self.returning and request in self.returning:
-            self._park(origin, request, self.returning.pop(request))
-        elif origin and origin.state in WAITING and self._must_wait(origin, request):
-            self._park(origin, request)
-        else:
-            self._own.push(request)
-            if origin and not self.storage.is_shared:
-                origin.queued += 1
+        if isinstance(origin := self._origins.if_known(request), Origin):
+            if self.returning and request in self.returning:
+                return self._park(origin, request, self.returning.pop(request))
+            if origin.state in WAITING and self._must_wait(origin, request):
+                return self._park(origin, request)
+        self._own.push(request)
+        if origin and not self.storage.is_shared:
+            self._origins.count_queued(origin)
+        return None
 
     def pop(self) -> Request | None:
         for _ in range(MOVED_AT_A_TIME):

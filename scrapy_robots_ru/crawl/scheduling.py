@@ -40,8 +40,6 @@ class Scheduling:
     def _build_local_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
         if not self._life.engine.is_in_reach:
             return factory.own(folder, state)
-        if folder and not factory.is_by_slot:
-            self._downloading.origins.keeps_queued = False
         self._queues.append(LocalQueue(self._build, factory, folder, state))
         return self._queues[-1]
 

@@ -1,7 +1,9 @@
 """The origins of a crawl, within a bound on memory."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Protocol
 
 from scrapy import Request
@@ -14,6 +16,7 @@ from .pace import Paces
 from .targets import origin_for, page_behind
 
 MAX_BYTES = 128 * 2**20
+MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
 
 
@@ -34,7 +37,7 @@ class Origins:
         self._all: list[Origin] = []
         self._random = random.Random(0)
         self._bytes = 0
-        self.keeps_queued = True  # unless the queue itself takes no memory for a host
+        self._queued: Counter[str] = Counter()  # of origins that nothing else has needed yet
 
     def __iter__(self) -> Iterator[Origin]:
         return iter(self._all)
@@ -43,7 +46,7 @@ class Origins:
         if not (origin := self._by_name.get(name)):
             self._forget_down_to(self._config.cache_size - 1)
             origin = Origin(name, self._paces.of(name), self._config, self._clock)
-            self._by_name[name] = origin
+            self._by_name[name], origin.queued = origin, self._queued.pop(name, 0)
             self._all.append(origin)
         return origin
 
@@ -62,6 +65,20 @@ class Origins:
             return own
         return self.of(page_behind(request) or request)
 
+    def if_known(self, request: Request) -> Origin | str | None:
+        """As `to_wait_for`, but only the name of a new origin: a queue may hold millions."""
+        with suppress(ValueError):
+            if metakeys.SERVICE_FOR not in request.meta:
+                name = origin_for(request, self._config)
+                return name and self._by_name.get(name, name)
+        return self.to_wait_for(request)
+
+    def count_queued(self, origin: Origin | str) -> None:
+        if isinstance(origin, Origin):
+            origin.queued += 1
+        elif len(self._queued) < MAX_COUNTED or origin in self._queued:
+            self._queued[origin] += 1
+
     def count_bytes(self, old: Content | None, new: Content) -> None:
         self._bytes += new.approximate_bytes - (old.approximate_bytes if old else 0)
         self._forget_down_to(self._config.cache_size)
@@ -70,7 +87,7 @@ class Origins:
         origins, misses = self._all, 0
         while origins and misses < _MISSES and (len(origins) > size or self._bytes > MAX_BYTES):
             origin = origins[at := self._random.randrange(len(origins))]
-            if origin.is_needed or (origin.queued and self.keeps_queued):
+            if origin.is_needed:
                 misses += 1
                 continue
             origins[at] = origins[-1]

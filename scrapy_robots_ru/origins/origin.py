@@ -174,9 +174,9 @@ class Origin:
 
     @property
     def is_needed(self) -> bool:
-        """Whether a backlog, a download or a fetch uses it. If not, it may be forgotten."""
+        """Whether any request or fetch uses it. If not, it may be forgotten."""
         is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
-        return bool(self.backlogs or self.tickets or is_busy)
+        return bool(self.queued or self.backlogs or self.tickets or is_busy)
 
     def refusal(self, in_backlog: bool = False) -> Failed | None:
         """Why its requests fail, if the site has refused every page for too long."""

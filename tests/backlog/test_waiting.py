@@ -279,8 +279,9 @@ class CountsOrigins(Follow):
 
 def test_hosts_that_are_queued_on_disk_stay_within_the_cache_size(crawl, serve, tmp_path):
     first, *sites = [serve(rules("Disallow: /no")) for _ in range(300)]
-    links = [site.url(path) for path in ("/a", "/no") for site in sites]
+    links = [site.url(path) for site in sites for path in ("/a", "/no")]
     settings = {"JOBDIR": str(tmp_path / "job"), "ROBOTS_CACHE_SIZE": 50, **BY_PRIORITY}
     result = crawl(first.url(), spider=CountsOrigins, LINKS=links, LOG_LEVEL="INFO", **settings)
     assert result.stats["most_origins"] == 50
+    assert {len(site.robots_hits) for site in sites} == {1}
     assert [site.pages for site in sites] == [["/a"]] * 299
