@@ -1,34 +1,40 @@
-"""`scrapy robots`: arguments and exit status."""
+"""`scrapy robots`: its arguments. Every `scrapy` command imports this, so it imports little."""
 
-import os
-import sys
 from argparse import ArgumentParser, Namespace
-from functools import partial
-from importlib import import_module
-from io import TextIOWrapper
-from pathlib import Path
+from typing import Any
 
 from scrapy.commands import ScrapyCommand
-from scrapy.settings import BaseSettings
+from scrapy.settings import default_settings
 
-from ..base.config import Config, SettingError
-from ..fetching.body import READ_LIMIT
-from ..integrations.scrapy_redis import merge_backlog
-from ..origins.outcome import Failed
-from ..rules.agent import agent_names
-from ..rules.lint import WARNING, lint
-from . import output
-from .check import Check
-from .lines import batches
-from .report import Totals
-from .session import CommandError, Session, prepare_settings, request_for
+SYNTAX = "check URL... | lint FILE|URL | report FILE... | spiders | merge SPIDER"
 
-_SYNTAX = "check URL... | lint FILE|URL | report FILE... | merge SPIDER"
+_QUIET = {"LOG_ENABLED": False, "LOG_FILE": None, "LOG_STDOUT": False}
+# The project's way to a site stays. What a crawl stores, shares or sends elsewhere does not.
+_OVERRIDES: dict[str, Any] = {
+    "ROBOTS_ENABLED": True,
+    "ROBOTS_DRY_RUN": False,
+    "ROBOTS_REPORT": None,
+    "ROBOTS_AUDIT": None,
+    "ROBOTS_REDIS_URL": None,
+    "ROBOTS_UNREACHABLE_WAIT": 0,
+    "ROBOTS_META_ENABLED": False,
+    "HTTPCACHE_ENABLED": False,
+    "JOBDIR": None,
+    "FEEDS": {},
+    "ITEM_PIPELINES": {},
+    "SPIDER_MIDDLEWARES": {},
+    "EXTENSIONS": {},
+    "EXTENSIONS_BASE": {},
+    **{
+        name: getattr(default_settings, name)
+        for name in ("SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS")
+    },
+}
 
 
 class RobotsCommand(ScrapyCommand):
     def syntax(self) -> str:
-        return f"{_SYNTAX} [options]"
+        return f"{SYNTAX} [options]"
 
     def short_desc(self) -> str:
         return "Check URLs against robots.txt, find mistakes in one, or sum up drops"
@@ -37,9 +43,10 @@ class RobotsCommand(ScrapyCommand):
         return (
             "check gives the verdict for each URL ('-' reads URLs, or JSON Lines with a url, from "
             "standard input). lint lists what will not work as its author meant. report sums up "
-            "files of ROBOTS_REPORT. merge moves waiting requests back to scrapy-redis's own "
-            "queue. Exit status: 0 allowed or clean, 1 forbidden, warnings or a damaged report, "
-            "2 wrong usage, a missing file or an unreachable site."
+            "files of ROBOTS_REPORT. spiders says for which spiders the rules are enforced. merge "
+            "moves waiting requests back to scrapy-redis's own queue. Exit status: 0 allowed or "
+            "clean, 1 forbidden, warnings, a damaged report or a spider without the rules, 2 wrong "
+            "usage, a missing file or an unreachable site."
         )
 
     def add_options(self, parser: ArgumentParser) -> None:
@@ -54,103 +61,16 @@ class RobotsCommand(ScrapyCommand):
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         assert self.settings is not None
-        prepare_settings(self.settings, opts.agent, opts.purpose and ",".join(opts.purpose))
+        options = {
+            "ROBOTS_AGENT": opts.agent,
+            "ROBOTS_PURPOSE": opts.purpose and ",".join(opts.purpose),
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        overrides = {} if args == ["spiders"] else _OVERRIDES
+        self.settings.setdict(overrides | _QUIET | given, priority="cmdline")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
-        if isinstance(sys.stdout, TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            self.exitcode = self._run(args, opts)
-            sys.stdout.flush()
-        except (CommandError, SettingError) as error:
-            output.complain(str(error))
-            self.exitcode = 2
-        except BrokenPipeError:  # as in `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            self.exitcode = 2
+        from .actions import run
 
-    def _run(self, args: list[str], opts: Namespace) -> int:
-        if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
-            raise CommandError(f"unknown option {unknown[0]}; see scrapy robots --help")
-        try:
-            agent_names("-" if opts.agent is None else opts.agent)
-        except ValueError as error:
-            raise CommandError(f"--agent: {error}") from None
-        assert self.settings is not None
-        assert self.crawler_process
-        config = Config.from_settings(self.settings)
-        session = Session(self.crawler_process)
-        match args:
-            case ["check", _, *_]:
-                return _check(args[1:], opts, config, session)
-            case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose:
-                raise CommandError(
-                    f"--robots, --page and --purpose belong to check, not to {args[0]}"
-                )
-            case ["report", _, *_]:
-                return _report(args[1:], opts)
-            case ["lint", target]:
-                return _lint(target, opts, config, session)
-            case ["merge", spider]:
-                return _merge(spider, self.settings)
-        raise CommandError(f"expected {_SYNTAX}; see scrapy robots --help")
-
-
-def _check(arguments: list[str], opts: Namespace, config: Config, session: Session) -> int:
-    draft = None if opts.robots is None else _read(opts.robots)
-    printer = output.CheckOutput(config, opts.json)
-    check = Check(config, draft, opts.page, printer.show)
-    if check.needs_network:
-        session.run(partial(check.run, batches(arguments)))
-    else:
-        check.run_offline(batches(arguments))
-    printer.clear_progress()
-    return printer.status
-
-
-def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int:
-    if "://" in target:
-        outcome = session.fetch_robots_txt(request_for(target))
-        if isinstance(outcome, Failed):
-            raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
-        if outcome.status >= 300:
-            output.complain(
-                f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
-            )
-        body = outcome.body
-    else:
-        body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
-    findings = lint(body, config.agents if opts.agent else ())
-    if opts.json:
-        output.print_lines(output.as_json([finding._asdict() for finding in findings]))
-    else:
-        output.print_lines(output.lint_table(findings))
-    return int(any(finding.severity == WARNING for finding in findings))
-
-
-def _report(names: list[str], opts: Namespace) -> int:
-    totals = Totals(output.Complaints())
-    for name in names:
-        totals.read(name)
-    output.print_lines((output.as_json if opts.json else output.report_table)(totals.rows()))
-    return totals.status
-
-
-def _merge(spider: str, settings: BaseSettings) -> int:
-    key = (settings.get("SCHEDULER_QUEUE_KEY") or "%(spider)s:requests") % {"spider": spider}
-    try:
-        server = import_module("scrapy_redis.connection").from_settings(settings)
-        print(f"Moved {merge_backlog(server, key)} requests back to {key}.")
-    except Exception as error:  # redis-py's message may hold a piece of the URL
-        name = type(error).__name__
-        raise CommandError(f"merge needs scrapy-redis and the project's Redis ({name})") from None
-    return 0
-
-
-def _read(path: str) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(READ_LIMIT)
-    except OSError as error:
-        raise CommandError(f"cannot read {path}: {error.strerror}") from None
+        self.exitcode = run(args, opts, self.crawler_process)

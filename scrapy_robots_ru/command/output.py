@@ -130,17 +130,26 @@ def _details(row: Row, config: Config) -> Iterator[str]:
 
 def lint_table(findings: list[Finding]) -> list[str]:
     rows = [(f"line {each.line}", each.severity, each.code, each.message) for each in findings]
-    widths = _widths(rows)
-    return [_aligned(row, widths) for row in rows] or ["No findings."]
+    return _table(rows) or ["No findings."]
 
 
 def report_table(rows: list[Row]) -> list[str]:
-    cells = [("COUNT", "SITE", "REASON", "MOST FREQUENT RULE")] + [
+    cells = [
         (str(row["count"]), readable(row["site"]), row["reason"], readable(row["rule"] or "-"))
         for row in rows
     ]
-    widths = _widths(cells)
-    return [_aligned(row, widths) for row in cells] if rows else ["Nothing was dropped."]
+    header = "COUNT", "SITE", "REASON", "MOST FREQUENT RULE"
+    return _table([header, *cells]) if rows else ["Nothing was dropped."]
+
+
+def spider_table(rows: list[Row]) -> list[str]:
+    cells = [(it["spider"], "yes" if it["enforced"] else "no", it["reason"] or "") for it in rows]
+    return _table([("SPIDER", "ENFORCED", "REASON"), *cells])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = _widths(rows)
+    return [_aligned(row, widths) for row in rows]
 
 
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.http.request import NO_CALLBACK
-from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.defer import maybe_deferred_to_future
 
 from ..compat.patches import add_component
@@ -20,40 +19,9 @@ _T = TypeVar("_T")
 
 _AT_A_TIME = 16
 
-# The project's way to a site stays. What a crawl stores, shares or sends elsewhere does not.
-_OVERRIDES: dict[str, Any] = {
-    "ROBOTS_ENABLED": True,
-    "ROBOTS_DRY_RUN": False,
-    "ROBOTS_REPORT": None,
-    "ROBOTS_AUDIT": None,
-    "ROBOTS_REDIS_URL": None,
-    "ROBOTS_UNREACHABLE_WAIT": 0,
-    "ROBOTS_META_ENABLED": False,
-    "LOG_ENABLED": False,
-    "LOG_FILE": None,
-    "LOG_STDOUT": False,
-    "HTTPCACHE_ENABLED": False,
-    "JOBDIR": None,
-    "FEEDS": {},
-    "ITEM_PIPELINES": {},
-    "SPIDER_MIDDLEWARES": {},
-    "EXTENSIONS": {},
-    "EXTENSIONS_BASE": {},
-    **{
-        name: getattr(default_settings, name)
-        for name in ("SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS")
-    },
-}
-
 
 class CommandError(Exception):
     """Ends the command with one line and status 2."""
-
-
-def prepare_settings(settings: BaseSettings, agent: str | None, purpose: str | None) -> None:
-    options = {"ROBOTS_AGENT": agent, "ROBOTS_PURPOSE": purpose}
-    given = {name: value for name, value in options.items() if value is not None}
-    settings.setdict(_OVERRIDES | given, priority="cmdline")
 
 
 def request_for(url: str) -> Request:

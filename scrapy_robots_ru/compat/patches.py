@@ -37,11 +37,14 @@ def add_component(settings: BaseSettings, name: str, component: type, priority: 
     It works in a downloader middleware's `from_crawler` too: settings are frozen only shallowly,
     and spider middlewares are built later.
     """
-    entries = settings[name]
-    own = [entries[key] for key in entries if _is_subclass(key, component)]
-    if not own:
-        entries[f"scrapy_robots_ru.{component.__name__}"] = priority
+    if not (own := priorities_of(settings, name, component)):
+        settings[name][f"scrapy_robots_ru.{component.__name__}"] = priority
     return not own or any(priority is not None for priority in own)
+
+
+def priorities_of(settings: BaseSettings, name: str, component: type) -> list[int | None]:
+    """Those of the entries for `component`, or for a subclass, in the setting `name`."""
+    return [value for key, value in settings[name].items() if _is_subclass(key, component)]
 
 
 def _is_subclass(key: Any, component: type) -> bool:

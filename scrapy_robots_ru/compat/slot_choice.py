@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right, insort
 from typing import Any
 
 import scrapy
-from scrapy.pqueues import DownloaderAwarePriorityQueue, DownloaderInterface
+from scrapy import pqueues
 
 _TESTED = (2, 14) <= scrapy.version_info[:2] <= (2, 19)
 
@@ -34,15 +34,17 @@ class _SortedSlots(dict[str, Any]):
 
 def _is_unmodified(kind: type) -> bool:
     methods = [getattr(each, "__func__", each) for each in vars(kind).values()]
-    return all(each.__module__ == "scrapy.pqueues" for each in methods if callable(each))
+    return all(
+        getattr(each, "__module__", "") == "scrapy.pqueues" for each in methods if callable(each)
+    )
 
 
 def speed_up(queue: Any) -> bool:
     """Show the queue only the slot that it would pick. False if the queue is left as it is."""
-    kinds = DownloaderAwarePriorityQueue, DownloaderInterface
-    if not _TESTED or type(queue) is not kinds[0] or not all(map(_is_unmodified, kinds)):
+    interface: Any = getattr(queue, "_downloader_interface", None)
+    kinds = pqueues.DownloaderAwarePriorityQueue, getattr(pqueues, "DownloaderInterface", object)
+    if not (_TESTED and interface and type(queue) is kinds[0] and all(map(_is_unmodified, kinds))):
         return False
-    interface: Any = queue._downloader_interface
     slots = _SortedSlots(queue.pqueues)
     stats_of, names = interface.stats, slots.names
 

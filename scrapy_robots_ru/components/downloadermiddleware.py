@@ -5,25 +5,19 @@ from __future__ import annotations
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from ..compat.patches import add_component
-from ..crawl import RobotsCrawl
 from ..rules.robotstxt import Verdict
+from . import crawl_of
 from .spidermiddleware import PRIORITY, MetaRobotsMiddleware
-
-_REMEDY = (
-    'Add "scrapy_robots_ru.MetaRobotsMiddleware": 10 to SPIDER_MIDDLEWARES, or set '
-    "ROBOTS_META_ENABLED = False."
-)
 
 
 class RobotsTxtMiddleware:
     """Sends only what robots.txt allows, and no faster than it asks."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawl = RobotsCrawl.of(crawler)
+        self._crawl = crawl_of(crawler)
         self._crawl.obey_robots_txt()
         if self._crawl.config.reads_pages:
-            _install_page_rules(crawler, self._crawl)
+            self._crawl.install(MetaRobotsMiddleware, PRIORITY)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RobotsTxtMiddleware:
@@ -44,18 +38,4 @@ async def check_url(crawler: Crawler, url: str) -> Verdict:
     """
     if not crawler.get_downloader_middleware(RobotsTxtMiddleware):
         raise RuntimeError("check_url needs scrapy_robots_ru.RobotsTxtMiddleware to be enabled")
-    return await RobotsCrawl.of(crawler).downloading.verdict(url)
-
-
-def _install_page_rules(crawler: Crawler, crawl: RobotsCrawl) -> None:
-    def confirm() -> None:
-        if not crawler.get_spider_middleware(MetaRobotsMiddleware):
-            crawl.life.abort(
-                f"MetaRobotsMiddleware could not be installed, so the crawl stops. {_REMEDY}"
-            )
-
-    try:
-        if add_component(crawler.settings, "SPIDER_MIDDLEWARES", MetaRobotsMiddleware, PRIORITY):
-            crawl.life.on_open(confirm)
-    except TypeError as error:
-        raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error
+    return await crawl_of(crawler).downloading.verdict(url)

@@ -1,5 +1,6 @@
 """The spider middleware."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,8 +10,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from ..crawl import RobotsCrawl
-from ..pages.filter import Filter
+from . import crawl_of
 
 # Nearest to the engine, so that the output of every other middleware passes through us.
 PRIORITY = 10
@@ -21,12 +21,12 @@ class MetaRobotsMiddleware(BaseSpiderMiddleware):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        crawl = RobotsCrawl.of(crawler)
+        crawl = crawl_of(crawler)
         if not crawl.config.reads_pages:
             raise NotConfigured("ROBOTS_META_ENABLED is False")
         crawl.obey_page_rules()
         self._filter_for = crawl.pages.filter_for
-        self._filters: WeakKeyDictionary[Response, Filter] = WeakKeyDictionary()
+        self._filters: WeakKeyDictionary[Response, Callable[..., bool]] = WeakKeyDictionary()
 
     def process_spider_input(self, response: Response) -> None:
         # Before the callback, which may change the tree that it shares with us.

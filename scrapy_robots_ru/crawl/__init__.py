@@ -19,6 +19,11 @@ from .downloading import Downloading
 from .enforcing import enforce
 from .lifecycle import TICK, Lifecycle
 
+_REMEDY = (
+    'Add "scrapy_robots_ru.MetaRobotsMiddleware": 10 to SPIDER_MIDDLEWARES, or set '
+    "ROBOTS_META_ENABLED = False."
+)
+
 
 class RobotsCrawl:
     """Page rules work with this alone. The downloader middleware adds robots.txt."""
@@ -27,8 +32,6 @@ class RobotsCrawl:
     gate: Gate
 
     def __init__(self, crawler: Crawler) -> None:
-        if not is_enabled(crawler.settings):
-            raise NotConfigured("ROBOTS_ENABLED is False")
         self.life = life = Lifecycle(crawler)
         self.config = config = life.config
         reporter = DropReporter(crawler, config, life.events, life.run)
@@ -53,6 +56,22 @@ class RobotsCrawl:
         self.life.require(internals.FOR_ROBOTS_TXT)
         self.downloading = Downloading(self.life, self.pages)
         self.gate = self._build_gate(self.life, self.downloading)
+
+    def install(self, middleware: type, priority: int) -> None:
+        """Add the spider middleware to the settings, and stop the crawl if that has no effect."""
+        life = self.life
+
+        def confirm() -> None:
+            if not life.crawler.get_spider_middleware(middleware):
+                life.abort(f"Page rules could not be installed, so the crawl stops. {_REMEDY}")
+
+        try:
+            if patches.add_component(
+                life.crawler.settings, "SPIDER_MIDDLEWARES", middleware, priority
+            ):
+                life.on_open(confirm)
+        except TypeError as error:
+            raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error
 
     def obey_page_rules(self) -> None:
         life, pages = self.life, self.pages

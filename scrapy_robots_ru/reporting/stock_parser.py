@@ -29,6 +29,9 @@ class StockParser(RobotParser):
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
         return self._for(user_agent).crawl_delay
 
+    def sitemaps(self) -> list[str]:
+        return next(iter(self._by_name.values())).sitemaps
+
     def _for(self, user_agent: str | bytes) -> RobotsTxt:
         try:
             name = product_name(to_unicode(user_agent)).lower()

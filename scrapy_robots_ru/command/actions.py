@@ -1,0 +1,123 @@
+"""What each form of `scrapy robots` does, and its exit status."""
+
+import os
+import sys
+from argparse import Namespace
+from functools import partial
+from importlib import import_module
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any
+
+from scrapy.settings import BaseSettings
+
+from ..base.config import Config, SettingError
+from ..fetching.body import READ_LIMIT
+from ..integrations.scrapy_redis import merge_backlog
+from ..origins.outcome import Failed
+from ..rules.agent import agent_names
+from ..rules.lint import WARNING, lint
+from . import SYNTAX, output
+from .check import Check
+from .lines import batches
+from .report import Totals
+from .session import CommandError, Session, request_for
+from .spiders import spider_rows
+
+
+def run(args: list[str], opts: Namespace, process: Any) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(args, opts, process)
+        sys.stdout.flush()
+        return status
+    except (CommandError, SettingError) as error:
+        output.complain(str(error))
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 2
+
+
+def _run(args: list[str], opts: Namespace, process: Any) -> int:
+    if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
+        raise CommandError(f"unknown option {unknown[0]}; see scrapy robots --help")
+    try:
+        agent_names("-" if opts.agent is None else opts.agent)
+    except ValueError as error:
+        raise CommandError(f"--agent: {error}") from None
+    match args:
+        case ["check", _, *_]:
+            return _check(args[1:], opts, Config.from_settings(process.settings), Session(process))
+        case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose:
+            raise CommandError(f"--robots, --page and --purpose belong to check, not to {args[0]}")
+        case ["report", _, *_]:
+            return _report(args[1:], opts)
+        case ["lint", target]:
+            return _lint(target, opts, Config.from_settings(process.settings), Session(process))
+        case ["merge", spider]:
+            return _merge(spider, process.settings)
+        case ["spiders"]:
+            rows, has_lost = spider_rows(process)
+            output.print_lines((output.as_json if opts.json else output.spider_table)(rows))
+            return int(has_lost)
+    raise CommandError(f"expected {SYNTAX}; see scrapy robots --help")
+
+
+def _check(arguments: list[str], opts: Namespace, config: Config, session: Session) -> int:
+    draft = None if opts.robots is None else _read(opts.robots)
+    printer = output.CheckOutput(config, opts.json)
+    check = Check(config, draft, opts.page, printer.show)
+    if check.needs_network:
+        session.run(partial(check.run, batches(arguments)))
+    else:
+        check.run_offline(batches(arguments))
+    printer.clear_progress()
+    return printer.status
+
+
+def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int:
+    if "://" in target:
+        outcome = session.fetch_robots_txt(request_for(target))
+        if isinstance(outcome, Failed):
+            raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
+        if outcome.status >= 300:
+            output.complain(
+                f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
+            )
+        body = outcome.body
+    else:
+        body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
+    findings = lint(body, config.agents if opts.agent else ())
+    if opts.json:
+        output.print_lines(output.as_json([finding._asdict() for finding in findings]))
+    else:
+        output.print_lines(output.lint_table(findings))
+    return int(any(finding.severity == WARNING for finding in findings))
+
+
+def _report(names: list[str], opts: Namespace) -> int:
+    totals = Totals(output.Complaints())
+    for name in names:
+        totals.read(name)
+    output.print_lines((output.as_json if opts.json else output.report_table)(totals.rows()))
+    return totals.status
+
+
+def _merge(spider: str, settings: BaseSettings) -> int:
+    key = (settings.get("SCHEDULER_QUEUE_KEY") or "%(spider)s:requests") % {"spider": spider}
+    try:
+        server = import_module("scrapy_redis.connection").from_settings(settings)
+        print(f"Moved {merge_backlog(server, key)} requests back to {key}.")
+    except Exception as error:  # redis-py's message may hold a piece of the URL
+        name = type(error).__name__
+        raise CommandError(f"merge needs scrapy-redis and the project's Redis ({name})") from None
+    return 0
+
+
+def _read(path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(READ_LIMIT)
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,47 @@
+"""`scrapy robots spiders`: whether each spider's settings still have the rules."""
+
+from typing import Any
+
+from scrapy.crawler import Crawler
+from scrapy.settings import Settings
+
+from ..base.config import is_dry_run, is_enabled
+from ..compat.patches import priorities_of
+from ..components.addon import Addon
+from ..components.downloadermiddleware import RobotsTxtMiddleware
+from ..rules.text import excerpt
+from .check import Row
+from .session import CommandError
+
+_TURNED_OFF = "ROBOTS_ENABLED is False"
+_ENTRIES = {"ADDONS": Addon, "DOWNLOADER_MIDDLEWARES": RobotsTxtMiddleware}
+
+
+def spider_rows(process: Any) -> tuple[list[Row], bool]:
+    """A row for each spider, and whether any has lost the rules without saying so."""
+    loader, rows = process.spider_loader, []
+    for name in sorted(loader.list()):
+        try:
+            reason = _why_not(Crawler(loader.load(name), process.settings), process.settings)
+        except Exception as error:
+            reason = excerpt(f"its settings fail with {type(error).__name__}")
+        rows.append({"spider": name, "enforced": not reason, "reason": reason})
+    if not rows:
+        raise CommandError("there are no spiders here; run it in the project's folder")
+    return rows, any(row["reason"] not in (None, _TURNED_OFF) for row in rows)
+
+
+def _why_not(crawler: Crawler, project: Settings) -> str | None:
+    settings = crawler.settings
+    if not is_enabled(settings):
+        return _TURNED_OFF
+    crawler.addons.load_settings(settings)
+    ours = priorities_of(settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware)
+    if any(priority is not None for priority in ours):
+        return "ROBOTS_DRY_RUN is on" if is_dry_run(settings) else None
+    if ours:
+        return "its entry in DOWNLOADER_MIDDLEWARES is None"
+    for name, component in _ENTRIES.items():
+        if any(priority is not None for priority in priorities_of(project, name, component)):
+            return f"its own {name} replaces the project's"
+    return "the package is in neither ADDONS nor DOWNLOADER_MIDDLEWARES"
