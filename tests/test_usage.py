@@ -81,7 +81,7 @@ def test_a_file_that_cannot_be_had_reserves_nothing(crawl, serve, dry_run):
         2,
     )
     assert (closed.pages, moved.pages) == (["/p"], [TDMREP, "/p"])
-    assert all(site.pages.count(TDMREP) > 3 for site in failing)
+    assert [site.pages.count(TDMREP) for site in failing] == [9, 2]
 
 
 @pytest.mark.virtual

@@ -5,9 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 
-from ..base.config import is_enabled
 from ..compat import internals, patches
 from ..downloader.gate import Gate
 from ..pages.filter import PageFilter

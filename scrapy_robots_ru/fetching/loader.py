@@ -76,7 +76,8 @@ class Loader:
             file.outage = None
         file.loading_since, outage = now, file.outage
         timeout = min(timeout, page.meta.get("download_timeout") or self._config.download_timeout)
-        if not outage and self._config.unreachable_wait != 0:
+        # After a hang that had all the time, a short attempt finds the site's return sooner.
+        if outage.lasted >= timeout if outage else self._config.unreachable_wait != 0:
             timeout = min(timeout, FIRST_TIMEOUT)
         if self._config.unreachable_wait and not (outage and outage.is_over):
             left = (

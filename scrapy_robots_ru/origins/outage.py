@@ -28,6 +28,7 @@ class Outage:
     since: float  # the start of the first attempt
     first_failed_at: float
     attempted_at: float = 0  # the start of the last one
+    lasted: float = 0
     not_before: float = 0  # by Retry-After
     usual_wait: float = USUAL_WAIT  # or up to the end of a Retry-After that began within it
     attempts: int = 0
@@ -42,7 +43,7 @@ class Outage:
         return self.phase in (Phase.DEAD, Phase.GIVEN_UP)
 
     def add(self, failure: Failed, attempted_at: float, now: float) -> None:
-        self.failure, self.attempted_at = failure, attempted_at
+        self.failure, self.attempted_at, self.lasted = failure, attempted_at, now - attempted_at
         self.not_before = now + failure.retry_after
         self.attempts += 1
         if now < self.since + USUAL_WAIT:

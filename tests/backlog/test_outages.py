@@ -103,7 +103,7 @@ def test_with_a_jobdir_the_crawl_closes_and_keeps_them(crawl, serve, world, job,
     down, healthy = serve(FAULTS[fault]), serve()
     first = crawl(*down.urls(30), healthy.url(), **job, **reactor)
     assert (first.stats["finish_reason"], first.errors) == ("robots_unreachable", [])
-    assert 120 < world.now < 170
+    assert 120 < world.now < (250 if fault == "timeout" else 170)
     (warning,) = first.logged("WARNING", "robots_ru")
     assert f"{down.origin} (30, " in warning
     assert "run it again; to give them up, add -s ROBOTS_UNREACHABLE_WAIT=0" in warning
