@@ -60,6 +60,7 @@ class Config:
     purposes: tuple[str, ...]
     also_obey: tuple[str, ...]
     audit: str | None
+    item_url_field: str | None
     redis_url: str | None = field(repr=False)
     redis_prefix: str
     misspelled: dict[str, str]  # settings that nothing reads, with the one that may be meant
@@ -86,7 +87,7 @@ class Config:
             header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
             header_scope=read.choice("ROBOTS_HEADER_SCOPE", "documents", "all"),
             nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
-            unreachable_wait=read.optional_seconds("ROBOTS_UNREACHABLE_WAIT"),
+            unreachable_wait=read.optional("ROBOTS_UNREACHABLE_WAIT", read.seconds, 0),
             forbids_unreadable=read.choice("ROBOTS_UNREADABLE", "allow", "forbid") == "forbid",
             cache_ttl=read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False),
             cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
@@ -104,6 +105,7 @@ class Config:
             purposes=read.several("ROBOTS_PURPOSE", purposes_of, f"any of {', '.join(PURPOSES)}"),
             also_obey=read.several("ROBOTS_ALSO_OBEY", agent_names, f"a list, each {_NAME_FORM}"),
             audit=read.path("ROBOTS_AUDIT"),
+            item_url_field=read.optional("ROBOTS_ITEM_URL_FIELD", read.text, ""),
             browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
             redis_url=read.redis_url("ROBOTS_REDIS_URL"),
             redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
@@ -189,8 +191,8 @@ class _Reader:
             lambda seconds: 0 < seconds < math.inf or (may_be_zero and seconds == 0),
         )
 
-    def optional_seconds(self, name: str) -> float | None:
-        return None if self._get(name) is None else self.seconds(name, 0)
+    def optional(self, name: str, read: Callable[[str, Any], _T], default: object) -> _T | None:
+        return None if self._get(name) in (None, "") else read(name, default)
 
     def count(self, name: str, default: int) -> int:
         return int(

@@ -11,6 +11,7 @@ OWN_DONT_FILTER = "_robots_own_dont_filter"  # while we get a request past the d
 UNCLEANABLE = "_robots_uncleanable"  # a clean URL that the site redirected to a full one
 SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service that fetches it
 RECORDED = "_robots_recorded"  # on a stand-in: the drops of its browser page that have a record
+DROPS = "_robots_drops"  # a list that gets the request's drops, in place of the report
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
 CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer

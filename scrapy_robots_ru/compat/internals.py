@@ -16,6 +16,9 @@ FOR_PAGE_RULES = {
     "downloader.middleware.methods": "removing noindex blocks",
     "scraper.itemproc.middlewares": "checking the files that a pipeline stores",
 }
+FOR_ITEM_URLS = dict.fromkeys(
+    ("scraper.start_itemproc_async", "scraper.slot.itemproc_size"), "ROBOTS_ITEM_URL_FIELD"
+)
 
 # Without one of these the rules still hold.
 FOR_BACKLOGS = dict.fromkeys(

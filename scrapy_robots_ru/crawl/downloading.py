@@ -36,7 +36,7 @@ class Downloading:
         crawler, config, clock = life.crawler, life.config, life.clock
         engine, events = life.engine, life.events
         self._life = life
-        self._pages = pages
+        self.pages = pages
         ProgressReporter(crawler, config, events)
         self.has_browser = playwright.is_configured(crawler.settings)
         self.services = services = Services(crawler.settings, engine, self.has_browser)
@@ -82,7 +82,7 @@ class Downloading:
             arrival.steps.append(self.reservations.note)
         if life.config.audit:
             life.on_close(Audit(life.crawler, life.config, life.events, life.run).close)
-            kept = KeptPages(life.config, life.events, self.origins, tickets, self._pages)
+            kept = KeptPages(life.config, life.events, self.origins, tickets, self.pages)
             life.patch(patches.process_responses_last, kept.process_response)
         return arrival
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from scrapy import signals
 from scrapy.settings import SETTINGS_PRIORITIES
 
-from ..compat import patches
+from ..compat import internals, patches
 from ..downloader.admission import Admission
 from ..downloader.clean_param import allow_redirect_to_uncleaned_url
 from ..downloader.gate import Gate, Steps
+from ..downloader.item_pages import ItemPages
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
@@ -60,6 +61,10 @@ def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
         crawler.signals.connect(
             lambda request: allow(request), signals.request_scheduled, weak=False
         )
+    if config.item_url_field:
+        life.require(internals.FOR_ITEM_URLS)
+        items = ItemPages(crawler, config, clock, life.events, downloading.pages, tickets.extra)
+        life.patch(patches.check_items, items.keeps)
     if downloading.has_browser:
         from ..integrations.playwright.guard import GuardedBrowser
         from ..integrations.playwright.pages import BrowserPages

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
 from weakref import WeakValueDictionary
 
 from twisted.internet.defer import DeferredSemaphore
@@ -16,7 +15,7 @@ from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
 
 MAX_EXTRA_FETCHES = 100  # each has a socket open
-MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for a held request
+MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for another download
 
 
 class ExtraConcurrency:
@@ -28,14 +27,18 @@ class ExtraConcurrency:
         self._clock = clock
         self._engine = engine
         self._fetches: set[int] = set()
+        self._items = 0  # that wait outside the downloader
         self.held = 0
 
-    def add(self, held: int = 0) -> None:
+    def add(self, held: int = 0, items: int = 0) -> None:
         self.held += held
+        self._items += items
         # Past the cap, held requests count again, and the engine stops taking in more.
         extra = min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
         self._limit.raise_by(extra, self.held >= self._max_held)
-        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if self.held else 0)
+        self._limit.raise_bytes_by(
+            MAX_EXTRA_BYTES * bool(self.held or 0 < self._items < self._max_held)
+        )
 
     @contextmanager
     def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:
@@ -68,29 +71,31 @@ class BoundedSource:
         self, source: FileSource, config: Config, clock: Clock, engine: EngineView
     ) -> None:
         self._source = source
-        self._clock = clock
         self._engine = engine
         self._per_domain = config.concurrency
-        self._by_domain: WeakValueDictionary[str, DeferredSemaphore] = WeakValueDictionary()
+        self._semaphores = Semaphores(clock)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
             return await self._source.fetch(attempt)
-        new = DeferredSemaphore(self._per_domain)
-        async with self._holding(self._by_domain.setdefault(domain_of(attempt.origin), new)):
+        async with self._semaphores.hold(domain_of(attempt.origin), self._per_domain):
             if attempt.is_first:
                 return await self._source.fetch(attempt)
-            async with self._holding(self._further_attempts):
+            pool = self._engine.connections_per_host or MAX_EXTRA_FETCHES
+            async with self._semaphores.hold("further attempts", max(pool // 2, 1)):
                 return await self._source.fetch(attempt)
 
-    @cached_property
-    def _further_attempts(self) -> DeferredSemaphore:
-        return DeferredSemaphore(
-            max((self._engine.connections_per_host or MAX_EXTRA_FETCHES) // 2, 1)
-        )
+
+class Semaphores:
+    """One for each key that is in use. Closing the crawl ends the wait."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._by_key: WeakValueDictionary[str, DeferredSemaphore] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def _holding(self, semaphore: DeferredSemaphore) -> AsyncIterator[None]:
+    async def hold(self, key: str, size: int) -> AsyncIterator[None]:
+        semaphore = self._by_key.setdefault(key, DeferredSemaphore(size))
         if not (acquired := semaphore.acquire()).called:
             await self._clock.wait(acquired)
         try:

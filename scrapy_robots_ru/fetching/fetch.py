@@ -28,7 +28,7 @@ MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
-_TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
+TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
 _MAX_RETRY_AFTER = 86_400
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
 
@@ -77,7 +77,7 @@ class Fetcher:
     async def _downloaded(self, attempt: Attempt) -> tuple[Outcome, _Hops]:
         self._count(attempt, "robotstxt/request_count")
         try:
-            hops = await _follow(attempt.url, lambda url: self._downloader.get(url, attempt))
+            hops = await follow(attempt.url, lambda url: self._downloader.get(url, attempt))
         except CrawlClosing:
             raise
         except Exception as error:
@@ -106,7 +106,7 @@ class Fetcher:
             return with_plain_body(response)
 
         try:
-            hops = await _follow(url, retrieve)
+            hops = await follow(url, retrieve)
             outcome = _outcome(hops, min(_stored_at(response) for _, response in hops))
         except Exception:  # missing or damaged
             return None
@@ -126,10 +126,10 @@ class Fetcher:
                 logger.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
 
 
-async def _follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:
+async def follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:
     # A loop ends with the count too: a site may redirect to itself once, to set a cookie.
     hops = [(url, await get(url))]
-    while len(hops) <= MAX_REDIRECTS and (target := _redirect_target(*hops[-1])):
+    while len(hops) <= MAX_REDIRECTS and (target := redirect_target(*hops[-1])):
         hops.append((target, await get(target)))
     return hops
 
@@ -138,7 +138,7 @@ def _is_redirect(response: Response) -> bool:
     return response.status in _REDIRECTS and bool(response.headers.get("Location"))
 
 
-def _redirect_target(url: str, response: Response) -> str | None:
+def redirect_target(url: str, response: Response) -> str | None:
     if not _is_redirect(response):
         return None
     try:
@@ -151,7 +151,7 @@ def _redirect_target(url: str, response: Response) -> str | None:
 def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     response = hops[-1][1]
     status = response.status
-    is_missing = 400 <= status < 500 and status not in (*_TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
+    is_missing = 400 <= status < 500 and status not in (*TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         return Fetched(
             status, response.body, fetched_at, any(AUTHORIZED in each.flags for _, each in hops)

@@ -57,7 +57,9 @@ class Judge:
             return _enforce(objection, page, origin.name, rules) if is_banned else None
         drop = _drop_of(objection, page, self._url_asked_for(page), rules)
         recorded = page.meta.get(metakeys.RECORDED, set())
-        if (key := (drop.reason, drop.url, drop.page)) not in recorded:
+        if metakeys.DROPS in page.meta:
+            page.meta[metakeys.DROPS].append(drop)
+        elif (key := (drop.reason, drop.url, drop.page)) not in recorded:
             recorded.add(key)
             self._events.publish(drop)
         return _enforce(objection, page, origin.name, rules)

@@ -31,6 +31,7 @@ class PageFilter:
         self._names = config.names_in_pages
         self._is_open = False
         self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
+        self.has_own_page: Callable[[object, Response], object] = lambda item, carrier: False
 
     def open(self) -> None:
         self._is_open = True
@@ -69,8 +70,8 @@ class PageFilter:
 
     def keeps(self, request: Request, response: Response) -> bool:
         """Whether the response's own rules let its items be kept."""
-        rules = self.rules_of(request, response, is_file=request.callback is NO_CALLBACK)
-        return not (rules.noindex or rules.refuses_use)
+        is_file = request.callback is NO_CALLBACK
+        return not objection_to_keeping(self.rules_of(request, response, is_file))
 
     def filter_for(self, response: Response) -> Filter:
         rules, anchors = self.rules_of(response.request, response), []
@@ -98,7 +99,9 @@ class PageFilter:
     ) -> bool:
         page, config = response.url, self._config
         if not isinstance(output, Request):
-            return output is None or self._may_keep(rules, page, output)
+            if rules.noindex and self.has_own_page(output, response):
+                rules = replace(rules, noindex=False)
+            return self._may_keep(rules, page, output)
         note_source(output, page)
         if output.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or output not in links:
             return True
@@ -118,13 +121,9 @@ class PageFilter:
         return None if site.page_rules else f"ROBOTS_SITES: {site}"
 
     def _may_keep(self, rules: PageRules, page: str, item_or_file: object) -> bool:
-        if rules.noindex:
-            self._report(Reason.NOINDEX, page, rules.noindex_rule, rules.noindex_line, item_or_file)
-        elif rules.refuses_use:
-            self._report(Reason.USAGE, page, rules.usage_rule, rules.usage_line, item_or_file)
-        else:
-            return True
-        return False
+        if objection := objection_to_keeping(rules):
+            self._report(objection[0], page, *objection[1:], item_or_file)
+        return not objection
 
     def _report(
         self, reason: Reason, page: str, rule: str | None, line: int | None, dropped: object = None
@@ -149,6 +148,13 @@ class PageFilter:
         if stripped:
             self._report(Reason.NOINDEX_BLOCK, response.url, stripped.mark, stripped.line)
         return stripped_response
+
+
+def objection_to_keeping(rules: PageRules) -> tuple[Reason, str | None, int | None] | None:
+    """Why what a page gives may not be kept, with the rule and its line."""
+    if rules.noindex:
+        return Reason.NOINDEX, rules.noindex_rule, rules.noindex_line
+    return (Reason.USAGE, rules.usage_rule, rules.usage_line) if rules.refuses_use else None
 
 
 def _unrestricted(response: Response, output: object) -> bool:

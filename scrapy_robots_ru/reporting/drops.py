@@ -111,6 +111,8 @@ class DropReporter:
         reason = drop.reason.value
         stat, headline, opt_out = _REASONS[drop.reason]
         self._stats.inc_value(stat)
+        if item is not None and drop.reason is Reason.UNREACHABLE:
+            headline = "Dropped an item whose page cannot be read"
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
         has_own_error = REPLACED in (drop.cause or "")
