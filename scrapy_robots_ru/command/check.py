@@ -7,8 +7,9 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 
+from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Events
+from ..base.events import Dropped, Events, Reason
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import failure_of
@@ -77,7 +78,11 @@ class Check:
             self._show(rows)
 
     def _show(self, rows: list[Row]) -> None:
-        self._print([row | {"action": _action(row)} for row in rows])
+        for row in rows:
+            row["action"], row["reason"] = _advice(
+                row, row.pop("reason", None), row.pop("hops", [])
+            )
+        self._print(rows)
 
     def _request(self, line: str | BadLine) -> Request | str:
         """Or what is wrong with the line."""
@@ -106,6 +111,8 @@ class Check:
         is_forbidden = objection and not objection.verdict.allowed
         verdict = objection.verdict if objection and is_forbidden else robots.explain(request.url)
         row = _verdict_row(url, verdict)
+        if objection and is_forbidden:
+            row["reason"] = _ban(objection.reason)
         row["crawl_delay"] = robots.crawl_delay if site.crawl_delay is None else site.crawl_delay
         if file := rules.file:
             row["robots_sha256"] = file.sha256
@@ -127,10 +134,18 @@ class Check:
         """Through the middleware: the live robots.txt and its delay hold, even with a draft."""
         assert crawler.engine
         config = self._config
+        drops: list[Dropped] = []
         try:
-            response = await crawler.engine.download_async(request.copy())
+            response = await crawler.engine.download_async(
+                request.replace(meta={metakeys.DROPS: drops})
+            )
         except RobotsForbidden as error:
-            return {"page": {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}}
+            page: Row = {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}
+            return {
+                "page": page,
+                "final_url": printable(drops[-1].url),
+                "reason": _ban(drops[-1].reason),
+            }
         except Exception as error:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
         rules, unread = NO_RULES, None
@@ -143,20 +158,30 @@ class Check:
         page = {"status": response.status, **{name: getattr(rules, name) for name in fields}}
         if unread:
             page["tdmrep_unreadable"] = unread
-        return {"page": page | {"directives": sorted(rules.directives)}}
+        hops = response.meta.get("redirect_reasons", []) * (response.url != request.url)
+        page["directives"] = sorted(rules.directives)
+        return {"page": page, "final_url": printable(response.url), "hops": hops}
 
 
-def _action(row: Row) -> str:
-    """What to do with a stored copy. The tags of an error page say nothing of the page."""
+def _ban(reason: Reason) -> str:
+    return "usage" if reason is Reason.USAGE else "disallow"
+
+
+def _advice(row: Row, ban: str | None, hops: list[object]) -> tuple[str, str | None]:
+    """What to do with a stored copy, and why. `hops` are the redirects that led elsewhere."""
     page = row.get("page", {})
-    status = page.get("status", 200)
-    if row["verdict"] == "forbidden" or "forbidden_by" in page or status == 410:
-        return "purge"
+    status, is_detour = page.get("status", 200), any(hop not in (301, 308) for hop in hops)
+    if ban or status == 410:
+        return "purge", ban or "gone"
     if "error" in row or not 200 <= status < 300:
-        return "unknown"
-    if page.get("noindex") or page.get("refuses_use"):
-        return "purge"
-    return "unknown" if "tdmrep_unreadable" in page else "keep"
+        return "unknown", "gone" if status == 404 and not is_detour else "error"
+    if page.get("noindex"):  # after a detour, it may be a consent or maintenance page
+        return ("unknown", None) if is_detour else ("purge", "noindex")
+    if page.get("refuses_use"):
+        return "purge", "usage"
+    if "tdmrep_unreadable" in page:
+        return "unknown", "error"
+    return "keep", "moved" if hops and not is_detour else None
 
 
 def _unknown(url: str, error: str) -> Row:

@@ -116,6 +116,8 @@ def _details(row: Row, config: Config) -> Iterator[str]:
         yield f"robots.txt is unreadable: {row['robots_unreadable']}"
     if row["verdict"] == "unknown":
         yield excerpt(row["error"])
+    if (final := readable(row.get("final_url", row["url"]))) != readable(row["url"]):
+        yield f"final URL: {final}"
     page = row.get("page", {})
     if "forbidden_by" in page:
         yield f"page: it or its redirect is forbidden by {readable(page['forbidden_by'])}"

@@ -40,6 +40,7 @@ def test_check_json(robots, serve):
     }
     assert [row.pop("verdict") for row in rows] == ["allowed", "forbidden"]
     assert [row.pop("action") for row in rows] == ["keep", "purge"]
+    assert [row.pop("reason") for row in rows] == [None, "disallow"]
     assert rows == [
         {"url": site.url("/a"), "allowed": True, "rule": None, "line": None, **common},
         {
@@ -206,27 +207,37 @@ def test_check_shows_when_site_settings_decided(robots, serve):
 
 def test_a_feed_gives_an_action_for_each_row(robots, serve):
     pages = {
-        "/open": (page(), "keep"),
-        "/nofollow": (tag("nofollow"), "keep"),
-        "/no": (page(), "purge"),
-        "/search": (page(), "purge"),
-        "/noai": (tag("noai"), "purge"),
-        "/hidden": (tag("noindex"), "purge"),
-        "/moved": (redirect("/no"), "purge"),
-        "/gone": (Reply(status=410), "purge"),
-        "/missing": (Reply(status=404), "unknown"),
-        "/repairs": (Reply(tag("noindex"), status=500), "unknown"),
-        "/broken": (RESET, "unknown"),
+        "/open": (page(), "keep", None),
+        "/nofollow": (tag("nofollow"), "keep", None),
+        "/no": (page(), "purge", "disallow"),
+        "/search": (page(), "purge", "usage"),
+        "/noai": (tag("noai"), "purge", "usage"),
+        "/hidden": (tag("noindex"), "purge", "noindex"),
+        "/into": (redirect("/no"), "purge", "disallow"),
+        "/moved": (redirect("/open", 301), "keep", "moved"),
+        "/for-now": (redirect("/open"), "keep", None),
+        "/merged": (redirect("/hidden", 308), "purge", "noindex"),
+        "/consent": (redirect("/hidden", 307), "unknown", None),
+        "/moved-to-consent": (redirect("/consent", 301), "unknown", None),
+        "/cookie": ([redirect("/cookie"), tag("noindex")], "purge", "noindex"),
+        "/gone": (Reply(status=410), "purge", "gone"),
+        "/missing": (Reply(status=404), "unknown", "gone"),
+        "/repairs": (Reply(tag("noindex"), status=500), "unknown", "error"),
+        "/broken": (RESET, "unknown", "error"),
     }
     robots_txt = rules("Disallow: /no$", "Content-Usage: /search search=n")
-    site = serve(robots_txt, {path: reply for path, (reply, _) in pages.items()})
+    site = serve(robots_txt, {path: reply for path, (reply, *_) in pages.items()})
     unread = serve(routes={"/.well-known/tdmrep.json": Reply(status=500)})
     feed = [json.dumps({"text": "я" * 99_999, "url": site.url(path)}) for path in pages]
     feed += [unread.url(), '{"url": null}', '{"url": "http://cut']
     purposes = "--purpose", "ai-train", "--purpose", "search"
     done = robots("check", "-", "--page", "--json", *purposes, stdin="\n".join(feed))
-    assert [row["action"] for row in objects(done)] == [
-        *(action for _, action in pages.values()),
-        *["unknown"] * 3,
+    assert [[row["action"], row["reason"]] for row in objects(done)] == [
+        *(advice for _, *advice in pages.values()),
+        *[["unknown", "error"]] * 3,
     ]
+    finals = {row["url"]: row.get("final_url") for row in objects(done)}
+    for path, final in {"/open": "/open", "/into": "/no", "/moved": "/open"}.items():
+        assert finals[site.url(path)] == site.url(final)
+    assert f"final URL: {site.url('/open')}" in robots("check", site.url("/moved"), "--page").stdout
     assert 'has no "url"' in done.stderr
