@@ -56,6 +56,8 @@ class RobotsCommand(ScrapyCommand):
             "--purpose", action="append", metavar="USE", help="such as ai-train; may be repeated"
         )
         parser.add_argument("--robots", metavar="FILE", help="check against a local robots.txt")
+        parser.add_argument("--feed", metavar="FILE", help="check the URLs in a spider's feed")
+        parser.add_argument("--field", metavar="NAME", default="url", help="its field of URLs")
         parser.add_argument("--page", action="store_true", help="also show allowed pages' rules")
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 

@@ -47,10 +47,12 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
     except ValueError as error:
         raise CommandError(f"--agent: {error}") from None
     match args:
-        case ["check", _, *_]:
-            return _check(args[1:], opts, Config.from_settings(process.settings), Session(process))
-        case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose:
-            raise CommandError(f"--robots, --page and --purpose belong to check, not to {args[0]}")
+        case ["check", *urls] if urls or opts.feed is not None:
+            return _check(urls, opts, Config.from_settings(process.settings), Session(process))
+        case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose or opts.feed:
+            raise CommandError(
+                f"--robots, --page, --purpose and --feed belong to check, not to {args[0]}"
+            )
         case ["report", _, *_]:
             return _report(args[1:], opts)
         case ["lint", target]:
@@ -68,10 +70,11 @@ def _check(arguments: list[str], opts: Namespace, config: Config, session: Sessi
     draft = None if opts.robots is None else _read(opts.robots)
     printer = output.CheckOutput(config, opts.json)
     check = Check(config, draft, opts.page, printer.show)
+    urls = batches(arguments, opts.feed, opts.field)
     if check.needs_network:
-        session.run(partial(check.run, batches(arguments)))
+        session.run(partial(check.run, urls))
     else:
-        check.run_offline(batches(arguments))
+        check.run_offline(urls)
     printer.clear_progress()
     return printer.status
 

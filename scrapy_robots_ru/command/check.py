@@ -21,11 +21,10 @@ from ..reporting.jsonl import timestamp
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
-from .lines import BadLine
+from .lines import BadLine, Batch
 from .session import CommandError, for_each, request_for
 
 Row = dict[str, Any]
-Batch = list[str | BadLine]
 
 _ANY_SITE = "http://site.invalid"
 

@@ -1,14 +1,23 @@
-"""URLs from the command line and from standard input, a batch at a time."""
+"""URLs from the command line, standard input and feeds, a batch at a time."""
 
+import csv
+import gzip
 import json
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
+from io import TextIOWrapper
+from itertools import islice
 from typing import Any, NamedTuple
+
+from .session import CommandError
 
 LONGEST_URL = 2**16
 LONGEST_ROW = 2**26  # a feed's row may hold a whole page
 _BATCH_BYTES = 2**18
+_BATCH_ROWS = 2000
 _SHOWN = 80
+_DELIMITERS = ",;\t"  # a spreadsheet may save any of them
 
 
 class BadLine(NamedTuple):
@@ -16,19 +25,89 @@ class BadLine(NamedTuple):
     error: str
 
 
-def batches(arguments: list[str]) -> Iterator[list[str | BadLine]]:
+Batch = list[str | BadLine]
+
+
+def batches(arguments: list[str], feed: str | None, field: str) -> Iterator[Batch]:
     """Each holds what has come so far, so that a slow pipe gets its answers as it goes."""
-    batch: list[str | BadLine] = []
+    batch: Batch = []
     for argument in arguments:
         if argument != "-":
             batch.append(argument)
             continue
-        for lines in lines_of(sys.stdin.buffer):
-            if batch := batch + list(filter(None, map(_url_in, lines))):
-                yield batch
+        for urls in _from_lines(sys.stdin.buffer, field, "standard input"):
+            yield batch + urls
             batch = []
     if batch:
         yield batch
+    if feed is not None:
+        yield from _from_feed(feed, field)
+
+
+def _from_feed(name: str, field: str) -> Iterator[Batch]:
+    kind = name.lower().removesuffix(".gz").rpartition(".")[2]
+    if kind not in ("jsonl", "jl", "jsonlines", "json", "csv"):
+        raise CommandError(f"--feed {name}: expected a .jsonl, .jl, .json or .csv file, or its .gz")
+    try:
+        opener: Any = gzip.open if name.lower().endswith(".gz") else open
+        with opener(name, "rb") as file:
+            if kind not in ("json", "csv"):
+                yield from _from_lines(file, field, name)
+                return
+            rows = _csv_rows(file, field) if kind == "csv" else _json_rows(file)
+            urls = (_url_of(row, field, f"row {at}", name) for at, row in enumerate(rows, 1))
+            yield from iter(lambda: list(islice(urls, _BATCH_ROWS)), [])
+    except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error) as error:
+        raise CommandError(
+            f"cannot read {name}: {getattr(error, 'strerror', 0) or error}"
+        ) from None
+
+
+def _json_rows(file: Any) -> Iterable[object]:
+    if not isinstance(rows := json.load(file), list):
+        raise ValueError("it is not a JSON array")
+    return rows
+
+
+def _csv_rows(file: Any, field: str) -> Iterator[dict[str, str]]:
+    """Other columns may be in any encoding that keeps ASCII."""
+    csv.field_size_limit(LONGEST_ROW)
+    text = TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="")
+    if "\0" in (first := text.readline(LONGEST_URL)):
+        raise ValueError("it is not in UTF-8")
+    for delimiter in _DELIMITERS if first else ():
+        header = next(csv.reader([first], delimiter=delimiter))
+        if (name := field.lower()) in (names := [each.strip().lower() for each in header]):
+            column = names.index(name)
+            for row in csv.reader(text, delimiter=delimiter, strict=True):
+                if "".join(row).strip() and row != header:  # each run with -o repeats the header
+                    yield {field: "".join(row[column : column + 1]).strip()}
+            return
+    if first:
+        raise ValueError(
+            f'its first line, "{first.strip()[:_SHOWN]}", has no column "{field}" (see --field)'
+        )
+
+
+def _from_lines(stream: Any, field: str, source: str) -> Iterator[Batch]:
+    is_first = True
+    for lines in lines_of(stream):
+        lines = [line for line in lines if line.removeprefix(b"\xef\xbb\xbf").strip()]
+        if (
+            lines
+            and is_first
+            and _is_another_format(lines[0].decode("utf-8-sig", "replace"), field)
+        ):
+            raise CommandError(f"{source} is CSV or a JSON array; give --feed a .csv or .json file")
+        if lines:
+            is_first = False
+            yield [_url_in(line, field, source) for line in lines]
+
+
+def _is_another_format(first_line: str, field: str) -> bool:
+    line = first_line.strip()
+    is_header = line == field or ("/" not in line and any(mark in line for mark in _DELIMITERS))
+    return line.startswith("[") or (is_header and not line.startswith("{"))
 
 
 def lines_of(stream: Any) -> Iterator[list[bytes]]:
@@ -45,20 +124,27 @@ def lines_of(stream: Any) -> Iterator[list[bytes]]:
     yield [bytes(rest)]
 
 
-def _url_in(line: bytes) -> str | BadLine:
-    def bad(fault: str) -> BadLine:
-        start = line[:_SHOWN].decode(errors="replace").strip() + "…" * (len(line) > _SHOWN)
-        return BadLine(start, f"a line of standard input {fault}")
-
+def _url_in(line: bytes, field: str, source: str) -> str | BadLine:
+    start = line[:_SHOWN].decode(errors="replace").strip() + "…" * (len(line) > _SHOWN)
     if len(line) > LONGEST_ROW:
-        return bad(f"is over {LONGEST_ROW} bytes long")
+        return BadLine(start, f"a line of {source} is over {LONGEST_ROW} bytes long")
     try:
-        text = line.decode("utf-8-sig").strip()
-        url = json.loads(text).get("url") if text.startswith("{") else text
-    except UnicodeDecodeError:
-        return bad("is not UTF-8")
+        text = line.decode("utf-8-sig", "surrogateescape").strip()
+        row = json.loads(text) if text.startswith("{") else {field: text}
     except (ValueError, RecursionError):
-        return bad("is not one JSON object")
-    if not isinstance(url, str) or (text and not url):
-        return bad('has no "url" that is a string')
-    return url if len(url) <= LONGEST_URL else bad(f"has a URL of over {LONGEST_URL} characters")
+        return BadLine(start, f"a line of {source} is not one JSON object")
+    return _url_of(row, field, start, source)
+
+
+def _url_of(row: object, field: str, start: str, source: str) -> str | BadLine:
+    url = row.get(field) if isinstance(row, dict) else None
+    url = url[0] if isinstance(url, list) and len(url) == 1 else url  # as a loader gives it
+    if not isinstance(url, str) or not url:
+        fault = f'has no "{field}" that is a string'
+    elif len(url) > LONGEST_URL:
+        fault = f"has a URL of over {LONGEST_URL} characters"
+    elif url.encode(errors="replace").decode() != url:
+        fault = "has a URL that is not UTF-8"
+    else:
+        return url
+    return BadLine(start, f"a row of {source} {fault}")

@@ -116,7 +116,7 @@ def _details(row: Row, config: Config) -> Iterator[str]:
         yield f"robots.txt is unreadable: {row['robots_unreadable']}"
     if row["verdict"] == "unknown":
         yield excerpt(row["error"])
-    if (final := readable(row.get("final_url", row["url"]))) != readable(row["url"]):
+    if (final := readable(row.get("final_url") or row["url"])) != readable(row["url"]):
         yield f"final URL: {final}"
     page = row.get("page", {})
     if "forbidden_by" in page:

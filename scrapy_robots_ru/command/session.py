@@ -62,7 +62,7 @@ class Session:
                 if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
                     try:
                         results.append(await job(self.crawler, RobotsCrawl.of(self.crawler)))
-                    except BrokenPipeError as error:
+                    except (BrokenPipeError, CommandError) as error:
                         errors.append(error)
                 yield None  # it has to be a generator
 

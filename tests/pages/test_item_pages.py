@@ -37,7 +37,7 @@ def with_feed(site, urls, header="all"):
 
 def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
     routes = {
-        "/hidden": "\n" + tag("noindex"),
+        "/hidden": "<html>\n" + tag("noindex"),
         "/noai": tag("noai"),
         "/moved": redirect("/hidden"),
         "/into": redirect("/closed2", 301),
