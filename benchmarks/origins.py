@@ -53,7 +53,7 @@ class Broad(Follow):
             f"{count:7} origins: {peak_megabytes():4.0f} MB, "
             f"{cpu:4.0f} s CPU, {len(list(crawl.downloading.origins))} stored, "
             f"{len(crawl.downloading.tickets.by_request)} tickets, "
-            f"{len(crawl.life.clock._timers)} timers, {len(crawl.life.clock._tasks)} tasks, "
+            f"{len(crawl.context.clock._timers)} timers, {len(crawl.context.clock._tasks)} tasks, "
             f"{len(self.crawler.stats.get_stats())} stats, "
             f"{len(self.crawler.engine.downloader.slots)} of Scrapy's slots"
         )

@@ -1,11 +1,11 @@
 """robots.txt and meta robots for Scrapy. The names in `__all__` are public; nothing else is."""
 
+from .base.events import robots_dropped
 from .components.addon import Addon
 from .components.downloadermiddleware import RobotsTxtMiddleware, check_url
 from .components.spidermiddleware import MetaRobotsMiddleware
 from .exceptions import RobotsForbidden, RobotsUnreachable
 from .pages.response import page_rules, strip_noindex
-from .reporting.drops import robots_dropped
 from .rules.page import PageRules
 from .rules.robotstxt import RobotsTxt, Verdict
 

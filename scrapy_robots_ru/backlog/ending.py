@@ -1,15 +1,11 @@
 """How a crawl ends when only unreachable origins are left."""
 
-from collections.abc import Callable
-
 from scrapy import signals
-from scrapy.crawler import Crawler
 
 from ..base import metakeys
-from ..base.clock import Clock
-from ..base.events import Events, OnlyUnreachableLeft
+from ..base.events import OnlyUnreachableLeft
 from ..compat import patches
-from ..compat.queries import EngineView
+from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.origin import Origin
 from .queue import SchedulerQueue
@@ -18,30 +14,18 @@ CLOSE_REASON = "robots_unreachable"
 _ASK_SPIDER_EVERY = 5.0  # as the engine does
 
 
-class Ending:
-    def __init__(
-        self,
-        crawler: Crawler,
-        clock: Clock,
-        engine: EngineView,
-        events: Events,
-        loader: Loader,
-        queues: list[SchedulerQueue],
-        stop: Callable[[str], None],
-    ) -> None:
-        self._signals = crawler.signals
-        self._clock = clock
-        self._engine = engine
-        self._events = events
+class Ending(Part):
+    def __init__(self, context: Context, loader: Loader, queues: list[SchedulerQueue]) -> None:
+        super().__init__(context)
+        self._signals = self._crawler.signals
         self._loader = loader
         self._queues = queues
-        self._stop = stop
         self._alone_since: float | None = None
         self._next_question = 0.0
         self._is_asking = False
         self._feeds_itself = False  # the spider has scheduled a request after `spider_idle`
         self._may_have_more = False
-        crawler.signals.connect(self._on_idle, signals.spider_idle)
+        self._crawler.signals.connect(self._on_idle, signals.spider_idle)
 
     def watch(self) -> None:
         if not self._has_nothing_else():
@@ -104,6 +88,6 @@ class Ending:
             causes = {origin.name: origin.cause_of_outage or "" for origin in origins}
             self._events.publish(OnlyUnreachableLeft(waiting, causes, are_kept))
             if are_kept:
-                self._stop(CLOSE_REASON)
+                self._context.stop(CLOSE_REASON)
         for queue in in_memory:
             queue.abandon()

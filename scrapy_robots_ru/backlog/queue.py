@@ -17,8 +17,8 @@ from weakref import WeakKeyDictionary
 from scrapy import Request
 
 from ..compat.patches import wake
-from ..compat.queries import EngineView
 from ..compat.queues import head_priority
+from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import WAITING, Origin, State
@@ -81,9 +81,10 @@ class Backlog:
             self._queue.wake()
 
 
-class BacklogQueue:
+class BacklogQueue(Part):
     def __init__(
         self,
+        context: Context,
         own: UsersQueue,
         storage: Storage,
         by_priority: bool,
@@ -92,9 +93,9 @@ class BacklogQueue:
         judge: Judge,
         loader: Loader,
         let_go: LetGo,
-        engine: EngineView,
     ) -> None:
         """`by_priority`: priorities hold between origins too."""
+        super().__init__(context)
         self._own = own
         self._by_priority = by_priority
         self._origins = origins
@@ -106,8 +107,7 @@ class BacklogQueue:
         self._places = 0
         self._last_origins_tickets = 0  # as the last request left the user's queue
         self._own_went_last = False
-        self._engine = engine
-        self.wake = partial(wake, engine)
+        self.wake = partial(wake, self._engine)
         self.storage = storage
         self.backlogs: dict[Key, Backlog] = {}
         self.returning: WeakKeyDictionary[Request, int] = WeakKeyDictionary()

@@ -12,6 +12,9 @@ from ..rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
 
+robots_dropped = object()
+"""Scrapy signal, with the arguments `record`, `request`, `item` and `spider`."""
+
 REPLACED = "a middleware sent another request in its place"  # the cause of a FetchReplaced
 
 

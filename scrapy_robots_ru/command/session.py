@@ -43,7 +43,7 @@ async def for_each(
         for item in remaining:
             await work(item)
 
-    for task in [crawl.life.clock.start(worker()) for _ in range(_AT_A_TIME)]:
+    for task in [crawl.context.clock.start(worker()) for _ in range(_AT_A_TIME)]:
         await maybe_deferred_to_future(task)
 
 

@@ -24,7 +24,7 @@ class RobotsTxtMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> Request | None:
-        self._crawl.life.open()
+        self._crawl.context.open()
         return await self._crawl.gate.admit(request)
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:

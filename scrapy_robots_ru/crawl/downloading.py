@@ -5,6 +5,7 @@ from functools import partial
 from scrapy import Request
 
 from ..compat import patches
+from ..context import Context, Part
 from ..downloader.arrival import Arrival, Check
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
 from ..downloader.kept import KeptPages
@@ -28,62 +29,50 @@ from ..reporting.progress import ProgressReporter
 from ..rules import tdmrep
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict
-from .lifecycle import Lifecycle
 
 
-class Downloading:
-    def __init__(self, life: Lifecycle, pages: PageFilter) -> None:
-        crawler, config, clock = life.crawler, life.config, life.clock
-        engine, events = life.engine, life.events
-        self._life = life
+class Downloading(Part):
+    def __init__(self, context: Context, pages: PageFilter) -> None:
+        super().__init__(context)
         self.pages = pages
-        ProgressReporter(crawler, config, events)
-        self.has_browser = playwright.is_configured(crawler.settings)
-        self.services = services = Services(crawler.settings, engine, self.has_browser)
-        self.paces = Paces(config, clock, events)
-        self.origins = Origins(config, clock, self.paces)
-        self.judge = Judge(
-            config,
-            events,
-            services.url_asked_for,
-            services.url_on_the_wire,
-            engine.cache_will_answer,
-        )
-        extra = ExtraConcurrency(patches.ConcurrencyLimit(crawler, engine), config, clock, engine)
-        self.tickets = Tickets(clock, engine, extra)
-        self.tickets.before_closing.append(note_replacement)
-        self.files = FileDownloads(
-            crawler, clock, engine, services, self.tickets.holds_fetch, extra.for_fetch
-        )
-        self.fetcher = Fetcher(config, engine, events, self.files)
-        source: FileSource = BoundedSource(self.fetcher, config, clock, engine)
-        if config.redis_url:
-            source, close = redis.share(crawler, config, clock, events, source, self.paces)
-            life.after_tasks(close)
-        self.loader = Loader(config, clock, self.origins, source, events)
+        ProgressReporter(context)
+        self.has_browser = playwright.is_configured(self._crawler.settings)
+        self.services = services = Services(context, self.has_browser)
+        self.paces = Paces(context)
+        self.origins = Origins(context, self.paces)
+        spellings = services.url_asked_for, services.url_on_the_wire
+        self.judge = Judge(self._config, self._events, *spellings, self._engine.cache_will_answer)
+        self.tickets = tickets = Tickets(context, ExtraConcurrency(context))
+        tickets.before_closing.append(note_replacement)
+        self.files = FileDownloads(context, services, tickets.holds_fetch, tickets.extra.for_fetch)
+        self.fetcher = Fetcher(context, self.files)
+        source: FileSource = BoundedSource(context, self.fetcher)
+        if self._config.redis_url:
+            source = redis.share(context, source, self.paces)
+        self.loader = Loader(context, self.origins, source)
         self.reservations = None
-        if tdmrep.PURPOSES & {*config.purposes}:
-            self.reservations = Reservations(config, self.origins, self.loader, pages)
+        if tdmrep.PURPOSES & {*self._config.purposes}:
+            self.reservations = Reservations(context, self.origins, self.loader, pages)
         if self.has_browser:
             from ..integrations.playwright.socks import SocksDownloads
 
-            life.after_tasks((socks := SocksDownloads()).close)
-            life.patch(patches.wrap_transfers, socks.transfer)
-        life.patch(patches.wrap_transfers, self.files.transfer)
-        life.patch(patches.on_leaving, self.tickets.left)
-        life.patch(patches.on_leaving, partial(refuse_other_errand, events))
+            context.after_tasks((socks := SocksDownloads()).close)
+            context.patch(patches.wrap_transfers, socks.transfer)
+        context.patch(patches.wrap_transfers, self.files.transfer)
+        context.patch(patches.on_leaving, self.tickets.left)
+        context.patch(patches.on_leaving, partial(refuse_other_errand, self._events))
 
     def follow_responses(self, check: Check) -> Arrival:
         """Have `check` judge final URLs. Then come tdmrep.json and the audit, if they are on."""
-        life, tickets = self._life, self.tickets
+        context, tickets = self._context, self.tickets
         arrival = Arrival(tickets, check)
-        life.patch(patches.process_responses_last, arrival.process_response)
+        context.patch(patches.process_responses_last, arrival.process_response)
         if self.reservations:
             arrival.steps.append(self.reservations.note)
-        if life.config.audit:
-            life.on_close(Audit(life.crawler, life.config, life.events, life.run).close)
-            kept = KeptPages(life.config, life.events, self.origins, tickets, self.pages)
-            life.patch(patches.process_responses_last, kept.process_response)
+        if context.config.audit:
+            context.on_close(Audit(context).close)
+            kept = KeptPages(context, self.origins, tickets, self.pages)
+            context.patch(patches.process_responses_last, kept.process_response)
         return arrival
 
     async def rules(self, origin: Origin, page: Request) -> CachedRobotsTxt | Failed:
@@ -92,7 +81,7 @@ class Downloading:
         return rules
 
     async def verdict(self, url: str) -> Verdict:
-        self._life.open()
+        self._context.open()
         request = Request(url)
         if not (origin := self.origins.of(request)):
             return Verdict(True)

@@ -1,18 +1,15 @@
 """ROBOTS_DRY_RUN: observers in the place of the enforcing parts. They make the same records."""
 
-import logging
 from contextlib import suppress
 from weakref import WeakSet
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.config import Config
-from ..base.events import Events
 from ..compat import patches
+from ..context import Context
 from ..downloader.gate import Gate
 from ..downloader.ticket import Stage, Ticket
 from ..exceptions import CrawlClosing, RobotsForbidden
@@ -22,9 +19,6 @@ from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
 from ..rules.robotstxt import Verdict
 from .downloading import Downloading
-from .lifecycle import Lifecycle
-
-logger = logging.getLogger(__name__)
 
 PATIENCE = 0.5  # for which a response waits for robots.txt, to know whether its page counts
 _NO_ANSWER = Failed("no answer before the crawl closed", True)
@@ -33,14 +27,13 @@ _NO_ANSWER = Failed("no answer before the crawl closed", True)
 class ObservedPages(PageFilter):
     """Reports what page rules would drop, and lets it all through."""
 
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
-        super().__init__(crawler, config, events)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.forbidden: WeakSet[Request] = WeakSet()  # an enforcing crawl never sees their pages
-        logger.warning(
+        self._log.warning(
             "ROBOTS_DRY_RUN is on: these rules are not enforced, and what they would drop is only "
             "counted and reported. Scrapy's own middleware follows ROBOTSTXT_OBEY, which is %s.",
-            crawler.settings.getbool("ROBOTSTXT_OBEY"),
-            extra={"spider": crawler.spider},
+            self._crawler.settings.getbool("ROBOTSTXT_OBEY"),
         )
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
@@ -66,12 +59,20 @@ class ObservedPages(PageFilter):
 class Observer(Gate):
     """Judges each request when its rules have come, and holds none up for them."""
 
-    def __init__(self, life: Lifecycle, downloading: Downloading, pages: ObservedPages) -> None:
-        super().__init__(self._let_through, downloading.tickets)
-        self._life = life
+    def __init__(self, context: Context, downloading: Downloading) -> None:
+        super().__init__(context, self._let_through, downloading.tickets)
+        assert isinstance(downloading.pages, ObservedPages)
         self._downloading = downloading
-        self._forbidden = pages.forbidden
+        self._forbidden = downloading.pages.forbidden
         self._unjudged = 0
+        downloading.files.counts_responses = False
+        context.patch(patches.process_responses_first, self._note_sent)
+        downloading.follow_responses(self.check).steps.insert(0, self._settle)
+        if downloading.has_browser:
+            from ..integrations.playwright.watch import WatchedBrowser
+
+            browser = WatchedBrowser(context, self._tickets, downloading.services, self.check)
+            context.patch(patches.wrap_transfers, browser.transfer)
 
     async def _let_through(self, request: Request) -> None:
         downloading = self._downloading
@@ -88,12 +89,12 @@ class Observer(Gate):
     def recover(self, request: Request, exception: Exception) -> Request | None:
         """Judge a request that Scrapy's middleware has stopped before ours could see it."""
         if patches.is_stock_ban(exception):
-            assert self._life.crawler.stats
-            self._life.crawler.stats.inc_value("robotstxt/forbidden", -1)  # our record counts it
+            assert self._crawler.stats
+            self._crawler.stats.inc_value("robotstxt/forbidden", -1)  # our record counts it
             if metakeys.FETCH_ID in request.meta:
                 raise RobotsForbidden(Verdict(False))
-            if not self._downloading.tickets.get(request):
-                self._life.clock.spawn(self.check(request, request))
+            if not self._tickets.get(request):
+                self._clock.spawn(self.check(request, request))
         return super().recover(request, exception)
 
     async def check(self, request: Request, part: Request) -> None:
@@ -102,22 +103,22 @@ class Observer(Gate):
             return
         if rules := origin.current_rules:
             self._judge(request, part, origin, rules)
-        elif self._unjudged < self._life.config.max_held:
-            self._life.clock.spawn(self._judge_later(request, part, origin))
+        elif self._unjudged < self._config.max_held:
+            self._clock.spawn(self._judge_later(request, part, origin))
         else:
             await self._judge_later(request, part, origin)
 
-    async def settle(self, ticket: Ticket, response: Response) -> None:
+    async def _settle(self, ticket: Ticket, response: Response) -> None:
         """Give the page's robots.txt a moment to arrive."""
-        clock, origin = self._life.clock, self._downloading.origins.of(ticket.page)
+        clock, origin = self._clock, self._downloading.origins.of(ticket.page)
         if origin and not origin.last_known:
             patience = PATIENCE - origin.robots.loading_for(clock.now())
             with suppress(CrawlClosing):
                 attempt = self._downloading.loader.end_of_attempt(origin, ticket.page)
                 await clock.wait_at_most(patience, attempt)
 
-    def note_sent(self, request: Request, response: Response) -> Response:
-        if ticket := self._downloading.tickets.get(request):
+    def _note_sent(self, request: Request, response: Response) -> Response:
+        if ticket := self._tickets.get(request):
             ticket.stage = Stage.SENT  # or its redirect would be taken for a service's request
         return response
 
@@ -137,18 +138,3 @@ class Observer(Gate):
                 self._downloading.judge.decide(part, origin, rules, may_rewrite=part is request)
             except IgnoreRequest:
                 self._forbidden.add(request)
-
-
-def observe(life: Lifecycle, downloading: Downloading, pages: ObservedPages) -> Gate:
-    observer = Observer(life, downloading, pages)
-    downloading.files.counts_responses = False
-    life.patch(patches.process_responses_first, observer.note_sent)
-    downloading.follow_responses(observer.check).steps.insert(0, observer.settle)
-    if downloading.has_browser:
-        from ..integrations.playwright.pages import BrowserPages
-        from ..integrations.playwright.watch import WatchedBrowser
-
-        browser = WatchedBrowser(life.config, observer.check)
-        wrapper = BrowserPages(life.engine, downloading.tickets, downloading.services, browser)
-        life.patch(patches.wrap_transfers, wrapper.transfer)
-    return observer

@@ -7,6 +7,7 @@ from scrapy import signals
 from scrapy.settings import SETTINGS_PRIORITIES
 
 from ..compat import internals, patches
+from ..context import TICK, Context
 from ..downloader.admission import Admission
 from ..downloader.clean_param import allow_redirect_to_uncleaned_url
 from ..downloader.gate import Gate, Steps
@@ -20,63 +21,60 @@ from ..origins.last_turns import restore_turns, save_turns
 from ..origins.pace import Paces
 from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
-from .lifecycle import TICK, Lifecycle
 from .scheduling import Scheduling
 
 
-def enforce(life: Lifecycle, downloading: Downloading) -> Gate:
-    crawler, config, clock = life.crawler, life.config, life.clock
+def enforce(context: Context, downloading: Downloading) -> Gate:
+    crawler, config = context.crawler, context.config
     origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
     services, settings = downloading.services, crawler.settings
-    life.on_open(partial(patches.remove_stock_middleware, crawler))
+    context.on_open(partial(patches.remove_stock_middleware, crawler))
     is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]
     if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
-        life.log.warning(
+        context.log.warning(
             "The spider or the command line sets ROBOTSTXT_OBEY = False, but robots rules are "
             "still obeyed. To turn them off, set ROBOTS_ENABLED = False too."
         )
-    send_robots_parsed(crawler, config, life.events)
+    send_robots_parsed(context)
 
-    admission = Admission(clock, origins, loader, downloading.judge, tickets)
+    admission = Admission(context, origins, loader, downloading.judge, tickets)
     steps: Steps = partial(admit_page_first, admission, origins, tickets)
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
 
-    refusals = Refusals(clock, life.events, downloading.files, services.is_proxied)
-    sending = Sending(crawler, clock, life.engine, refusals, loader, tickets, services)
-    life.patch(patches.wrap_transfers, sending.transfer)
-    life.patch(patches.process_responses_first, sending.process_response)
-    life.patch(patches.on_leaving, as_in_scrapy)
-    life.every(TICK, tickets.free_the_stuck)
-    life.on_close(tickets.close)
+    refusals = Refusals(context, downloading.files, services.is_proxied)
+    sending = Sending(context, refusals, loader, tickets, services)
+    context.patch(patches.wrap_transfers, sending.transfer)
+    context.patch(patches.process_responses_first, sending.process_response)
+    context.patch(patches.on_leaving, as_in_scrapy)
+    context.every(TICK, tickets.free_the_stuck)
+    context.on_close(tickets.close)
     downloading.follow_responses(lambda _, part: admission.check(part))
 
     if folder := settings["JOBDIR"]:
-        life.on_open(partial(_resume_turns, life, downloading.paces, folder))
-    Scheduling(life, downloading)
+        context.on_open(partial(_resume_turns, context, downloading.paces, folder))
+    Scheduling(context, downloading)
     if config.backoff:
-        life.patch(patches.ignore_in_cache, is_refusal)
+        context.patch(patches.ignore_in_cache, is_refusal)
     if config.clean_param:
         allow = partial(allow_redirect_to_uncleaned_url, config, origins)
         crawler.signals.connect(
             lambda request: allow(request), signals.request_scheduled, weak=False
         )
     if config.item_url_field:
-        life.require(internals.FOR_ITEM_URLS)
-        items = ItemPages(crawler, config, clock, life.events, downloading.pages, tickets.extra)
-        life.patch(patches.check_items, items.keeps)
+        context.require(internals.FOR_ITEM_URLS)
+        items = ItemPages(context, downloading.pages, tickets.extra)
+        context.patch(patches.check_items, items.keeps)
     if downloading.has_browser:
         from ..integrations.playwright.guard import GuardedBrowser
-        from ..integrations.playwright.pages import BrowserPages
 
-        browser = GuardedBrowser(crawler, config, clock, admission, sending, tickets)
-        pages = BrowserPages(life.engine, tickets, services, browser)
-        life.patch(patches.wrap_transfers, pages.transfer)
-    return Gate(steps, tickets)
+        browser = GuardedBrowser(context, tickets, services, admission, sending)
+        context.patch(patches.wrap_transfers, browser.transfer)
+    return Gate(context, steps, tickets)
 
 
-def _resume_turns(life: Lifecycle, paces: Paces, folder: str) -> None:
+def _resume_turns(context: Context, paces: Paces, folder: str) -> None:
     path = Path(folder, "robots-turns.json")
     for name, seconds in restore_turns(path, paces.name_of).items():
         paces.of(name).backoff.pause(seconds)
-    life.on_close(lambda: save_turns(path, paces.pauses()))
+    context.on_close(lambda: save_turns(path, paces.pauses()))

@@ -9,45 +9,50 @@ from ..backlog.local import LocalQueue
 from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
 from ..base.events import Waiting, WaitingOrigin
 from ..compat import internals, patches, queues
+from ..context import TICK, Context, Part
 from ..integrations import scrapy_redis
 from ..origins.origin import WAITING
 from ..origins.outage import FEW
 from .downloading import Downloading
-from .lifecycle import TICK, Lifecycle
 
 
-class Scheduling:
-    def __init__(self, life: Lifecycle, downloading: Downloading) -> None:
-        scrapy_redis.check_settings(life.crawler.settings)
-        self._life = life
+class Scheduling(Part):
+    def __init__(self, context: Context, downloading: Downloading) -> None:
+        super().__init__(context)
+        scrapy_redis.check_settings(context.crawler.settings)
         self._downloading = downloading
         self._queues: list[SchedulerQueue] = []
         self._build: BuildQueue = partial(
             BacklogQueue,
+            context,
             origins=downloading.origins,
             judge=downloading.judge,
             loader=downloading.loader,
             let_go=downloading.tickets.let_go,
-            engine=life.engine,
         )
         downloading.loader.outages.many_wait = self._many_wait
-        life.on_open(queues.replace_priority_queue(life.crawler, self._build_local_queue))
-        life.on_open(self._open)
-        life.patch(patches.before_spider_closed, partial(self._publish_status, is_last=True))
-        if life.config.logstats_interval:
-            life.every(life.config.logstats_interval, self._publish_status)
+        context.on_open(queues.replace_priority_queue(context.crawler, self._build_local_queue))
+        context.on_open(self._open)
+        context.patch(patches.before_spider_closed, partial(self._publish_status, is_last=True))
+        if context.config.logstats_interval:
+            context.every(context.config.logstats_interval, self._publish_status)
 
     def _build_local_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
-        if not self._life.engine.is_in_reach:
+        if not self._engine.is_in_reach:
             return factory.own(folder, state)
         self._queues.append(LocalQueue(self._build, factory, folder, state))
         return self._queues[-1]
 
     def _open(self) -> None:
-        life, build = self._life, self._build
-        crawler, config, clock, engine = life.crawler, life.config, life.clock, life.engine
+        context, build = self._context, self._build
+        crawler, config, clock, engine = (
+            context.crawler,
+            context.config,
+            context.clock,
+            context.engine,
+        )
         if lacking := internals.missing(crawler, internals.NICETIES):
-            life.log.warning("%s The rules still hold.", lacking)
+            context.log.warning("%s The rules still hold.", lacking)
         if not engine.is_in_reach:
             return
         if scrapy_redis.is_its(engine.scheduler):
@@ -55,7 +60,7 @@ class Scheduling:
             clock.every(TICK, queue.poll)
         elif not self._queues:
             self._queues.append(ForeignScheduler(build, engine.scheduler, config.max_held))
-            life.log.info(
+            context.log.info(
                 "The queue of %s is out of our reach, so requests that wait are held in memory "
                 "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "
                 "(%d) they slow other sites.",
@@ -65,8 +70,7 @@ class Scheduling:
         if feed := scrapy_redis.start_url_reader(crawler, engine, self._queues):
             clock.every(TICK, feed)
         if config.unreachable_wait is None:
-            loader = self._downloading.loader
-            ending = Ending(crawler, clock, engine, life.events, loader, self._queues, life.stop)
+            ending = Ending(context, self._downloading.loader, self._queues)
             clock.every(TICK, ending.watch)
 
     def _many_wait(self) -> bool:
@@ -90,7 +94,7 @@ class Scheduling:
             if origin.waiting
             and (origin.state in WAITING or (origin.backlogs and not origin.robots.content))
         ]
-        is_full = self._downloading.tickets.extra.held >= self._life.config.max_held or not all(
+        is_full = self._downloading.tickets.extra.held >= self._config.max_held or not all(
             each.queue.takes_from_own for each in self._queues
         )
-        self._life.events.publish(Waiting(waiting, is_full, is_last))
+        self._events.publish(Waiting(waiting, is_full, is_last))

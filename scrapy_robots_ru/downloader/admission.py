@@ -4,7 +4,7 @@ from contextlib import closing
 
 from scrapy import Request
 
-from ..base.clock import Clock
+from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import CachedRobotsTxt, Origin
@@ -17,16 +17,11 @@ BRIEF_ATTEMPT = 3.0
 _NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", True)
 
 
-class Admission:
+class Admission(Part):
     def __init__(
-        self,
-        clock: Clock,
-        origins: Origins,
-        loader: Loader,
-        judge: Judge,
-        tickets: Tickets,
+        self, context: Context, origins: Origins, loader: Loader, judge: Judge, tickets: Tickets
     ) -> None:
-        self._clock = clock
+        super().__init__(context)
         self._origins = origins
         self._loader = loader
         self._judge = judge

@@ -7,9 +7,8 @@ from weakref import WeakValueDictionary
 from twisted.internet.defer import DeferredSemaphore
 
 from ..base.clock import Clock, Timer
-from ..base.config import Config
 from ..compat.patches import ConcurrencyLimit
-from ..compat.queries import EngineView
+from ..context import Context, Part
 from ..origins.names import domain_of
 from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
@@ -18,14 +17,11 @@ MAX_EXTRA_FETCHES = 100  # each has a socket open
 MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for another download
 
 
-class ExtraConcurrency:
-    def __init__(
-        self, limit: ConcurrencyLimit, config: Config, clock: Clock, engine: EngineView
-    ) -> None:
-        self._limit = limit
-        self._max_held = config.max_held
-        self._clock = clock
-        self._engine = engine
+class ExtraConcurrency(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._limit = ConcurrencyLimit(self._crawler, self._engine)
+        self._max_held = self._config.max_held
         self._fetches: set[int] = set()
         self._items = 0  # that wait outside the downloader
         self.held = 0
@@ -64,21 +60,18 @@ class ExtraConcurrency:
         self.add()
 
 
-class BoundedSource:
+class BoundedSource(Part):
     """Bounds the robots.txt fetches at once, which extra concurrency frees from Scrapy's limit."""
 
-    def __init__(
-        self, source: FileSource, config: Config, clock: Clock, engine: EngineView
-    ) -> None:
+    def __init__(self, context: Context, source: FileSource) -> None:
+        super().__init__(context)
         self._source = source
-        self._engine = engine
-        self._per_domain = config.concurrency
-        self._semaphores = Semaphores(clock)
+        self._semaphores = Semaphores(self._clock)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
             return await self._source.fetch(attempt)
-        async with self._semaphores.hold(domain_of(attempt.origin), self._per_domain):
+        async with self._semaphores.hold(domain_of(attempt.origin), self._config.concurrency):
             if attempt.is_first:
                 return await self._source.fetch(attempt)
             pool = self._engine.connections_per_host or MAX_EXTRA_FETCHES

@@ -7,15 +7,13 @@ from functools import partial
 
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from w3lib.url import safe_url_string
 
 from ..base import metakeys
-from ..base.clock import Clock
-from ..base.config import Config
-from ..base.events import Dropped, Events, Reason
+from ..base.events import Dropped, Reason
+from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..fetching.errors import failure_of
 from ..fetching.fetch import TRY_AGAIN, follow
@@ -28,25 +26,17 @@ REMEMBERED = 20_000  # pages
 _UNJUDGED = metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH
 
 
-class ItemPages:
-    def __init__(
-        self,
-        crawler: Crawler,
-        config: Config,
-        clock: Clock,
-        events: Events,
-        pages: PageFilter,
-        extra: ExtraConcurrency,
-    ) -> None:
-        self._crawler, self._clock, self._events = crawler, clock, events
-        self._field, self._pages, self._extra = config.item_url_field or "", pages, extra
-        self._semaphores = Semaphores(clock)
+class ItemPages(Part):
+    def __init__(self, context: Context, pages: PageFilter, extra: ExtraConcurrency) -> None:
+        super().__init__(context)
+        self._field, self._pages, self._extra = self._config.item_url_field or "", pages, extra
+        self._semaphores = Semaphores(self._clock)
         # More would sit in the site's slot, and take the room of other sites' pages.
-        per_domain = crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
-        self._per_origin = max(min(per_domain, config.concurrency // 2), 1)
+        per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
+        self._per_origin = max(min(per_domain, self._config.concurrency // 2), 1)
         self._seen: OrderedDict[str, Dropped | None] = OrderedDict()
         pages.has_own_page = self._own_page
-        crawler.signals.connect(self._remember, signals.response_received)
+        self._crawler.signals.connect(self._remember, signals.response_received)
 
     async def keeps(self, item: object, carrier: object) -> bool:
         """Whether the item's own page lets it be kept. If not, the drop is recorded."""

@@ -6,20 +6,19 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.config import Config
-from ..base.events import Events, Kept
+from ..base.events import Kept
+from ..context import Context, Part
 from ..origins.cache import Origins
 from ..origins.origin import CachedRobotsTxt
 from ..pages.filter import PageFilter
 from .ticket import Tickets
 
 
-class KeptPages:
+class KeptPages(Part):
     def __init__(
-        self, config: Config, events: Events, origins: Origins, tickets: Tickets, pages: PageFilter
+        self, context: Context, origins: Origins, tickets: Tickets, pages: PageFilter
     ) -> None:
-        self._config = config
-        self._events = events
+        super().__init__(context)
         self._origins = origins
         self._tickets = tickets
         self._pages = pages

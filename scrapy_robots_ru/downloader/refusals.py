@@ -6,8 +6,8 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.clock import Clock
-from ..base.events import Counted, Events
+from ..base.events import Counted
+from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.fetch import is_refusal, retry_after
@@ -22,16 +22,11 @@ from .ticket import Refund, Ticket
 MAX_REFUNDS = 6
 
 
-class Refusals:
+class Refusals(Part):
     def __init__(
-        self,
-        clock: Clock,
-        events: Events,
-        downloader: FileDownloads,
-        is_proxied: Callable[[Request], bool],
+        self, context: Context, downloader: FileDownloads, is_proxied: Callable[[Request], bool]
     ) -> None:
-        self._clock = clock
-        self._events = events
+        super().__init__(context)
         self._downloader = downloader
         self._is_proxied = is_proxied
 

@@ -4,14 +4,12 @@ from collections.abc import Awaitable
 from typing import Protocol
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from ..base.clock import Clock
 from ..compat import patches
-from ..compat.queries import EngineView
+from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.targets import page_behind
 from .refusals import Refusals
@@ -24,21 +22,17 @@ class SendingPlugins(Protocol):
     def is_placeholder(self, response: Response) -> bool: ...
 
 
-class Sending:
+class Sending(Part):
     def __init__(
         self,
-        crawler: Crawler,
-        clock: Clock,
-        engine: EngineView,
+        context: Context,
         refusals: Refusals,
         loader: Loader,
         tickets: Tickets,
         plugins: SendingPlugins,
     ) -> None:
+        super().__init__(context)
         self._plugins = plugins
-        self._crawler = crawler
-        self._clock = clock
-        self._engine = engine
         self._refusals = refusals
         self._loader = loader
         self._tickets = tickets

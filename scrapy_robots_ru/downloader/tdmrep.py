@@ -4,7 +4,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.config import Config
+from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import Origin
@@ -13,9 +13,11 @@ from .gate import Steps
 from .ticket import Stage, Ticket, Tickets
 
 
-class Reservations:
-    def __init__(self, config: Config, origins: Origins, loader: Loader, pages: PageFilter) -> None:
-        self._config = config
+class Reservations(Part):
+    def __init__(
+        self, context: Context, origins: Origins, loader: Loader, pages: PageFilter
+    ) -> None:
+        super().__init__(context)
         self._origins = origins
         self._loader = loader
         self._pages = pages

@@ -13,8 +13,8 @@ from scrapy import Request
 from ..backlog.queue import Place
 from ..backlog.returning import skip_filter_once
 from ..base import metakeys
-from ..base.clock import Clock, Timer
-from ..compat.queries import EngineView
+from ..base.clock import Timer
+from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..origins.pace import Turn
@@ -132,10 +132,10 @@ class Ticket:
             self._extra = extra
 
 
-class Tickets:
-    def __init__(self, clock: Clock, engine: EngineView, extra: ExtraConcurrency) -> None:
-        self._engine = engine
-        self.clock = clock
+class Tickets(Part):
+    def __init__(self, context: Context, extra: ExtraConcurrency) -> None:
+        super().__init__(context)
+        self.clock = self._clock
         self.extra = extra
         self.by_request: dict[Request, Ticket] = {}
         self._returned: WeakSet[Request] = WeakSet()

@@ -15,8 +15,8 @@ from scrapy.http.request import NO_CALLBACK
 from w3lib.http import basic_auth_header
 
 from ..base import metakeys
-from ..base.clock import Clock
 from ..compat import handlers, patches, queries
+from ..context import Context, Part
 from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
 from .body import (
@@ -122,23 +122,19 @@ class FetchPlugins(Protocol):
     def after_middlewares(self, request: Request, page: Request) -> None: ...
 
 
-class FileDownloads:
+class FileDownloads(Part):
     def __init__(
         self,
-        crawler: Crawler,
-        clock: Clock,
-        engine: queries.EngineView,
+        context: Context,
         plugins: FetchPlugins,
         is_held_by_us: Callable[[int], bool],
         extra_room: Callable[[int, bool], AbstractContextManager[None]],
     ) -> None:
-        self._clock = clock
-        self._engine = engine
+        super().__init__(context)
         self._is_held_by_us = is_held_by_us
         self._extra_room = extra_room
         self._let_others_stop: Callable[[], None] = lambda: None
         self._plugins = plugins
-        self._crawler = crawler
         self.counts_responses = True  # one for each site, against CLOSESPIDER_PAGECOUNT
         self._ids = count()
         self._running: dict[int, _Progress] = {}

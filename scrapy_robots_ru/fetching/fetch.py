@@ -1,6 +1,5 @@
 """One attempt to get a robots.txt, with its redirects (RFC 9309, 2.3.1)."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -12,17 +11,15 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
-from ..base.config import Config
-from ..base.events import Counted, Events
-from ..compat.queries import EngineView, HttpCache
+from ..base.events import Counted
+from ..compat.queries import HttpCache
+from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, FileDownloads, with_plain_body
 from .errors import failure_of
-
-logger = logging.getLogger(__name__)
 
 MAX_REDIRECTS = 5
 
@@ -35,13 +32,9 @@ _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clo
 _Hops = list[tuple[str, Response]]
 
 
-class Fetcher:
-    def __init__(
-        self, config: Config, engine: EngineView, events: Events, downloader: FileDownloads
-    ) -> None:
-        self._config = config
-        self._engine = engine
-        self._events = events
+class Fetcher(Part):
+    def __init__(self, context: Context, downloader: FileDownloads) -> None:
+        super().__init__(context)
         self._downloader = downloader
 
     @property
@@ -123,7 +116,7 @@ class Fetcher:
             try:
                 self._cache.store(Request(url), response)
             except OSError as error:
-                logger.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
+                self._log.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
 
 
 async def follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:

@@ -4,21 +4,18 @@ import time
 
 from scrapy import Request
 
-from ..base.clock import Clock
-from ..base.config import Config
-from ..base.events import Events, RulesLoaded, TdmRepLoaded
+from ..base.events import RulesLoaded, TdmRepLoaded
+from ..context import Context, Part
 from ..origins.cache import Origins
 from ..origins.origin import CachedRobotsTxt, File, Origin
 from ..origins.outcome import MAX_BACKOFF, Fetched
 from ..rules import tdmrep
 
 
-class Keeper:
-    def __init__(self, config: Config, clock: Clock, origins: Origins, events: Events) -> None:
-        self._config = config
-        self._clock = clock
+class Keeper(Part):
+    def __init__(self, context: Context, origins: Origins) -> None:
+        super().__init__(context)
         self._origins = origins
-        self._events = events
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         robots, old = self._config.parse(fetched.body), origin.robots.content

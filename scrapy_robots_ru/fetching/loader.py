@@ -8,9 +8,8 @@ from itertools import islice
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from ..base.clock import Clock, Timer, wake
-from ..base.config import Config
-from ..base.events import Events
+from ..base.clock import Timer, wake
+from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.cache import Origins
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin, Waiter
@@ -27,15 +26,12 @@ WOKEN_AT_A_TIME = 16
 _LATE = 1.001  # a timer may ring a little early
 
 
-class Loader:
-    def __init__(
-        self, config: Config, clock: Clock, origins: Origins, source: FileSource, events: Events
-    ) -> None:
-        self._config = config
-        self._clock = clock
+class Loader(Part):
+    def __init__(self, context: Context, origins: Origins, source: FileSource) -> None:
+        super().__init__(context)
         self._source = source
-        self._keeper = Keeper(config, clock, origins, events)
-        self.outages = Outages(config, clock, events)
+        self._keeper = Keeper(context, origins)
+        self.outages = Outages(context)
 
     async def rules(
         self, origin: Origin, page: Request, can_return: bool = False

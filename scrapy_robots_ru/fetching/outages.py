@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from scrapy import Request
 
-from ..base.clock import Clock
-from ..base.config import Config
-from ..base.events import Events, GaveUp, OutageBegan, TdmRepFailed
+from ..base.events import GaveUp, OutageBegan, TdmRepFailed
+from ..context import Context, Part
 from ..origins.origin import File, Origin
 from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
 from ..origins.outcome import Failed
@@ -15,11 +14,9 @@ from ..origins.outcome import Failed
 NETWORK_PROBES = 5  # origins that go on trying while nothing answers
 
 
-class Outages:
-    def __init__(self, config: Config, clock: Clock, events: Events) -> None:
-        self._config = config
-        self._clock = clock
-        self._events = events
+class Outages(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._last_answer = -math.inf  # from any origin
         # Those that have failed since then, and whether each goes on trying for all.
         self._unanswered: dict[Origin, bool] = {}

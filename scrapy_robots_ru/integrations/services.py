@@ -7,12 +7,11 @@ from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.http import Response
-from scrapy.settings import BaseSettings
 from w3lib.http import basic_auth_header
 
 from ..compat import handlers
 from ..compat.patches import Download
-from ..compat.queries import EngineView
+from ..context import Context, Part
 from . import impersonate
 
 _ZYTE_WAY = ("device", "geolocation", "ipType")
@@ -34,10 +33,10 @@ async def _with_zyte_headers(key: str, download: Download, request: Request) -> 
             del request.meta[key]
 
 
-class Services:
-    def __init__(self, settings: BaseSettings, engine: EngineView, has_browser: bool) -> None:
-        self._engine = engine
-        self._settings = settings
+class Services(Part):
+    def __init__(self, context: Context, has_browser: bool) -> None:
+        super().__init__(context)
+        self._settings = settings = self._crawler.settings
         self._has_browser = has_browser
         self._contexts = dict(settings.getdict("PLAYWRIGHT_CONTEXTS"))
 

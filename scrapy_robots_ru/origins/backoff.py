@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
-from ..base.clock import Clock, Timer
-from ..base.config import Config
-from ..base.events import Events, Paused, Slowed
+from ..base.clock import Timer
+from ..base.events import Paused, Slowed
+from ..context import Context, Part
 from .outage import LONGEST_WAIT
 from .outcome import Failed
 from .rate import Answer, Rate
@@ -19,21 +19,12 @@ MANY_TIMES, NOTICEABLE = 3, 15.0  # a slowdown that is worth a warning, and its 
 FORGET_AFTER = 600.0  # in which a slowed site is not asked
 
 
-class Backoff:
-    __slots__ = (
-        *("_answers", "_clock", "_config", "_events", "_first_departed", "_forgetting"),
-        *("_free_gap", "_on_change", "_pages", "_site", "is_controlling", "rate", "served_page"),
-    )
-
-    def __init__(
-        self, site: str, config: Config, clock: Clock, events: Events, on_change: Callable[[], None]
-    ) -> None:
+class Backoff(Part):
+    def __init__(self, context: Context, site: str, on_change: Callable[[], None]) -> None:
+        super().__init__(context)
         self._site = site
-        self._config = config
-        self._clock = clock
-        self._events = events
         self._on_change = on_change
-        self._forgetting = Timer(clock, self._speed_up)
+        self._forgetting = Timer(self._clock, self._speed_up)
         self._pages = self._answers = 0
         self._first_departed = math.inf
         self._free_gap = math.inf  # between answers, before the first pause

@@ -9,8 +9,7 @@ from typing import Protocol
 from scrapy import Request
 
 from ..base import metakeys
-from ..base.clock import Clock
-from ..base.config import Config
+from ..context import Context, Part
 from .origin import Origin
 from .pace import Paces
 from .targets import origin_for, page_behind
@@ -25,13 +24,12 @@ class Content(Protocol):
     def approximate_bytes(self) -> int: ...
 
 
-class Origins:
+class Origins(Part):
     """It forgets at random. Forgetting the least recently used would miss on every request of a
     crawl that goes round a few more origins than fit."""
 
-    def __init__(self, config: Config, clock: Clock, paces: Paces) -> None:
-        self._config = config
-        self._clock = clock
+    def __init__(self, context: Context, paces: Paces) -> None:
+        super().__init__(context)
         self._paces = paces
         self._by_name: dict[str, Origin] = {}
         self._all: list[Origin] = []
@@ -45,7 +43,7 @@ class Origins:
     def named(self, name: str) -> Origin:
         if not (origin := self._by_name.get(name)):
             self._forget_down_to(self._config.cache_size - 1)
-            origin = Origin(name, self._paces.of(name), self._config, self._clock)
+            origin = Origin(self._context, name, self._paces.of(name))
             self._by_name[name], origin.queued = origin, self._queued.pop(name, 0)
             self._all.append(origin)
         return origin

@@ -11,9 +11,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from ..base.clock import Clock, Timer
-from ..base.config import Config
+from ..base.clock import Timer
 from ..base.events import RobotsFile
+from ..context import Context, Part
 from ..rules.robotstxt import RobotsTxt, approximate_bytes, group_of
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
@@ -91,15 +91,10 @@ class WaitingRequests(Protocol):
         """Check whether its requests can go now."""
 
 
-class Origin:
-    __slots__ = (
-        *("_clock", "_config", "backlogs", "backs_off", "delay", "group", "held", "name", "pace"),
-        *("queued", "robots", "site", "tdmrep", "tickets"),
-    )
-
-    def __init__(self, name: str, pace: Pace, config: Config, clock: Clock) -> None:
-        self._config = config
-        self._clock = clock
+class Origin(Part):
+    def __init__(self, context: Context, name: str, pace: Pace) -> None:
+        super().__init__(context)
+        config = context.config
         self.name = name
         self.site = site = config.sites.of(name)
         self.robots: SiteFile[CachedRobotsTxt] = SiteFile()

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
-from ..base.clock import Clock, Timer, wake
-from ..base.config import Config
-from ..base.events import Delayed, Events
+from ..base.clock import Timer, wake
+from ..base.events import Delayed
+from ..context import Context, Part
 from .backoff import Backoff
 from .last_turns import LAST_TURNS, LastTurn
 from .names import pace_name
@@ -66,23 +66,21 @@ class Turn:
         return self.origin.pace.turn is self
 
 
-class Paces:
+class Paces(Part):
     """The paces of a crawl. One lives while an origin has it, or while its site is slowed."""
 
-    def __init__(self, config: Config, clock: Clock, events: Events) -> None:
-        self.config = config
-        self.clock = clock
-        self.events = events
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.shared: SharedTurns | None = None
         self.order = count()
         self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
 
     def name_of(self, origin: str) -> str:
-        return pace_name(origin, self.config.paces_by_domain)
+        return pace_name(origin, self._config.paces_by_domain)
 
     def of(self, origin: str) -> Pace:
         if not (pace := self._paces.get(name := self.name_of(origin))):
-            pace = self._paces[name] = Pace(name, self)
+            pace = self._paces[name] = Pace(self._context, name, self)
         return pace
 
     def pauses(self) -> dict[str, float]:
@@ -91,23 +89,19 @@ class Paces:
         }
 
 
-class Pace:
-    __slots__ = (
-        *("__weakref__", "_backlogged", "_departed", "_not_before", "_paces", "_seen_at"),
-        *("_timer", "_wake_at", "backoff", "name", "turn", "waiters"),
-    )
-
-    def __init__(self, name: str, paces: Paces) -> None:
+class Pace(Part):
+    def __init__(self, context: Context, name: str, paces: Paces) -> None:
+        super().__init__(context)
         self._paces = paces
         self.name = name
-        self.backoff = Backoff(name, paces.config, paces.clock, paces.events, self._advance_soon)
+        self.backoff = Backoff(context, name, self._advance_soon)
         self.turn: Turn | None = None
         # Who waits: requests in the downloader go before origins with a backlog.
         self.waiters: list[tuple[bool, int, int, Turn]] = []
         self._backlogged: dict[PacedOrigin, None] = {}
         self._seen_at = self._departed = self._not_before = -math.inf
         self._wake_at = math.inf
-        self._timer = Timer(paces.clock, self.advance)
+        self._timer = Timer(self._clock, self.advance)
 
     @property
     def is_slowed(self) -> bool:
@@ -115,7 +109,7 @@ class Pace:
         rate = self.backoff.rate
         if rate.is_slowed or not rate.last_refusal:
             return rate.is_slowed
-        return bool(self.waiters) or self._paces.clock.now() < self._not_before
+        return bool(self.waiters) or self._clock.now() < self._not_before
 
     def is_due(self, origin: PacedOrigin) -> bool:
         """Whether a backlog of the origin may send now. If not, it is reviewed when it may."""
@@ -147,7 +141,7 @@ class Pace:
         self.advance()
 
     def depart(self, turn: Turn) -> None:
-        turn.departed = self._departed = self._paces.clock.now()
+        turn.departed = self._departed = self._clock.now()
         if (
             not turn.last and self.backoff.rate.paused_since is None
         ):  # a gap need not wait for an answer
@@ -155,7 +149,7 @@ class Pace:
 
     def count(self, turn: Turn, is_timed: bool = False) -> None:
         """End a turn whose request the site may have seen. `is_timed`: this is the first byte."""
-        now = self._paces.clock.now()
+        now = self._clock.now()
         if turn.is_held and turn.departed is None:  # a middleware has fetched it
             self._departed = now
         if turn.is_held and (last := turn.last):
@@ -174,7 +168,7 @@ class Pace:
         """Give the turn to whoever is next, or set the timer for that."""
         self._wake_at = math.inf
         self._timer.cancel()
-        if self._paces.clock.stopped:
+        if self._clock.stopped:
             return
         woken = self._advance_waiters()
         due = [] if self.waiters else self._advance_backlogged()
@@ -220,14 +214,14 @@ class Pace:
         self._advance_in(0)
 
     def _advance_in(self, seconds: float) -> None:
-        if (moment := self._paces.clock.now() + seconds) < self._wake_at:
+        if (moment := self._clock.now() + seconds) < self._wake_at:
             self._wake_at = moment
             self._timer.set(seconds)
 
     def _wait_time(self, origin: PacedOrigin) -> float:
         if self.turn:
             return math.inf
-        now, due = self._paces.clock.now(), self._not_before
+        now, due = self._clock.now(), self._not_before
         if origin.backs_off:
             due = max(due, self.backoff.rate.paused_until, self._departed + self.backoff.rate.gap)
         if delay := origin.delay:
@@ -240,7 +234,7 @@ class Pace:
         return max(due - now, 0)
 
     def _grant(self, turn: Turn) -> None:
-        self.turn, turn.since, origin = turn, self._paces.clock.now(), turn.origin
+        self.turn, turn.since, origin = turn, self._clock.now(), turn.origin
         if origin.delay:
             turn.last = LAST_TURNS.of(self.name, origin.group, origin.delay)
             turn.last.is_taken = True
@@ -252,4 +246,4 @@ class Pace:
 
     def _will_wait(self, origin: PacedOrigin) -> None:
         if origin.delay:
-            self._paces.events.publish(Delayed(origin.name, origin.delay))
+            self._events.publish(Delayed(origin.name, origin.delay))

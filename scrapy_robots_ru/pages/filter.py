@@ -6,14 +6,13 @@ from functools import partial
 from weakref import WeakKeyDictionary, proxy
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
-from ..base.config import Config
-from ..base.events import Counted, Dropped, Events, Reason
+from ..base.events import Counted, Dropped, Reason
+from ..context import Context, Part
 from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
@@ -23,12 +22,10 @@ from .response import restrictions, without_blocks
 Filter = Callable[[Response, object], bool]  # whether a page's output passes
 
 
-class PageFilter:
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
-        self._crawler = crawler
-        self._config = config
-        self._events = events
-        self._names = config.names_in_pages
+class PageFilter(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._names = self._config.names_in_pages
         self._is_open = False
         self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
         self.has_own_page: Callable[[object, Response], object] = lambda item, carrier: False

@@ -4,10 +4,8 @@ import hashlib
 import time
 from contextlib import suppress
 
-from scrapy.crawler import Crawler
-
-from ..base.config import Config
-from ..base.events import Events, Kept, RulesLoaded, TdmRepLoaded
+from ..base.events import Kept, RulesLoaded, TdmRepLoaded
+from ..context import Context, Part
 from ..rules.text import excerpt, printable
 from .jsonl import JsonLines, filled_path, time_for_a_name, timestamp
 
@@ -15,25 +13,24 @@ FORMAT = 1
 _SETTING = "ROBOTS_AUDIT"
 
 
-class Audit:
+class Audit(Part):
     """Each run has a file of its own, so that workers need no locks, on any file system."""
 
-    def __init__(self, crawler: Crawler, config: Config, events: Events, run: str) -> None:
-        assert config.audit
-        self._config = config
-        self._folder = filled_path(_SETTING, config.audit, crawler.spider)
-        self._run = run
-        self._spider = getattr(crawler.spider, "name", None)
-        path = self._folder / f"kept-{time_for_a_name()}-{self._run}.jsonl"
-        self._file = JsonLines(_SETTING, config.audit, path, crawler.spider)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        assert self._config.audit
+        self._folder = filled_path(_SETTING, self._config.audit, self._crawler.spider)
+        self._spider = getattr(self._crawler.spider, "name", None)
+        path = self._folder / f"kept-{time_for_a_name()}-{self._context.run}.jsonl"
+        self._file = JsonLines(_SETTING, self._config.audit, path, self._crawler.spider)
         self.close = self._file.close
-        events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
-        events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
-        events.on(Kept, self._write)
+        self._events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
+        self._events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
+        self._events.on(Kept, self._write)
 
     def _save(self, body: bytes, suffix: str) -> None:
         path = self._folder / f"{hashlib.sha256(body).hexdigest()}.{suffix}"
-        unfinished = self._folder / f".{self._run}.part"
+        unfinished = self._folder / f".{self._context.run}.part"
         try:
             if not path.exists():
                 unfinished.write_bytes(body)
@@ -63,7 +60,7 @@ class Audit:
                 "robots_fetched_at": file and timestamp(file.fetched_at),
                 "dry_run": self._config.dry_run,
                 "spider": self._spider,
-                "run": self._run,
+                "run": self._context.run,
                 "body_sha256": kept.body_sha256,
                 "tdmrep_sha256": kept.tdmrep_sha256,
                 "tdmrep_unreadable": kept.tdmrep_unreadable,

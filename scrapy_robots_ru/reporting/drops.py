@@ -8,11 +8,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 
 from ..base import metakeys
-from ..base.config import Config
-from ..base.events import REPLACED, Counted, Dropped, Events, Reason, Waiting
+from ..base.events import REPLACED, Counted, Dropped, Reason, Waiting, robots_dropped
+from ..context import Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
@@ -20,12 +19,7 @@ from .jsonl import JsonLines, filled_path, timestamp
 from .summary import MostFrequent, Summary, first_few, site_of, why
 from .waiting import WaitingReporter
 
-logger = logging.getLogger(__name__)
-
 FORMAT = 1
-
-robots_dropped = object()
-"""Signal, with the arguments `record`, `request`, `item` and `spider`."""
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
@@ -67,24 +61,22 @@ _REASONS = {
 }
 
 
-class DropReporter:
-    def __init__(self, crawler: Crawler, config: Config, events: Events, run: str) -> None:
-        assert crawler.stats
-        self._crawler, self._stats = crawler, crawler.stats
-        self._config = config
-        self._run = run
-        self._extra = {"spider": crawler.spider}
+class DropReporter(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        assert self._crawler.stats
+        self._stats = self._crawler.stats
         self._summary = Summary()
         self._given_up = MostFrequent()
-        self._doubts = DoubtReporter(crawler, config, events)
-        self._waiting = WaitingReporter(crawler, events)
+        self._doubts = DoubtReporter(context)
+        self._waiting = WaitingReporter(context)
         self._file = None
-        if config.report:
-            path = filled_path("ROBOTS_REPORT", config.report, crawler.spider)
-            self._file = JsonLines("ROBOTS_REPORT", config.report, path, crawler.spider)
-        events.on(Counted, lambda event: self._stats.inc_value(event.stat))
-        events.on(Dropped, self._dropped)
-        events.on(Waiting, self._name_given_up)
+        if self._config.report:
+            path = filled_path("ROBOTS_REPORT", self._config.report, self._crawler.spider)
+            self._file = JsonLines("ROBOTS_REPORT", self._config.report, path, self._crawler.spider)
+        self._events.on(Counted, lambda event: self._stats.inc_value(event.stat))
+        self._events.on(Dropped, self._dropped)
+        self._events.on(Waiting, self._name_given_up)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {
@@ -103,7 +95,7 @@ class DropReporter:
             "cause": drop.cause,
             "dry_run": self._config.dry_run,
             "spider": getattr(self._crawler.spider, "name", None),
-            "run": self._run,
+            "run": self._context.run,
         }
 
     def _dropped(self, drop: Dropped) -> None:
@@ -118,14 +110,14 @@ class DropReporter:
         has_own_error = REPLACED in (drop.cause or "")
         if drop.reason is Reason.UNREACHABLE and not (is_browsers or has_own_error):
             self._given_up.add(site_of(record))
-        if is_first or logger.isEnabledFor(logging.DEBUG):
+        if is_first or self._log.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)
-            logger.debug("%s", line, extra=self._extra)
+            self._log.debug("%s", line)
             if is_first:
                 message = "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s."
                 what = excerpt(record["url"]), why(record)
                 opt_out = opt_out or _page_rule_remedies(drop)
-                logger.info(message, reason, *what, opt_out, extra=self._extra)
+                self._log.info(message, reason, *what, opt_out)
         if self._file:
             self._file.write(record)
         self._crawler.signals.send_catch_log(
@@ -137,7 +129,7 @@ class DropReporter:
         if event.is_last and (total := self._given_up.total):
             sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
             message = "Unreachable sites were given up, so %d request(s) were never sent: %s"
-            logger.error(message, total, first_few(sites), extra=self._extra)
+            self._log.error(message, total, first_few(sites))
 
     def flush(self) -> None:
         if self._file:
@@ -148,7 +140,7 @@ class DropReporter:
         if pages := self._stats.get_value("robotstxt/noindex_pages"):
             lines.append(f"Pages that said noindex: {pages}")
         lines += self._doubts.summary()
-        logger.info("%s", "\n  ".join(lines), extra=self._extra)
+        self._log.info("%s", "\n  ".join(lines))
         if self._file:
             self._file.close()
 

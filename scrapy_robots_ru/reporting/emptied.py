@@ -1,32 +1,29 @@
 """One WARNING for a crawl that the rules have left with next to nothing."""
 
-import logging
 from typing import Any
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
+from ..base.events import robots_dropped
+from ..context import Context, Part
 from ..rules.text import excerpt
-from .drops import robots_dropped
 from .summary import why
-
-logger = logging.getLogger(__name__)
 
 NEARLY_ALL = 0.9
 _STOPS_REQUESTS = ("disallow", "usage", "unreadable", "nofollow", "rel_nofollow")
 
 
-class EmptiedCrawl:
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
+class EmptiedCrawl(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._items = 0
         self._first: dict[str, dict[str, Any]] = {}  # the first dropped "item", "link" and "start"
         self._has_page = self._has_linked_page = self._has_run_out = False
-        crawler.signals.connect(self._dropped, robots_dropped)
-        crawler.signals.connect(self._received, signals.response_received)
-        crawler.signals.connect(self._idle, signals.spider_idle)
+        self._crawler.signals.connect(self._dropped, robots_dropped)
+        self._crawler.signals.connect(self._received, signals.response_received)
+        self._crawler.signals.connect(self._idle, signals.spider_idle)
 
     def warn(self) -> None:
         assert self._crawler.stats
@@ -44,8 +41,7 @@ class EmptiedCrawl:
         is_disallowed_link = record["page"] and record["robots_sha256"]
         source = f", linked from {excerpt(record['page'])}" if is_disallowed_link else ""
         message = "Robots rules %s. The first drop: %s%s (%s)."
-        url, extra = excerpt(record["url"]), {"spider": self._crawler.spider}
-        logger.warning(message, what, url, source, why(record), extra=extra)
+        self._log.warning(message, what, excerpt(record["url"]), source, why(record))
 
     def _dropped(self, record: dict[str, Any], request: Request | None, item: object) -> None:
         if item is not None:

@@ -3,12 +3,8 @@
 import logging
 from collections.abc import Collection
 
-from scrapy.crawler import Crawler
-
-from ..base.config import Config
 from ..base.events import (
     Delayed,
-    Events,
     FetchReplaced,
     GaveUp,
     OnlyUnreachableLeft,
@@ -18,35 +14,32 @@ from ..base.events import (
     Slowed,
     TdmRepFailed,
 )
+from ..context import Context, Part
 from ..rules.doubts import has_visit_time
 from ..rules.robotstxt import group_of
 from ..rules.text import printable
 from .summary import first_few
 from .waiting import rate_of
 
-logger = logging.getLogger(__name__)
-
 MAX_ANNOUNCED = 10  # origins, for each kind of line
 
 
-class ProgressReporter:
-    def __init__(self, crawler: Crawler, config: Config, events: Events) -> None:
-        self._crawler = crawler
-        self._config = config
-        self._extra = {"spider": crawler.spider}
+class ProgressReporter(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._announced: dict[str, set[str]] = {}
         self._slowed_sites: set[str] = set()
         self._costly_sites: set[str] = set()
         self._left_unreachable: Collection[str] = ()
-        events.on(RulesLoaded, self._loaded)
-        events.on(FetchReplaced, self._replaced)
-        events.on(OutageBegan, self._outage_began)
-        events.on(GaveUp, self._gave_up)
-        events.on(OnlyUnreachableLeft, self._only_unreachable_left)
-        events.on(TdmRepFailed, self._tdmrep_failed)
-        events.on(Paused, self._paused)
-        events.on(Delayed, self._delayed)
-        events.on(Slowed, self._slowed)
+        self._events.on(RulesLoaded, self._loaded)
+        self._events.on(FetchReplaced, self._replaced)
+        self._events.on(OutageBegan, self._outage_began)
+        self._events.on(GaveUp, self._gave_up)
+        self._events.on(OnlyUnreachableLeft, self._only_unreachable_left)
+        self._events.on(TdmRepFailed, self._tdmrep_failed)
+        self._events.on(Paused, self._paused)
+        self._events.on(Delayed, self._delayed)
+        self._events.on(Slowed, self._slowed)
 
     def _count(self, stat: str) -> None:
         assert self._crawler.stats
@@ -58,7 +51,7 @@ class ProgressReporter:
         is_replaced = self._config.sites.of(event.origin).crawl_delay is not None
         if cap and asked_before <= cap < asked and not is_replaced:
             message = "%s asks for a Crawl-delay of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
-            logger.warning(message, printable(event.origin), asked, cap, extra=self._extra)
+            self._log.warning(message, printable(event.origin), asked, cap)
         if has_visit_time(event.body, group_of(event.robots)):
             message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
             self._announce(message, event.origin)
@@ -71,9 +64,7 @@ class ProgressReporter:
         )
         if message not in self._announced:
             self._announced[message] = set()
-            logger.error(
-                message, printable(event.url), printable(event.replacement), extra=self._extra
-            )
+            self._log.error(message, printable(event.url), printable(event.replacement))
 
     def _outage_began(self, event: OutageBegan) -> None:
         message = (
@@ -99,7 +90,7 @@ class ProgressReporter:
             )
         message = "Only unreachable sites are left, with %d requests: %s. %s."
         total = sum(event.requests.values())
-        logger.warning(message, total, first_few(sites), result, extra=self._extra)
+        self._log.warning(message, total, first_few(sites), result)
 
     def _tdmrep_failed(self, event: TdmRepFailed) -> None:
         self._count("robotstxt/tdmrep_failed")
@@ -134,7 +125,7 @@ class ProgressReporter:
         else:
             result = "No request there is allowed until it answers"
         message = "robots.txt of %s is unreachable (%s). %s."
-        logger.warning(message, printable(event.origin), event.cause, result, extra=self._extra)
+        self._log.warning(message, printable(event.origin), event.cause, result)
 
     def _delayed(self, event: Delayed) -> None:
         message = (
@@ -150,4 +141,4 @@ class ProgressReporter:
             origins.add(origin)
             if len(origins) == MAX_ANNOUNCED:
                 message += ". Further such sites are not announced"
-            logger.log(level, message, printable(origin), *rest, extra=self._extra)
+            self._log.log(level, message, printable(origin), *rest)

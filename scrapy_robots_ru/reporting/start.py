@@ -7,15 +7,13 @@ from contextlib import suppress
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
-from ..base.config import Config
+from ..context import Context
 from ..rules.agent import BROWSER, product_name
 from ..rules.text import excerpt
 
-logger = logging.getLogger(__name__)
 
-
-def announce(crawler: Crawler, config: Config) -> None:
-    log = logging.LoggerAdapter(logger, {"spider": crawler.spider})
+def announce(context: Context) -> None:
+    crawler, config, log = context.crawler, context.config, context.log
     agents = ", then ".join(config.agents)
     log.info("Obeying robots rules as %s (from %s)", agents, config.agent_setting)
     for name, meant in config.misspelled.items():

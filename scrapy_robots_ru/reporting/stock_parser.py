@@ -7,8 +7,9 @@ from scrapy.robotstxt import RobotParser
 from scrapy.utils.python import to_unicode
 
 from ..base.config import Config
-from ..base.events import Events, RulesLoaded
+from ..base.events import RulesLoaded
 from ..compat.queries import ROBOTS_PARSED
+from ..context import Context
 from ..rules.agent import product_name
 from ..rules.robotstxt import RobotsTxt
 
@@ -42,14 +43,14 @@ class StockParser(RobotParser):
         return self._by_name[name]
 
 
-def send_robots_parsed(crawler: Crawler, config: Config, events: Events) -> None:
+def send_robots_parsed(context: Context) -> None:
     """Send Scrapy's signal for each robots.txt, where Scrapy has that signal."""
 
     async def send(event: RulesLoaded) -> None:
-        parser = StockParser(event.body, config.agents, event.robots)
-        await crawler.signals.send_catch_log_async(
+        parser = StockParser(event.body, context.config.agents, event.robots)
+        await context.crawler.signals.send_catch_log_async(
             ROBOTS_PARSED, robotparser=parser, request=event.page
         )
 
     if ROBOTS_PARSED:
-        events.on(RulesLoaded, send)
+        context.events.on(RulesLoaded, send)

@@ -1,22 +1,18 @@
 """Why a crawl is slow, and what still waited when it closed."""
 
-import logging
 from datetime import timedelta
 
-from scrapy.crawler import Crawler
-
-from ..base.events import Events, Waiting, WaitingOrigin
+from ..base.events import Waiting, WaitingOrigin
+from ..context import Context, Part
 from ..rules.text import printable
 from .summary import first_few
 
-logger = logging.getLogger(__name__)
 
-
-class WaitingReporter:
-    def __init__(self, crawler: Crawler, events: Events) -> None:
-        self._crawler = crawler
+class WaitingReporter(Part):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.summary: list[str] = []
-        events.on(Waiting, self._waiting)
+        self._events.on(Waiting, self._waiting)
 
     def _waiting(self, event: Waiting) -> None:
         if not (total := sum(each.requests for each in event.origins)):
@@ -30,8 +26,7 @@ class WaitingReporter:
         sites = _sites(sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests)))
         if event.is_at_max_held:
             sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
-        extra = {"spider": self._crawler.spider}
-        logger.info("Robots rules: %d requests held for %s", total, sites, extra=extra)
+        self._log.info("Robots rules: %d requests held for %s", total, sites)
 
 
 def rate_of(gap: float) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from itertools import pairwise
+from types import SimpleNamespace
 
 from scrapy import Request
 from scrapy.settings import Settings
@@ -39,8 +40,10 @@ class World:
         self.clock = Clock(self.loop, lambda: False)
         config, events = Config.from_settings(Settings(settings)), Events()
         events.on(GaveUp, self.gave_up)
-        self.cache = Origins(config, self.clock, Paces(config, self.clock, events))
-        self.loader = Loader(config, self.clock, self.cache, self, events)
+        unused = dict.fromkeys(("crawler", "engine", "log"))
+        context = SimpleNamespace(config=config, clock=self.clock, events=events, **unused)
+        self.cache = Origins(context, Paces(context))
+        self.loader = Loader(context, self.cache, self)
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
 
     async def fetch(self, attempt):

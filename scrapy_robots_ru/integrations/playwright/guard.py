@@ -1,55 +1,48 @@
 """The rules inside the browser: verdicts and turns for the requests of a page."""
 
-import logging
 from functools import partial
 
 from playwright.async_api import Browser, Page
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
 
-from ...base.clock import Clock
-from ...base.config import Config
+from ...context import Context
 from ...downloader.admission import Admission
 from ...downloader.sending import Sending
 from ...downloader.ticket import Ticket, Tickets
+from ..services import Services
 from .chromium import Answered, Chromium
 from .navigation import Navigation
+from .pages import BrowserPages
 from .visit import Visit
 
-logger = logging.getLogger(__name__)
 
-
-class GuardedBrowser:
+class GuardedBrowser(BrowserPages):
     def __init__(
         self,
-        crawler: Crawler,
-        config: Config,
-        clock: Clock,
+        context: Context,
+        tickets: Tickets,
+        services: Services,
         admission: Admission,
         sending: Sending,
-        tickets: Tickets,
     ) -> None:
-        self._only_documents = config.browser_scope == "documents"
-        self._clock = clock
+        super().__init__(context, tickets, services)
         self._admission = admission
         self._sending = sending
-        self._tickets = tickets
         self._browsers: dict[Browser, Chromium] = {}
         self._navigations: dict[Page, Navigation] = {}
-        kind = crawler.settings.get("PLAYWRIGHT_BROWSER_TYPE") or "chromium"
+        kind = self._crawler.settings.get("PLAYWRIGHT_BROWSER_TYPE") or "chromium"
         self._is_chromium = kind == "chromium"
         if not self._is_chromium:
-            logger.warning(
+            self._log.warning(
                 "In %s, robots.txt is checked only for the first and the final URL of a page. "
                 "Redirects, navigations, frames and subresources may reach forbidden URLs, and "
                 "take no turn under Crawl-delay. In Chromium they are all checked.",
                 kind,
-                extra={"spider": crawler.spider},
             )
 
-    async def enter(self, visit: Visit) -> None:
-        page = visit.page
+    async def _enter(self, page: Page, visit: Visit) -> None:
+        await super()._enter(page, visit)
         if not (navigation := self._navigations.get(page)):
             navigation = self._navigations[page] = Navigation(page)
             page.on("close", lambda _: self._navigations.__delitem__(page))
@@ -115,6 +108,7 @@ class GuardedBrowser:
         browser = page.context.browser
         assert browser, "the page's browser is out of reach"
         if browser not in self._browsers:
-            self._browsers[browser] = Chromium(browser, self.check, self._only_documents)
+            only_documents = self._config.browser_scope == "documents"
+            self._browsers[browser] = Chromium(browser, self.check, only_documents)
             browser.on("disconnected", lambda _: self._browsers.__delitem__(browser))
         return self._browsers[browser]

@@ -1,7 +1,6 @@
 """Follows each of Scrapy's requests into its page of scrapy-playwright's browser."""
 
 from collections.abc import Awaitable
-from typing import Protocol
 
 from playwright.async_api import Page
 from scrapy import Request
@@ -10,7 +9,7 @@ from scrapy.utils.misc import load_object
 
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
-from ...compat.queries import EngineView
+from ...context import Context, Part
 from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
 from ..services import Services
@@ -20,19 +19,11 @@ from .visit import Visit
 _INIT_CALLBACK = "playwright_page_init_callback"
 
 
-class Overseer(Protocol):
-    async def enter(self, visit: Visit) -> None:
-        """Prepare the visit's page, which is about to load."""
-
-
-class BrowserPages:
-    def __init__(
-        self, engine: EngineView, tickets: Tickets, services: Services, overseer: Overseer
-    ) -> None:
-        self._engine = engine
+class BrowserPages(Part):
+    def __init__(self, context: Context, tickets: Tickets, services: Services) -> None:
+        super().__init__(context)
         self._tickets = tickets
         self._services = services
-        self._overseer = overseer
         self._visits: dict[Page, Visit] = {}
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
@@ -71,10 +62,10 @@ class BrowserPages:
         return response
 
     async def _enter(self, page: Page, visit: Visit) -> None:
+        """Prepare a page that is about to load. A subclass adds its watch."""
         if before := self._visits.get(page):
             page.remove_listener("response", before.on_response)
         else:
             page.on("close", lambda _: self._visits.__delitem__(page))
         self._visits[page], visit.page = visit, page
         page.on("response", visit.on_response)
-        await self._overseer.enter(visit)

@@ -1,27 +1,14 @@
 """The same rules, backoff and pace, shared between workers. redis-py is imported only on use."""
 
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
-
-from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import is_asyncio_available
 
-from ...base.clock import Clock
-from ...base.config import Config
-from ...base.events import Events
+from ...context import Context
 from ...origins.outcome import FileSource
 from ...origins.pace import Paces
 
 
-class Sharing(NamedTuple):
-    source: FileSource
-    close: Callable[[], Awaitable[None]]
-
-
-def share(
-    crawler: Crawler, config: Config, clock: Clock, events: Events, source: FileSource, paces: Paces
-) -> Sharing:
-    """Fail at start, with the remedy, if sharing cannot work."""
+def share(context: Context, source: FileSource, paces: Paces) -> FileSource:
+    """A source that all workers share. Fail at start, with the remedy, if that cannot work."""
     if not is_asyncio_available():
         raise RuntimeError(
             "ROBOTS_REDIS_URL needs asyncio. Set TWISTED_REACTOR = "
@@ -37,9 +24,9 @@ def share(
     from .pace import RedisPauses, RedisTurns
     from .source import SharedSource
 
+    config = context.config
     assert config.redis_url
-    connection = Connection(config.redis_url, config.redis_prefix, clock)
-    shared_pauses = RedisPauses(connection, clock, events, paces)
-    source = SharedSource(source, connection, crawler, config, clock, shared_pauses.follow)
-    paces.shared = RedisTurns(connection, clock, config)
-    return Sharing(source, connection.close)
+    connection = Connection(config.redis_url, config.redis_prefix, context.clock)
+    context.after_tasks(connection.close)
+    paces.shared = RedisTurns(context, connection)
+    return SharedSource(context, source, connection, RedisPauses(context, connection, paces).follow)

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from scrapy.utils.python import to_unicode
 
-from ...base.clock import Clock, Timer
-from ...base.config import Config
-from ...base.events import Events, Paused
+from ...base.clock import Timer
+from ...base.events import Paused
+from ...context import Context, Part
 from ...origins.names import has_other_names
 from ...origins.pace import POLLS_PER_DELAY, PacedOrigin, Paces
 from .connection import FORMAT, Connection, ms
@@ -74,14 +74,14 @@ class _Claim:
     ask_at: float = -math.inf  # infinite while the answer is on its way
 
 
-class RedisTurns:
+class RedisTurns(Part):
     """Only the next turn is ever taken, so a dead worker wastes one at most."""
 
-    def __init__(self, connection: Connection, clock: Clock, config: Config) -> None:
+    def __init__(self, context: Context, connection: Connection) -> None:
+        super().__init__(context)
         self._redis = connection
-        self._clock = clock
-        self._agent = config.agents[0].lower()
-        self._longest_delay = config.max_crawl_delay
+        self._agent = self._config.agents[0].lower()
+        self._longest_delay = self._config.max_crawl_delay
         self._claims: dict[PacedOrigin, _Claim] = {}
 
     def wait_time(self, origin: PacedOrigin) -> float:
@@ -136,19 +136,19 @@ class RedisTurns:
             del self._claims[origin]
 
 
-class RedisPauses:
+class RedisPauses(Part):
     """One key lists them all and is polled, so that pages need no call."""
 
-    def __init__(self, connection: Connection, clock: Clock, events: Events, paces: Paces) -> None:
+    def __init__(self, context: Context, connection: Connection, paces: Paces) -> None:
+        super().__init__(context)
         self._redis = connection
-        self._clock = clock
         self._paces = paces
         self._listed: list[str] = []
         self._list_key = connection.key("paused", str(FORMAT))
         self._stem = connection.key("pause", str(FORMAT), "")
         self._last_list: bytes | None = None
         self._is_following = False
-        events.on(Paused, self._share)
+        self._events.on(Paused, self._share)
 
     async def follow(self) -> None:
         """Called before each robots.txt, so that an origin's first page knows of its pause."""

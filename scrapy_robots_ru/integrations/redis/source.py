@@ -9,10 +9,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from scrapy.crawler import Crawler
-
-from ...base.clock import Clock
-from ...base.config import Config
+from ...context import Context, Part
 from ...fetching.body import READ_LIMIT
 from ...fetching.download import has_credentials
 from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, backoff
@@ -29,23 +26,20 @@ return {entries[1], entries[2], redis.call('PTTL', KEYS[2])}
 """
 
 
-class SharedSource:
+class SharedSource(Part):
     """One worker takes a lease and fetches; the others read its result."""
 
     def __init__(
         self,
+        context: Context,
         source: FileSource,
         connection: Connection,
-        crawler: Crawler,
-        config: Config,
-        clock: Clock,
         before_fetch: Callable[[], Awaitable[None]],
     ) -> None:
+        super().__init__(context)
         self._source = source
         self._redis = connection
-        self._ttl = config.cache_ttl
-        self._clock = clock
-        self._crawler = crawler
+        self._ttl = self._config.cache_ttl
         self._before_fetch = before_fetch
 
     async def fetch(self, attempt: Attempt) -> Outcome:

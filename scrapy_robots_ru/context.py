@@ -1,4 +1,4 @@
-"""The settings, clock and events of one crawl, and what happens as it opens and closes."""
+"""What all parts of one crawl have: its settings, clock, events and log, its opening and close."""
 
 import logging
 import uuid
@@ -10,20 +10,18 @@ from typing import TypeVar
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from ..base.clock import Clock, Loop, Timer
-from ..base.config import Config
-from ..base.events import Events
-from ..compat import internals
-from ..compat.queries import EngineView, is_shell_or_fetch
-
-logger = logging.getLogger(__name__)
+from .base.clock import Clock, Loop, Timer
+from .base.config import Config
+from .base.events import Events
+from .compat import internals
+from .compat.queries import EngineView, is_shell_or_fetch
 
 _T = TypeVar("_T")
 
 TICK = 1.0
 
 
-class Lifecycle:
+class Context:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
         self.engine = engine = EngineView(crawler)
@@ -33,7 +31,7 @@ class Lifecycle:
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
-        self.log = logging.LoggerAdapter(logger, {"spider": crawler.spider})
+        self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
         self._on_open: list[Callable[[], object]] = []
         self._on_close: list[Callable[[], None]] = []
         self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
@@ -81,3 +79,12 @@ class Lifecycle:
         for close in reversed(self._after_tasks):
             if closing := close():
                 await closing
+
+
+class Part:
+    """Something that belongs to one crawl. Its own collaborators are passed to it by name."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._crawler, self._config = context, context.crawler, context.config
+        self._clock, self._events = context.clock, context.events
+        self._engine, self._log = context.engine, context.log
