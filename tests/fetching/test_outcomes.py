@@ -282,13 +282,14 @@ def test_first_part_of_any_body_is_obeyed_by_every_handler(crawl, serve, handler
 def test_invariants_under_mixed_faults(crawl, serve, reactor):
     rng = random.Random(str(reactor))
     faults = list(FAULTS.values())
-    sites, starts = [], []
+    sites, starts, dead = [], [], []
     for _ in range(25):
         good = rules("Disallow: /no", f"Crawl-delay: {rng.choice([0, 0, 0.02])}")
         answers = rng.choices(faults, k=rng.randrange(3))
         site = serve([*answers, rng.choice([good, good, good, *rng.sample(faults, 1)])])
         if rng.random() < 0.1:
             site.close()
+            dead.append(site.url())  # its errbacks get the network's error
         sites.append(site)
         starts += site.urls(rng.randrange(1, 12)) + site.urls(3, "/no")
     rng.shuffle(starts)
@@ -299,7 +300,8 @@ def test_invariants_under_mixed_faults(crawl, serve, reactor):
     assert sorted(fetched + [error.url for error in result.errors]) == sorted(starts)
     assert sorted(fetched) == sorted(item["url"] for item in result.items)
     assert fetched
-    assert {error.kinds[0] for error in result.errors} == {"RobotsForbidden", UNREACHABLE}
+    kinds = {error.kinds[0] for error in result.errors if not error.url.startswith(tuple(dead))}
+    assert kinds == {"RobotsForbidden", UNREACHABLE}
 
 
 class BreaksTheParser(Follow):
