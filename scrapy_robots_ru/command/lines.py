@@ -54,9 +54,11 @@ def _from_feed(name: str, field: str) -> Iterator[Batch]:
             if kind not in ("json", "csv"):
                 yield from _from_lines(file, field, name)
                 return
-            rows = _csv_rows(file, field) if kind == "csv" else _json_rows(file)
-            urls = (_url_of(row, field, f"row {at}", name) for at, row in enumerate(rows, 1))
-            yield from iter(lambda: list(islice(urls, _BATCH_ROWS)), [])
+            # Other columns of a CSV may be in any encoding that keeps ASCII.
+            with TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="") as text:
+                rows = _csv_rows(text, field) if kind == "csv" else _json_rows(file)
+                urls = (_url_of(row, field, f"row {at}", name) for at, row in enumerate(rows, 1))
+                yield from iter(lambda: list(islice(urls, _BATCH_ROWS)), [])
     except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error) as error:
         raise CommandError(
             f"cannot read {name}: {getattr(error, 'strerror', 0) or error}"
@@ -69,10 +71,8 @@ def _json_rows(file: Any) -> Iterable[object]:
     return rows
 
 
-def _csv_rows(file: Any, field: str) -> Iterator[dict[str, str]]:
-    """Other columns may be in any encoding that keeps ASCII."""
+def _csv_rows(text: TextIOWrapper, field: str) -> Iterator[dict[str, str]]:
     csv.field_size_limit(LONGEST_ROW)
-    text = TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="")
     if "\0" in (first := text.readline(LONGEST_URL)):
         raise ValueError("it is not in UTF-8")
     for delimiter in _DELIMITERS if first else ():
