@@ -3,7 +3,6 @@
 import logging
 import uuid
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -25,9 +24,9 @@ class Context:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
         self.engine = engine = EngineView(crawler)
-        self.config = Config.from_settings(crawler.settings)
+        self.config = Config(crawler.settings)
         if is_shell_or_fetch(crawler):
-            self.config = replace(self.config, unreachable_wait=0, backoff=False)
+            self.config.unreachable_wait, self.config.backoff = 0, False
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]

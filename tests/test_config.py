@@ -6,7 +6,7 @@ from scrapy_robots_ru.rules.origin import origin_of
 
 
 def config(**settings):
-    return Config.from_settings(Settings(settings))
+    return Config(Settings(settings))
 
 
 @pytest.mark.parametrize(

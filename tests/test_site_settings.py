@@ -12,7 +12,7 @@ CLOSED = rules("Disallow: /", "Crawl-delay: 50")
 
 
 def sites(value):
-    return Config.from_settings(Settings({"ROBOTS_SITES": value})).sites
+    return Config(Settings({"ROBOTS_SITES": value})).sites
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Every setting, with its default and its check."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import math
@@ -9,7 +7,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from scrapy.http import Headers
@@ -33,90 +30,47 @@ class SettingError(ValueError):
         super().__init__(f"{name} = {printable(repr(value))} is not valid: expected {valid}")
 
 
-@dataclass(frozen=True, slots=True)
 class Config:
-    agents: tuple[str, ...]
-    agent_setting: str  # where `agents` came from
-    meta_enabled: bool
-    header_enabled: bool
-    header_scope: str
-    nofollow_scope: str
-    unreachable_wait: float | None
-    forbids_unreadable: bool
-    cache_ttl: float
-    cache_size: int
-    max_held: int
-    max_crawl_delay: float
-    backoff: bool
-    paces_by_domain: bool
-    sites: Sites
-    dry_run: bool
-    report: str | None
-    clean_param: bool
-    clean_param_keep: frozenset[str]
-    strip_noindex: bool
-    rel_nofollow: bool
-    browser_scope: str
-    purposes: tuple[str, ...]
-    also_obey: tuple[str, ...]
-    audit: str | None
-    item_url_field: str | None
-    redis_url: str | None = field(repr=False)
-    redis_prefix: str
-    misspelled: dict[str, str]  # settings that nothing reads, with the one that may be meant
-
-    # Scrapy's own.
-    concurrency: int
-    download_timeout: float
-    retry_times: int
-    retry_statuses: frozenset[int]
-    host_header: bytes | None
-    logstats_interval: float
-
-    @classmethod
-    def from_settings(cls, settings: BaseSettings) -> Config:
+    def __init__(self, settings: BaseSettings) -> None:
         read = _Reader(settings)
-        agent_setting, agents = read.agents()
-        retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
-        meta_enabled = read.flag("ROBOTS_META_ENABLED", True)
-        max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
-        return cls(
-            agents=agents,
-            agent_setting=agent_setting,
-            meta_enabled=meta_enabled,
-            header_enabled=read.flag("ROBOTS_HEADER_ENABLED", True),
-            header_scope=read.choice("ROBOTS_HEADER_SCOPE", "documents", "all"),
-            nofollow_scope=read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external"),
-            unreachable_wait=read.optional("ROBOTS_UNREACHABLE_WAIT", read.seconds, 0),
-            forbids_unreadable=read.choice("ROBOTS_UNREADABLE", "allow", "forbid") == "forbid",
-            cache_ttl=read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False),
-            cache_size=read.count("ROBOTS_CACHE_SIZE", 10_000),
-            max_held=read.count("ROBOTS_MAX_HELD", 5_000),
-            max_crawl_delay=max_crawl_delay,
-            backoff=read.flag("ROBOTS_BACKOFF", True) and max_crawl_delay > 0,
-            paces_by_domain=read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain",
-            sites=read.sites("ROBOTS_SITES"),
-            dry_run=read.flag("ROBOTS_DRY_RUN", False),
-            report=read.path("ROBOTS_REPORT"),
-            clean_param=read.flag("ROBOTS_CLEAN_PARAM", False),
-            clean_param_keep=read.names("ROBOTS_CLEAN_PARAM_KEEP"),
-            strip_noindex=read.flag("ROBOTS_STRIP_NOINDEX", False) and meta_enabled,
-            rel_nofollow=read.flag("ROBOTS_REL_NOFOLLOW", False) and meta_enabled,
-            purposes=read.several("ROBOTS_PURPOSE", purposes_of, f"any of {', '.join(PURPOSES)}"),
-            also_obey=read.several("ROBOTS_ALSO_OBEY", agent_names, f"a list, each {_NAME_FORM}"),
-            audit=read.path("ROBOTS_AUDIT"),
-            item_url_field=read.optional("ROBOTS_ITEM_URL_FIELD", read.text, ""),
-            browser_scope=read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents"),
-            redis_url=read.redis_url("ROBOTS_REDIS_URL"),
-            redis_prefix=read.text("ROBOTS_REDIS_PREFIX", "robotstxt"),
-            misspelled=read.misspelled(),  # after all the others, which it knows from their reading
-            concurrency=settings.getint("CONCURRENT_REQUESTS") or sys.maxsize,
-            download_timeout=settings.getfloat("DOWNLOAD_TIMEOUT") or 3600,
-            retry_times=max(retries, 0),
-            retry_statuses=frozenset(map(int, settings.getlist("RETRY_HTTP_CODES"))),
-            host_header=Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host"),
-            logstats_interval=settings.getfloat("LOGSTATS_INTERVAL"),
+        self.agent_setting, self.agents = read.agents()
+        self.meta_enabled = read.flag("ROBOTS_META_ENABLED", True)
+        self.header_enabled = read.flag("ROBOTS_HEADER_ENABLED", True)
+        self.header_scope = read.choice("ROBOTS_HEADER_SCOPE", "documents", "all")
+        self.nofollow_scope = read.choice("ROBOTS_NOFOLLOW_SCOPE", "all", "external")
+        self.unreachable_wait = read.optional("ROBOTS_UNREACHABLE_WAIT", read.seconds, 0)
+        self.forbids_unreadable = read.choice("ROBOTS_UNREADABLE", "allow", "forbid") == "forbid"
+        self.cache_ttl = read.seconds("ROBOTS_CACHE_TTL", 86_400, may_be_zero=False)
+        self.cache_size = read.count("ROBOTS_CACHE_SIZE", 10_000)
+        self.max_held = read.count("ROBOTS_MAX_HELD", 5_000)
+        self.max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
+        self.backoff = read.flag("ROBOTS_BACKOFF", True) and self.max_crawl_delay > 0
+        self.paces_by_domain = read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain"
+        self.sites = read.sites("ROBOTS_SITES")
+        self.dry_run = read.flag("ROBOTS_DRY_RUN", False)
+        self.report = read.path("ROBOTS_REPORT")
+        self.clean_param = read.flag("ROBOTS_CLEAN_PARAM", False)
+        self.clean_param_keep = read.names("ROBOTS_CLEAN_PARAM_KEEP")
+        self.strip_noindex = read.flag("ROBOTS_STRIP_NOINDEX", False) and self.meta_enabled
+        self.rel_nofollow = read.flag("ROBOTS_REL_NOFOLLOW", False) and self.meta_enabled
+        self.purposes = read.several("ROBOTS_PURPOSE", purposes_of, f"any of {', '.join(PURPOSES)}")
+        self.also_obey = read.several("ROBOTS_ALSO_OBEY", agent_names, f"a list, each {_NAME_FORM}")
+        self.audit = read.path("ROBOTS_AUDIT")
+        self.item_url_field = read.optional("ROBOTS_ITEM_URL_FIELD", read.text, "")
+        self.browser_scope = read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents")
+        self.redis_url = read.redis_url("ROBOTS_REDIS_URL")
+        self.redis_prefix = read.text("ROBOTS_REDIS_PREFIX", "robotstxt")
+        self.misspelled = read.misspelled()  # last: it knows the others from their reading
+
+        # Scrapy's own.
+        self.concurrency = settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
+        self.download_timeout = settings.getfloat("DOWNLOAD_TIMEOUT") or 3600
+        self.retry_times = max(settings.getint("RETRY_TIMES"), 0) * settings.getbool(
+            "RETRY_ENABLED"
         )
+        self.retry_statuses = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self.host_header = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host")
+        self.logstats_interval = settings.getfloat("LOGSTATS_INTERVAL")
 
     @property
     def reads_pages(self) -> bool:

@@ -48,7 +48,7 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
         raise CommandError(f"--agent: {error}") from None
     match args:
         case ["check", *urls] if urls or opts.feed is not None:
-            return _check(urls, opts, Config.from_settings(process.settings), Session(process))
+            return _check(urls, opts, Config(process.settings), Session(process))
         case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose or opts.feed:
             raise CommandError(
                 f"--robots, --page, --purpose and --feed belong to check, not to {args[0]}"
@@ -56,7 +56,7 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
         case ["report", _, *_]:
             return _report(args[1:], opts)
         case ["lint", target]:
-            return _lint(target, opts, Config.from_settings(process.settings), Session(process))
+            return _lint(target, opts, Config(process.settings), Session(process))
         case ["merge", spider]:
             return _merge(spider, process.settings)
         case ["spiders"]:

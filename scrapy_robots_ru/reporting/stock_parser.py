@@ -21,7 +21,7 @@ class StockParser(RobotParser):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> StockParser:
-        agents = Config.from_settings(crawler.settings).agents
+        agents = Config(crawler.settings).agents
         return cls(robotstxt_body, agents, RobotsTxt.parse(robotstxt_body, agents))
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:

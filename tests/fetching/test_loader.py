@@ -38,7 +38,7 @@ class World:
     def __init__(self, answer=None, **settings):
         self.loop = FakeLoop()
         self.clock = Clock(self.loop, lambda: False)
-        config, events = Config.from_settings(Settings(settings)), Events()
+        config, events = Config(Settings(settings)), Events()
         events.on(GaveUp, self.gave_up)
         unused = dict.fromkeys(("crawler", "engine", "log"))
         context = SimpleNamespace(config=config, clock=self.clock, events=events, **unused)

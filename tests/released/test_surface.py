@@ -78,7 +78,7 @@ def test_pickled_values():
 def test_each_setting_is_read(name):
     settings = Settings({f"ROBOTS_{name}": object()})
     with pytest.raises(SettingError, match=f"ROBOTS_{name} = "):
-        is_enabled(settings) and Config.from_settings(settings)
+        is_enabled(settings) and Config(settings)
 
 
 @pytest.mark.virtual
