@@ -27,6 +27,8 @@ class Context:
         self.config = Config(crawler.settings)
         if is_shell_or_fetch(crawler):
             self.config.unreachable_wait, self.config.backoff = 0, False
+        assert crawler.stats
+        self.stats = crawler.stats
         self.events = Events()
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
@@ -86,4 +88,4 @@ class Part:
     def __init__(self, context: Context) -> None:
         self._context, self._crawler, self._config = context, context.crawler, context.config
         self._clock, self._events = context.clock, context.events
-        self._engine, self._log = context.engine, context.log
+        self._engine, self._log, self._stats = context.engine, context.log, context.stats

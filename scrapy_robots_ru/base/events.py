@@ -99,13 +99,6 @@ class TdmRepFailed:
 
 
 @dataclass(frozen=True, slots=True)
-class Counted:
-    """Something of which only the number matters."""
-
-    stat: str
-
-
-@dataclass(frozen=True, slots=True)
 class FetchReplaced:
     url: str
     replacement: str

@@ -89,8 +89,7 @@ class Observer(Gate):
     def recover(self, request: Request, exception: Exception) -> Request | None:
         """Judge a request that Scrapy's middleware has stopped before ours could see it."""
         if patches.is_stock_ban(exception):
-            assert self._crawler.stats
-            self._crawler.stats.inc_value("robotstxt/forbidden", -1)  # our record counts it
+            self._stats.inc_value("robotstxt/forbidden", -1)  # our record counts it
             if metakeys.FETCH_ID in request.meta:
                 raise RobotsForbidden(Verdict(False))
             if not self._tickets.get(request):

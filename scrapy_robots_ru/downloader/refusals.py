@@ -6,7 +6,6 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.events import Counted
 from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsUnreachable
 from ..fetching.download import FileDownloads
@@ -55,7 +54,7 @@ class Refusals(Part):
         if refund is Refund.FREE or count < MAX_REFUNDS:
             retry.meta[metakeys.REFUNDS] = [retry.url, count + (refund is Refund.COUNTED)]
             retry.meta["retry_times"] -= 1
-            self._events.publish(Counted("robotstxt/refunded_retries"))
+            self._stats.inc_value("robotstxt/refunded_retries")
 
     def _refused(self, ticket: Ticket, answer: Answer) -> None:
         origin, backoff = ticket.origin, ticket.origin.pace.backoff

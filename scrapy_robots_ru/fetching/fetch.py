@@ -11,7 +11,6 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
-from ..base.events import Counted
 from ..compat.queries import HttpCache
 from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsForbidden
@@ -86,7 +85,7 @@ class Fetcher(Part):
 
     def _count(self, attempt: Attempt, stat: str) -> None:
         if attempt.is_robots_txt:
-            self._events.publish(Counted(stat))
+            self._stats.inc_value(stat)
 
     async def _stored(self, url: str) -> Fetched | None:
         if not (cache := self._cache):

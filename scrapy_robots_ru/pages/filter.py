@@ -11,7 +11,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
-from ..base.events import Counted, Dropped, Reason
+from ..base.events import Dropped, Reason
 from ..context import Context, Part
 from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
@@ -79,7 +79,7 @@ class PageFilter(Part):
         ):
             anchors = anchors_if_any_is_nofollow(response)
         if rules.noindex:  # a spider that stores the page by itself gives us no item to drop
-            self._events.publish(Counted("robotstxt/noindex_pages"))
+            self._stats.inc_value("robotstxt/noindex_pages")
         if not (rules.noindex or rules.nofollow or rules.refuses_use or anchors):
             return _unrestricted
         page = proxy(response)  # the filter is stored under the response, and must not keep it

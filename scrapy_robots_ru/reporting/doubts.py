@@ -54,6 +54,5 @@ class DoubtReporter(Part):
         if origin in origins:
             return False
         origins[origin] = cause
-        assert self._crawler.stats
-        self._crawler.stats.inc_value(stat)
+        self._stats.inc_value(stat)
         return len(origins) == 1

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from scrapy import Request
 
 from ..base import metakeys
-from ..base.events import REPLACED, Counted, Dropped, Reason, Waiting, robots_dropped
+from ..base.events import REPLACED, Dropped, Reason, Waiting, robots_dropped
 from ..context import Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, printable
@@ -64,8 +64,6 @@ _REASONS = {
 class DropReporter(Part):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        assert self._crawler.stats
-        self._stats = self._crawler.stats
         self._summary = Summary()
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
@@ -74,7 +72,6 @@ class DropReporter(Part):
         if self._config.report:
             path = filled_path("ROBOTS_REPORT", self._config.report, self._crawler.spider)
             self._file = JsonLines("ROBOTS_REPORT", self._config.report, path, self._crawler.spider)
-        self._events.on(Counted, lambda event: self._stats.inc_value(event.stat))
         self._events.on(Dropped, self._dropped)
         self._events.on(Waiting, self._name_given_up)
 

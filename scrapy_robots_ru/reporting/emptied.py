@@ -26,8 +26,7 @@ class EmptiedCrawl(Part):
         self._crawler.signals.connect(self._idle, signals.spider_idle)
 
     def warn(self) -> None:
-        assert self._crawler.stats
-        first, stats = self._first, self._crawler.stats.get_stats()
+        first, stats = self._first, self._stats.get_stats()
         kept = stats.get("item_scraped_count", 0) + stats.get("item_dropped_count", 0)
         stopped = first.get("link") or (None if self._has_page else first.get("start"))
         if (record := first.get("item")) and self._items >= NEARLY_ALL * (

@@ -41,10 +41,6 @@ class ProgressReporter(Part):
         self._events.on(Delayed, self._delayed)
         self._events.on(Slowed, self._slowed)
 
-    def _count(self, stat: str) -> None:
-        assert self._crawler.stats
-        self._crawler.stats.inc_value(stat)
-
     def _loaded(self, event: RulesLoaded) -> None:
         asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
         asked_before = (event.previous and event.previous.crawl_delay) or 0
@@ -93,7 +89,7 @@ class ProgressReporter(Part):
         self._log.warning(message, total, first_few(sites), result)
 
     def _tdmrep_failed(self, event: TdmRepFailed) -> None:
-        self._count("robotstxt/tdmrep_failed")
+        self._stats.inc_value("robotstxt/tdmrep_failed")
         forbids = self._config.forbids_unreadable
         result = "ROBOTS_UNREADABLE drops its items" if forbids else "reserves nothing"
         message = "tdmrep.json of %s could not be fetched (%s), and so %s until it can be"
@@ -101,7 +97,7 @@ class ProgressReporter(Part):
 
     def _paused(self, event: Paused) -> None:
         if event.is_new:
-            self._count("robotstxt/paused")
+            self._stats.inc_value("robotstxt/paused")
         message = "%s answered %d, so it is paused for %g s (see ROBOTS_BACKOFF)"
         self._announce(message, event.origin, event.status, event.seconds)
         if event.asked > (cap := self._config.max_crawl_delay):
@@ -111,7 +107,7 @@ class ProgressReporter(Part):
     def _slowed(self, event: Slowed) -> None:
         if event.site not in self._slowed_sites:
             self._slowed_sites.add(event.site)
-            self._count("robotstxt/slowed")
+            self._stats.inc_value("robotstxt/slowed")
         if event.is_costly and event.site not in self._costly_sites:
             self._costly_sites.add(event.site)
             message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"

@@ -18,8 +18,7 @@ class WaitingReporter(Part):
         if not (total := sum(each.requests for each in event.origins)):
             return
         if event.is_last:
-            assert self._crawler.stats
-            self._crawler.stats.set_value("robotstxt/left_waiting", total)
+            self._stats.set_value("robotstxt/left_waiting", total)
             largest = sorted(event.origins, key=lambda each: -each.requests)
             self.summary = [f"Left waiting: {total} requests for {_sites(largest)}"]
             return

@@ -40,7 +40,7 @@ class World:
         self.clock = Clock(self.loop, lambda: False)
         config, events = Config(Settings(settings)), Events()
         events.on(GaveUp, self.gave_up)
-        unused = dict.fromkeys(("crawler", "engine", "log"))
+        unused = dict.fromkeys(("crawler", "engine", "log", "stats"))
         context = SimpleNamespace(config=config, clock=self.clock, events=events, **unused)
         self.cache = Origins(context, Paces(context))
         self.loader = Loader(context, self.cache, self)
