@@ -56,8 +56,6 @@ LetGo = Callable[[Request, Origin, Place, bool], Request]
 class Backlog:
     """One origin's waiting requests."""
 
-    __slots__ = ("_queue", "is_abandoned", "key", "origin", "rank", "returned")
-
     def __init__(self, queue: BacklogQueue, key: Key, origin: Origin) -> None:
         self._queue = queue
         self.key = key

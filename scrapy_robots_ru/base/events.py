@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from scrapy import Request
 
@@ -49,8 +48,7 @@ class Reason(Enum):
     NOINDEX_BLOCK = "noindex_block"
 
 
-@dataclass(frozen=True, slots=True)
-class RobotsFile:
+class RobotsFile(NamedTuple):
     """Which copy of a robots.txt decided."""
 
     status: int
@@ -58,8 +56,7 @@ class RobotsFile:
     fetched_at: float  # seconds since the epoch
 
 
-@dataclass(frozen=True, slots=True)
-class Dropped:
+class Dropped(NamedTuple):
     reason: Reason
     url: str
     page: str | None
@@ -73,8 +70,7 @@ class Dropped:
     cause: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Kept:
+class Kept(NamedTuple):
     """A page or a file that nothing forbids."""
 
     url: str
@@ -87,25 +83,21 @@ class Kept:
     exemptions: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class TdmRepLoaded:
+class TdmRepLoaded(NamedTuple):
     body: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class TdmRepFailed:
+class TdmRepFailed(NamedTuple):
     origin: str
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class FetchReplaced:
+class FetchReplaced(NamedTuple):
     url: str
     replacement: str
 
 
-@dataclass(frozen=True, slots=True)
-class RulesLoaded:
+class RulesLoaded(NamedTuple):
     origin: str
     robots: RobotsTxt
     previous: RobotsTxt | None
@@ -114,28 +106,24 @@ class RulesLoaded:
     unreadable: str | None  # the cause
 
 
-@dataclass(frozen=True, slots=True)
-class OutageBegan:
+class OutageBegan(NamedTuple):
     origin: str
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class GaveUp:
+class GaveUp(NamedTuple):
     origin: str
     cause: str
     has_rules: bool
 
 
-@dataclass(frozen=True, slots=True)
-class OnlyUnreachableLeft:
+class OnlyUnreachableLeft(NamedTuple):
     requests: dict[str, int]  # by origin
     causes: dict[str, str]
     are_kept: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Paused:
+class Paused(NamedTuple):
     origin: str
     seconds: float
     status: int
@@ -143,8 +131,7 @@ class Paused:
     asked: float  # by Retry-After
 
 
-@dataclass(frozen=True, slots=True)
-class Slowed:
+class Slowed(NamedTuple):
     """A site has got a learned gap, or has served a page while it is slowed."""
 
     origin: str
@@ -153,16 +140,14 @@ class Slowed:
     is_costly: bool  # they take many times longer than at full speed
 
 
-@dataclass(frozen=True, slots=True)
-class Delayed:
+class Delayed(NamedTuple):
     """A request has to wait for its turn."""
 
     origin: str
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class WaitingOrigin:
+class WaitingOrigin(NamedTuple):
     origin: str
     requests: int
     delay: float
@@ -172,8 +157,7 @@ class WaitingOrigin:
     file: str | None  # one that has not come yet
 
 
-@dataclass(frozen=True, slots=True)
-class Waiting:
+class Waiting(NamedTuple):
     """What waits now. It is published every LOGSTATS_INTERVAL, and as the crawl closes."""
 
     origins: list[WaitingOrigin]

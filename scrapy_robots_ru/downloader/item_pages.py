@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from itemadapter import ItemAdapter, is_item
@@ -50,7 +49,7 @@ class ItemPages(Part):
             self._extra.add(items=-1)
         if drop:
             page = response.url if response else None
-            self._events.publish(replace(drop, url=url, page=page, request=None, item=item))
+            self._events.publish(drop._replace(url=url, page=page, request=None, item=item))
         return not drop
 
     def _own_page(self, item: object, carrier: Response | None) -> str | None:

@@ -40,11 +40,6 @@ class Refund(Enum):
 
 
 class Ticket:
-    __slots__ = (
-        *("_extra", "_tickets", "refund", "is_waiting", "origin", "place", "request"),
-        *("page", "rules", "stage", "turn"),
-    )
-
     def __init__(
         self, tickets: Tickets, request: Request, origin: Origin, place: Place | None
     ) -> None:

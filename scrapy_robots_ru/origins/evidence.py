@@ -3,6 +3,8 @@
 Flaky backends, banned proxies and closed sections refuse too, and slowing down cures none of them.
 """
 
+from dataclasses import dataclass
+
 # Each refusal adds 1 to a debt, and each page pays some of it off. At the threshold we slow down.
 THRESHOLD, PAYOFF = 4.0, 0.25  # so under one refusal in five, nothing slows
 # Two refusals close together lengthen a gap. After a long pause one does, until a gap runs away.
@@ -18,27 +20,21 @@ CONTROL_DOUBT = 3
 REFUSED_CONTROLS = 3  # in a row; they undo one that was served
 
 
+@dataclass(slots=True)
 class Evidence:
-    __slots__ = (
-        *("_control_after", "_debt", "_doubt", "_last_url", "_refused_controls", "_waited"),
-        *("_was_control_served", "_was_long", "has_refused_control"),
-        *("has_closed_urls", "is_noisy", "is_site_wide", "run"),
-    )
-
-    def __init__(self) -> None:
-        self._debt = 0.0
-        self._doubt = 0
-        self._last_url = ""
-        self._waited = 0.0
-        self._was_long = False  # the last pause
-        self._control_after = CONTROL_AFTER
-        self._refused_controls = 0
-        self._was_control_served = False  # the next answer tells whether a limit had just ended
-        self.run = 0  # refusals since the last page
-        self.has_refused_control = False
-        self.is_noisy = False  # a gap has grown without ending the refusals
-        self.has_closed_urls = False  # a control was served between two refusals
-        self.is_site_wide = False  # a control was refused, and no page has come since
+    _debt: float = 0
+    _doubt: int = 0
+    _last_url: str = ""
+    _waited: float = 0
+    _was_long: bool = False  # the last pause
+    _control_after: float = CONTROL_AFTER
+    _refused_controls: int = 0
+    _was_control_served: bool = False  # the next answer tells whether a limit had just ended
+    run: int = 0  # refusals since the last page
+    has_refused_control: bool = False
+    is_noisy: bool = False  # a gap has grown without ending the refusals
+    has_closed_urls: bool = False  # a control was served between two refusals
+    is_site_wide: bool = False  # a control was refused, and no page has come since
 
     def served(self, is_slowed: bool) -> None:
         payoff = DOUBTING_PAYOFF if self._doubt and not is_slowed else PAYOFF

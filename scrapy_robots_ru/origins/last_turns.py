@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
@@ -15,21 +16,19 @@ WARM_UP = 3  # samples; the first ones include connecting and TLS
 _REMEMBERED = 10.0  # seconds after a turn is free: the next link may be on its way
 
 
+@dataclass(slots=True)
 class LastTurn:
     """A server sees a request between its departure and the first byte of its answer.
 
     So the delay counts from that byte, less the shortest time that one has ever taken.
     """
 
-    __slots__ = ("_samples", "_shortest", "delay", "is_taken", "seen_at", "transfers")
-
-    def __init__(self) -> None:
-        self.delay = 0.0  # the latest; it only tells how long this is worth keeping
-        self.seen_at = -math.inf
-        self.is_taken = False
-        self.transfers = 0
-        self._shortest = math.inf
-        self._samples = 0
+    delay: float = 0  # the latest; it only tells how long this is worth keeping
+    seen_at: float = -math.inf
+    is_taken: bool = False
+    transfers: int = 0
+    _shortest: float = math.inf
+    _samples: int = 0
 
     def seen(self, now: float, departed: float | None = None) -> None:
         """With `departed`, the first byte of the answer has just come."""

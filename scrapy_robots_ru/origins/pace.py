@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
@@ -44,22 +45,19 @@ class SharedTurns(Protocol):
     def give_back(self, origin: PacedOrigin, free_in: float) -> None: ...
 
 
+@dataclass(slots=True, eq=False)
 class Turn:
     """The right to send one request, held from when it is let go until its answer begins. So
     nothing that happens to it on the way can bring it closer to the next one."""
 
-    __slots__ = ("departed", "granted", "last", "origin", "request", "since", "spacing")
-
-    def __init__(self, request: Request, origin: PacedOrigin, spacing: float | None = None) -> None:
-        """`spacing` is set for a request that is about to be sent. It is its slot's delay, which
-        it has already passed and so has to keep here."""
-        self.request = request
-        self.origin = origin
-        self.spacing = spacing
-        self.granted: Deferred[None] = Deferred()
-        self.since = 0.0
-        self.departed: float | None = None
-        self.last: LastTurn | None = None  # set under a Crawl-delay
+    request: Request
+    origin: PacedOrigin
+    # Set if it is about to be sent: its slot's delay, which it has passed and so has to keep here.
+    spacing: float | None = None
+    granted: Deferred[None] = field(default_factory=Deferred)
+    since: float = 0
+    departed: float | None = None
+    last: LastTurn | None = None  # set under a Crawl-delay
 
     @property
     def is_held(self) -> bool:
@@ -142,10 +140,8 @@ class Pace(Part):
 
     def depart(self, turn: Turn) -> None:
         turn.departed = self._departed = self._clock.now()
-        if (
-            not turn.last and self.backoff.rate.paused_since is None
-        ):  # a gap need not wait for an answer
-            self.release(turn)
+        if not turn.last and self.backoff.rate.paused_since is None:
+            self.release(turn)  # a gap need not wait for an answer
 
     def count(self, turn: Turn, is_timed: bool = False) -> None:
         """End a turn whose request the site may have seen. `is_timed`: this is the first byte."""

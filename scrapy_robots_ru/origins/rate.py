@@ -34,12 +34,6 @@ class Rate:
     """Enough refusals pause the site, and then one request at a time tries it. The first success
     ends the pause and sets a gap, which shrinks while pages are served."""
 
-    __slots__ = (
-        *("_first_gap", "_lone_pauses", "_pause", "_pauses", "_served", "_shortest_asked"),
-        *("_since", "_steps", "_told", "evidence", "gap", "is_slowed", "paused_since"),
-        *("paused_until", "refused_for", "last_refusal", "_is_limit", "_has_leapt"),
-    )
-
     def __init__(self) -> None:
         self.evidence = Evidence()
         self.last_refusal: Answer | None = None

@@ -1,7 +1,7 @@
 """Allow, forbid or rewrite: the one reading of robots.txt for the crawl and the command."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scrapy import Request
 
@@ -16,8 +16,7 @@ from .outcome import Failed
 from .targets import page_behind, source_of
 
 
-@dataclass(frozen=True, slots=True)
-class Objection:
+class Objection(NamedTuple):
     """Why a request may not be sent as it is."""
 
     reason: Reason
