@@ -78,8 +78,8 @@ class Clock:
         finally:
             del self._waiters[waiter]
 
-    async def sleep(self, seconds: float) -> None:
-        waiter: Deferred[None] = Deferred()
+    async def sleep(self, seconds: float, or_until: Deferred[None] | None = None) -> None:
+        waiter = or_until or Deferred()
         timer = Timer(self, lambda: wake(waiter))
         timer.set(seconds)
         try:
@@ -95,14 +95,8 @@ class Clock:
             await work
             wake(done)
 
-        timer = Timer(self, lambda: wake(done))
-        if seconds < math.inf:
-            timer.set(seconds)
         self.spawn(run())
-        try:
-            await self.wait(done)
-        finally:
-            timer.cancel()
+        await self.sleep(seconds, or_until=done)
 
     async def unless_closing(
         self,
@@ -191,9 +185,10 @@ class Timer:
         self._function = function
 
     def set(self, delay: float) -> None:
+        """Ring in `delay` seconds; never, if that is infinite."""
         self.cancel()
         clock = self._clock
-        if not clock._stopped:
+        if not clock._stopped and delay < math.inf:
             clock._timers[self] = clock._loop.call_later(max(delay, 0), self._ring)
 
     def cancel(self) -> None:

@@ -65,9 +65,8 @@ class Config:
         # Scrapy's own.
         self.concurrency = settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
         self.download_timeout = settings.getfloat("DOWNLOAD_TIMEOUT") or 3600
-        self.retry_times = max(settings.getint("RETRY_TIMES"), 0) * settings.getbool(
-            "RETRY_ENABLED"
-        )
+        retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
+        self.retry_times = max(retries, 0)
         self.retry_statuses = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
         self.host_header = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host")
         self.logstats_interval = settings.getfloat("LOGSTATS_INTERVAL")

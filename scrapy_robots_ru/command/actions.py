@@ -61,7 +61,7 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
             return _merge(spider, process.settings)
         case ["spiders"]:
             rows, has_lost = spider_rows(process)
-            output.print_lines((output.as_json if opts.json else output.spider_table)(rows))
+            output.print_rows(rows, opts.json, output.spider_table)
             return int(has_lost)
     raise CommandError(f"expected {SYNTAX}; see scrapy robots --help")
 
@@ -92,10 +92,7 @@ def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int
     else:
         body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
     findings = lint(body, config.agents if opts.agent else ())
-    if opts.json:
-        output.print_lines(output.as_json([finding._asdict() for finding in findings]))
-    else:
-        output.print_lines(output.lint_table(findings))
+    output.print_rows([each._asdict() for each in findings], opts.json, output.lint_table)
     return int(any(finding.severity == WARNING for finding in findings))
 
 
@@ -103,7 +100,7 @@ def _report(names: list[str], opts: Namespace) -> int:
     totals = Totals(output.Complaints())
     for name in names:
         totals.read(name)
-    output.print_lines((output.as_json if opts.json else output.report_table)(totals.rows()))
+    output.print_rows(totals.rows(), opts.json, output.report_table)
     return totals.status
 
 

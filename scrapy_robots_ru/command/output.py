@@ -3,12 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
 from ..base.config import Config
-from ..rules.lint import Finding
 from ..rules.text import decoded, excerpt
 from .check import Row
 
@@ -19,13 +18,9 @@ _LETTER_ESCAPES = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+")
 _PUNYCODE_LABEL = re.compile(r"(?<=[/.])xn--[a-z0-9-]+")
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    for line in lines:
+def print_rows(rows: list[Row], as_json: bool, table: Callable[[list[Row]], Iterable[str]]) -> None:
+    for line in map(json.dumps, rows) if as_json else table(rows):
         print(line)
-
-
-def as_json(rows: Iterable[Row]) -> Iterator[str]:
-    return map(json.dumps, rows)
 
 
 def readable(text: str) -> str:
@@ -66,7 +61,7 @@ class CheckOutput:
 
     def show(self, rows: list[Row]) -> None:
         self.clear_progress()
-        print_lines(as_json(rows) if self._as_json else self._table(rows))
+        print_rows(rows, self._as_json, self._table)
         sys.stdout.flush()
         for row in rows:
             is_forbidden = not row["allowed"] or "forbidden_by" in row.get("page", ())
@@ -130,8 +125,8 @@ def _details(row: Row, config: Config) -> Iterator[str]:
                 yield f"{name}: {excerpt(page[f'{name}_rule'])}"
 
 
-def lint_table(findings: list[Finding]) -> list[str]:
-    rows = [(f"line {each.line}", each.severity, each.code, each.message) for each in findings]
+def lint_table(findings: list[Row]) -> list[str]:
+    rows = [(f"line {it['line']}", it["severity"], it["code"], it["message"]) for it in findings]
     return _table(rows) or ["No findings."]
 
 

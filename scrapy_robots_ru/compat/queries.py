@@ -1,7 +1,5 @@
 """Questions that Scrapy has no documented way to answer. Nothing here changes Scrapy."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Collection
 from functools import cached_property
@@ -65,11 +63,6 @@ class HttpCache:
         self._storage = middleware.storage
         self._policy = middleware.policy
         self.is_only_source = crawler.settings.getbool("HTTPCACHE_IGNORE_MISSING")
-
-    @classmethod
-    def of(cls, crawler: Crawler) -> HttpCache | None:
-        middleware = crawler.get_downloader_middleware(HttpCacheMiddleware)
-        return cls(crawler, middleware) if middleware else None
 
     def retrieve(self, request: Request) -> Response | None:
         try:
@@ -150,7 +143,8 @@ class EngineView:
 
     @cached_property
     def http_cache(self) -> HttpCache | None:
-        return HttpCache.of(self._crawler)
+        middleware = self._crawler.get_downloader_middleware(HttpCacheMiddleware)
+        return HttpCache(self._crawler, middleware) if middleware else None
 
     def cache_will_answer(self, request: Request) -> bool:
         return bool(self.http_cache and self.http_cache.will_answer(request))

@@ -44,23 +44,17 @@ class Scheduling(Part):
         return self._queues[-1]
 
     def _open(self) -> None:
-        context, build = self._context, self._build
-        crawler, config, clock, engine = (
-            context.crawler,
-            context.config,
-            context.clock,
-            context.engine,
-        )
+        crawler, config, clock, engine = self._crawler, self._config, self._clock, self._engine
         if lacking := internals.missing(crawler, internals.NICETIES):
-            context.log.warning("%s The rules still hold.", lacking)
+            self._log.warning("%s The rules still hold.", lacking)
         if not engine.is_in_reach:
             return
         if scrapy_redis.is_its(engine.scheduler):
-            self._queues.append(queue := scrapy_redis.RedisQueue(build, engine.scheduler))
+            self._queues.append(queue := scrapy_redis.RedisQueue(self._build, engine.scheduler))
             clock.every(TICK, queue.poll)
         elif not self._queues:
-            self._queues.append(ForeignScheduler(build, engine.scheduler, config.max_held))
-            context.log.info(
+            self._queues.append(ForeignScheduler(self._build, engine.scheduler, config.max_held))
+            self._log.info(
                 "The queue of %s is out of our reach, so requests that wait are held in memory "
                 "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "
                 "(%d) they slow other sites.",
@@ -70,8 +64,7 @@ class Scheduling(Part):
         if feed := scrapy_redis.start_url_reader(crawler, engine, self._queues):
             clock.every(TICK, feed)
         if config.unreachable_wait is None:
-            ending = Ending(context, self._downloading.loader, self._queues)
-            clock.every(TICK, ending.watch)
+            clock.every(TICK, Ending(self._context, self._downloading.loader, self._queues).watch)
 
     def _many_wait(self) -> bool:
         """Whether more than a few requests wait. The user's queue is asked last: it is slow."""

@@ -76,7 +76,7 @@ class Ticket:
         timer = Timer(self._tickets.clock, lambda: self._set_extra(1))
         if counts_for <= 0:
             self._set_extra(1)
-        elif counts_for < math.inf:
+        else:
             timer.set(counts_for)
         self.is_waiting = True
         origin.held += 1

@@ -11,7 +11,6 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
-from ..compat.queries import HttpCache
 from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
@@ -36,15 +35,11 @@ class Fetcher(Part):
         super().__init__(context)
         self._downloader = downloader
 
-    @property
-    def _cache(self) -> HttpCache | None:
-        return self._engine.http_cache
-
     async def fetch(self, attempt: Attempt) -> Outcome:
-        url = attempt.url
+        cache = self._engine.http_cache
         # We use HTTPCACHE's storage ourselves: its default policy replays a 503 for ever.
-        stored = await self._stored(url)
-        is_offline = self._cache is not None and self._cache.is_only_source
+        stored = await self._stored(attempt.url)
+        is_offline = cache is not None and cache.is_only_source
         if stored and (is_offline or time.time() - stored.time < self._config.cache_ttl):
             self._count(attempt, "robotstxt/request_count")
             self._count_answer(attempt, stored.status)
@@ -88,7 +83,7 @@ class Fetcher(Part):
             self._stats.inc_value(stat)
 
     async def _stored(self, url: str) -> Fetched | None:
-        if not (cache := self._cache):
+        if not (cache := self._engine.http_cache):
             return None
 
         async def retrieve(url: str) -> Response:
@@ -108,12 +103,12 @@ class Fetcher(Part):
         return None if is_in_doubt else outcome
 
     def _store(self, hops: _Hops, fetched_at: float) -> None:
-        if not self._cache:
+        if not (cache := self._engine.http_cache):
             return
         for url, response in hops:
             response.headers[_FETCH_TIME] = repr(fetched_at)
             try:
-                self._cache.store(Request(url), response)
+                cache.store(Request(url), response)
             except OSError as error:
                 self._log.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
 

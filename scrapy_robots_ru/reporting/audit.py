@@ -7,10 +7,9 @@ from contextlib import suppress
 from ..base.events import Kept, RulesLoaded, TdmRepLoaded
 from ..context import Context, Part
 from ..rules.text import excerpt, printable
-from .jsonl import JsonLines, filled_path, time_for_a_name, timestamp
+from .jsonl import JsonLines, time_for_a_name, timestamp
 
 FORMAT = 1
-_SETTING = "ROBOTS_AUDIT"
 
 
 class Audit(Part):
@@ -19,10 +18,9 @@ class Audit(Part):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         assert self._config.audit
-        self._folder = filled_path(_SETTING, self._config.audit, self._crawler.spider)
-        self._spider = getattr(self._crawler.spider, "name", None)
-        path = self._folder / f"kept-{time_for_a_name()}-{self._context.run}.jsonl"
-        self._file = JsonLines(_SETTING, self._config.audit, path, self._crawler.spider)
+        name = f"kept-{time_for_a_name()}-{context.run}.jsonl"
+        self._file = JsonLines(context, "ROBOTS_AUDIT", self._config.audit, name)
+        self._folder = self._file.path.parent
         self.close = self._file.close
         self._events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
         self._events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
@@ -59,7 +57,7 @@ class Audit(Part):
                 "robots_sha256": file and file.sha256,
                 "robots_fetched_at": file and timestamp(file.fetched_at),
                 "dry_run": self._config.dry_run,
-                "spider": self._spider,
+                "spider": getattr(self._crawler.spider, "name", None),
                 "run": self._context.run,
                 "body_sha256": kept.body_sha256,
                 "tdmrep_sha256": kept.tdmrep_sha256,

@@ -1,7 +1,5 @@
 """The one place where a drop becomes a stat, a log line, a signal and a report row."""
 
-from __future__ import annotations
-
 import logging
 import time
 from typing import Any
@@ -15,7 +13,7 @@ from ..context import Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, printable
 from .doubts import DoubtReporter
-from .jsonl import JsonLines, filled_path, timestamp
+from .jsonl import JsonLines, timestamp
 from .summary import MostFrequent, Summary, first_few, site_of, why
 from .waiting import WaitingReporter
 
@@ -68,10 +66,8 @@ class DropReporter(Part):
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
         self._waiting = WaitingReporter(context)
-        self._file = None
-        if self._config.report:
-            path = filled_path("ROBOTS_REPORT", self._config.report, self._crawler.spider)
-            self._file = JsonLines("ROBOTS_REPORT", self._config.report, path, self._crawler.spider)
+        report = self._config.report
+        self._file = JsonLines(context, "ROBOTS_REPORT", report) if report else None
         self._events.on(Dropped, self._dropped)
         self._events.on(Waiting, self._name_given_up)
 

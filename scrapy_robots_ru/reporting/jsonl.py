@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import logging
 import os
 import re
 from datetime import datetime, timezone
@@ -11,8 +10,7 @@ from pathlib import Path
 from scrapy import Spider
 
 from ..base.config import SettingError
-
-logger = logging.getLogger(__name__)
+from ..context import Context, Part
 
 _MEMBER_BYTES = 2**18
 _PLACEHOLDER = re.compile(r"%\((\w+)\)(s?)")
@@ -26,7 +24,7 @@ def time_for_a_name() -> str:
     return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H-%M-%S")
 
 
-def filled_path(setting: str, template: str, spider: Spider | None) -> Path:
+def _filled_path(setting: str, template: str, spider: Spider | None) -> Path:
     def fill(placeholder: re.Match[str]) -> str:
         if placeholder[0] == "%(time)s":
             return time_for_a_name()
@@ -38,13 +36,14 @@ def filled_path(setting: str, template: str, spider: Spider | None) -> Path:
     return Path(os.path.expanduser(_PLACEHOLDER.sub(fill, template)))
 
 
-class JsonLines:
+class JsonLines(Part):
     """A .gz file gets a whole gzip member at each flush, so a killed crawl leaves it readable."""
 
-    def __init__(self, setting: str, value: str, path: Path, spider: Spider | None) -> None:
+    def __init__(self, context: Context, setting: str, template: str, name: str = "") -> None:
+        """With a `name`, the setting gives the folder."""
+        super().__init__(context)
         self._setting = setting
-        self._path = path
-        self._spider = spider
+        self.path = path = _filled_path(setting, template, self._crawler.spider) / name
         self._pending = bytearray()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,7 +51,7 @@ class JsonLines:
             self._file = path.open("ab", buffering=0)
         except (OSError, ValueError) as error:
             valid = f"a path that can be written ({error})"
-            raise SettingError(setting, value, valid) from None
+            raise SettingError(setting, template, valid) from None
         # 0.2.0 wrote plain text under any name.
         self._is_compressed = path.suffix.lower() == ".gz" and first != b"{"
         if last not in b"\n" and not self._is_compressed:  # as after a full disk
@@ -81,13 +80,8 @@ class JsonLines:
 
     def fail(self, error: OSError) -> None:
         if not self._file.closed:
-            logger.error(
-                "%s: cannot write to %s (%s). It ends here; the rules are still enforced.",
-                self._setting,
-                self._path,
-                error,
-                extra={"spider": self._spider},
-            )
+            message = "%s: cannot write to %s (%s). It ends here; the rules are still enforced."
+            self._log.error(message, self._setting, self.path, error)
             self._file.close()
 
 

@@ -109,7 +109,7 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
     if key in (ALLOW, DISALLOW):
         if value:
             yield from path_problems(key, value, text)
-    elif key and key is not lines.USER_AGENT and _INNER_KEY.search(text):
+    elif key and _INNER_KEY.search(text):
         yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
     elif key is lines.CRAWL_DELAY and not (
         is_plain_delay(value) and crawl_delay(value) is not None
@@ -128,16 +128,9 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
         if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts[0]):
             message = 'write whole names joined by "&", then at most one path, as "ref&sid /book"'
             yield "bad-clean-param", f"{quoted(text)} does not work as written; {message}"
-    elif key is lines.USER_AGENT:
-        yield from _agent_problems(text)
-
-
-def _agent_problems(text: str) -> Iterator[Problem]:
-    if _INNER_KEY.search(text):
-        yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
-    elif _NAME_LIST.match(text):
+    elif key is lines.USER_AGENT and _NAME_LIST.match(text):
         yield "bad-user-agent", f"{quoted(text)} is not a list; write one User-agent line each"
-    elif _CYRILLIC_IN_NAME.match(text):
+    elif key is lines.USER_AGENT and _CYRILLIC_IN_NAME.match(text):
         yield "bad-user-agent", f"{quoted(text)} has Cyrillic letters; write the Latin name"
 
 

@@ -90,7 +90,7 @@ def test_the_auth_middleware_can_be_asked(run):
 
 
 async def cache(crawler, url):
-    http_cache, request = queries.HttpCache.of(crawler), Request(url + "stored")
+    http_cache, request = queries.EngineView(crawler).http_cache, Request(url + "stored")
     before = http_cache.will_answer(request)
     http_cache.store(request, Response(request.url, body=b"stored"))
     body = (await crawler.engine.download_async(request)).body

@@ -24,9 +24,7 @@ def share(context: Context, source: FileSource, paces: Paces) -> FileSource:
     from .pace import RedisPauses, RedisTurns
     from .source import SharedSource
 
-    config = context.config
-    assert config.redis_url
-    connection = Connection(config.redis_url, config.redis_prefix, context.clock)
+    connection = Connection(context)
     context.after_tasks(connection.close)
     paces.shared = RedisTurns(context, connection)
     return SharedSource(context, source, connection, RedisPauses(context, connection, paces).follow)

@@ -1,7 +1,6 @@
 """The connection to Redis, and what happens while it is away."""
 
 import asyncio
-import logging
 import math
 import re
 from typing import Any
@@ -12,10 +11,8 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from ...base.clock import Clock
 from ...base.config import SettingError, without_secrets
-
-logger = logging.getLogger(__name__)
+from ...context import Context, Part
 
 FORMAT = 1
 
@@ -66,13 +63,12 @@ def ms(seconds: float) -> int:
     return max(math.ceil(seconds * 1000), 1)
 
 
-class Connection:
+class Connection(Part):
     """Calls that give None, at once, while Redis is away."""
 
-    def __init__(self, url: str, prefix: str, clock: Clock) -> None:
-        self._where = without_secrets(url)
-        self._prefix = prefix
-        self._clock = clock
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._where = without_secrets(url := self._config.redis_url or "")
         self.is_up = True
         # No error is chained or quoted blindly: redis-py's may hold a piece of the URL.
         try:
@@ -109,7 +105,8 @@ class Connection:
             client.eval(_PROBE, len(keys), *keys)
 
     def key(self, kind: str, *names: str) -> str:
-        return ":".join([self._prefix, kind, *(quote(name, safe=":/*") for name in names)])
+        quoted = (quote(name, safe=":/*") for name in names)
+        return ":".join([self._config.redis_prefix, kind, *quoted])
 
     async def call(self, *command: str | int) -> Any:
         if not self.is_up:
@@ -119,7 +116,7 @@ class Connection:
         except _ERRORS as error:
             if self.is_up:
                 self.is_up = False
-                logger.warning(
+                self._log.warning(
                     "Redis at %s is away (%s). Until it returns, this worker enforces robots.txt "
                     "and Crawl-delay on its own.",
                     self._where,
@@ -151,7 +148,7 @@ class Connection:
             except _ERRORS:
                 continue
             self.is_up = True
-        logger.info("Redis at %s is back; robots.txt and pace are shared again.", self._where)
+        self._log.info("Redis at %s is back; robots.txt and pace are shared again.", self._where)
 
     async def close(self) -> None:
         await self._client.aclose()
