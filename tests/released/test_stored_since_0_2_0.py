@@ -1,4 +1,4 @@
-"""What release 0.2.0 (d98fe44) stored opens whole. write_0_2_0.py made the files."""
+"""What release 0.2.0 (d98fe44) stored opens whole. write_since_0_2_0.py made the files."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from tests.support.crawl import wait_until
 from tests.support.process import SCRAPY, run
 
 from .write import QUEUES
-from .write_0_2_0 import HERE, PATHS, sites
+from .write_since_0_2_0 import HERE, PATHS, sites
 
 
 def assert_whole(paced, opened, down, paused):
