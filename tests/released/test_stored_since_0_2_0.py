@@ -1,6 +1,7 @@
-"""What release 0.2.0 (d98fe44) stored opens whole. write_since_0_2_0.py made the files."""
+"""What 0.2.0 (d98fe44) and 0.3.0 (a7f5a2d) stored opens whole. write_since_0_2_0.py made it."""
 
 import base64
+import gzip
 import json
 import shutil
 
@@ -9,9 +10,15 @@ import scrapy
 
 from tests.support.crawl import wait_until
 from tests.support.process import SCRAPY, run
+from tests.support.site import rules
 
 from .write import QUEUES
-from .write_since_0_2_0 import HERE, PATHS, sites
+from .write_since_0_2_0 import HERE, PATHS, REPORTS, sites
+
+
+@pytest.fixture(params=REPORTS)
+def release(request):
+    return HERE / request.param
 
 
 def assert_whole(paced, opened, down, paused):
@@ -21,9 +28,9 @@ def assert_whole(paced, opened, down, paused):
 
 @pytest.mark.virtual
 @pytest.mark.parametrize("queue", QUEUES)
-def test_jobdir(crawl, world, tmp_path, queue):
+def test_jobdir(crawl, world, tmp_path, release, queue):
     written_with = "2.19" if scrapy.version_info >= (2, 19) else "2.14"
-    job = shutil.copytree(HERE / f"jobdir-{queue}-{written_with}", tmp_path / "job")
+    job = shutil.copytree(release / f"jobdir-{queue}-{written_with}", tmp_path / "job")
     paced, *_, paused = every = sites(world)
     world.now = 70
     crawl(JOBDIR=str(job), SCHEDULER_PRIORITY_QUEUE=f"scrapy.pqueues.{queue}")
@@ -33,8 +40,8 @@ def test_jobdir(crawl, world, tmp_path, queue):
 
 
 @pytest.mark.virtual
-def test_backlogs_in_redis(crawl, world, redis):
-    stored = json.loads((HERE / "redis.json").read_text())
+def test_backlogs_in_redis(crawl, world, redis, release):
+    stored = json.loads((release / "redis.json").read_text())
     for key, queued in stored["queues"].items():
         redis.client.zadd(key, {base64.b64decode(data): score for data, score in queued.items()})
     redis.client.hset("follow:requests:waiting:1", mapping=stored["counts"])
@@ -55,19 +62,20 @@ def test_a_pause_in_redis(launch, serve, redis):
 
 
 @pytest.mark.virtual
-def test_an_audit_goes_on_with_every_field(crawl, world, tmp_path):
+def test_an_audit_goes_on_with_every_field(crawl, world, tmp_path, release):
     def home(path):
-        return json.loads(path.read_text().splitlines()[0]) | {"time": 0, "robots_fetched_at": 0}
+        varying = dict.fromkeys(("time", "robots_fetched_at", "run"))
+        return json.loads(path.read_text().splitlines()[0]) | varying
 
-    folder = shutil.copytree(HERE / "audit", tmp_path / "audit")
+    folder = shutil.copytree(release / "audit", tmp_path / "audit")
     [old] = folder.glob("*.jsonl")
     crawl(sites(world)[1].url(), ROBOTS_AUDIT=folder)
     [new] = set(folder.glob("*.jsonl")) - {old}
-    assert home(old).items() < home(new).items()
+    assert home(old).items() <= home(new).items()
 
 
-def test_the_reports_of_both_releases_are_read(tmp_path):
-    files = HERE / "report.jsonl", HERE.parent / "report.jsonl"
+def test_the_reports_of_several_releases_are_read(tmp_path, release):
+    files = release / REPORTS[release.name], HERE / "report.jsonl"
     done = run(SCRAPY, "robots", "report", *files, "--json", cwd=tmp_path)
     assert [(row["site"], row["reason"]) for row in map(json.loads, done.stdout.splitlines())] == [
         *(("http://paced.test", reason) for reason in ("disallow", "noindex")),
@@ -77,6 +85,25 @@ def test_the_reports_of_both_releases_are_read(tmp_path):
 
 @pytest.mark.virtual
 def test_a_plain_report_named_gz_stays_plain(crawl, world, tmp_path):
-    report = shutil.copy(HERE / "report.jsonl", tmp_path / "report.gz")
+    report = shutil.copy(HERE / "0.2.0/report.jsonl", tmp_path / "report.gz")
     crawl(sites(world)[0].url("/no"), ROBOTS_REPORT=report)
     assert len([json.loads(line) for line in report.read_text().splitlines()]) == 3
+
+
+@pytest.mark.virtual
+def test_a_gzipped_report_goes_on(crawl, world, tmp_path):
+    report = shutil.copy(HERE / "0.3.0/report.jsonl.gz", tmp_path / "report.gz")
+    crawl(sites(world)[0].url("/no"), ROBOTS_REPORT=report)
+    old, _, new = map(json.loads, gzip.decompress(report.read_bytes()).splitlines())
+    assert list(old) == list(new)
+
+
+@pytest.mark.parametrize("host", ["shop.test", "www.shop.test"])
+def test_a_sites_turn_in_redis(launch, serve, redis, host):
+    for key, (value, left) in json.loads((HERE / "0.3.0/redis.json").read_text())["turns"].items():
+        redis.client.set(key, value, px=left)
+    proxy = serve(default=rules("Crawl-delay: 100"))
+    start = {"url": f"http://{host}/", "meta": {"proxy": proxy.origin}}
+    running = launch(start, ROBOTS_REDIS_URL=redis.url, LOGSTATS_INTERVAL=0.1)
+    wait_until(lambda: running.log.count("at its Crawl-delay") > 5)
+    assert [hit.path for hit in proxy.hits] == [f"http://{host}/robots.txt"]

@@ -1,8 +1,9 @@
-"""Writes the folder 0.2.0. It is run as write.py is, with d98fe44 and this file."""
+"""Writes the folder of a release, such as 0.3.0. It is run as write.py is, with that argument."""
 
 import base64
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,12 +11,13 @@ import scrapy
 
 from tests.support.crawl import Crawl, Follow
 from tests.support.redis_server import RedisServer
-from tests.support.site import Reply, page, rules, tag
+from tests.support.site import Reply, Site, page, rules, tag
 from tests.support.virtual import World
 
 from .write import QUEUES
 
-HERE = Path(__file__).parent / "0.2.0"
+HERE = Path(__file__).parent
+REPORTS = {"0.2.0": "report.jsonl", "0.3.0": "report.jsonl.gz"}
 PATHS = [f"/p{number}" for number in range(6)]
 
 
@@ -42,13 +44,25 @@ def stopped_crawl(folder, **settings):
     Crawl(Path(folder, "crawl"), Follow, starts, settings).result()
 
 
-def main(folder):
+def turn_keys(folder, redis):
+    """What is left in Redis of one turn of a site that has several names."""
+    proxy = Site("127.0.0.1", {}, default=rules("Crawl-delay: 100"))
+    settings = {"ROBOTS_REDIS_URL": redis.url}
+    start = {"url": "http://shop.test/", "meta": {"proxy": proxy.origin}}
+    Crawl(Path(folder, "crawl"), Follow, [start], settings).result()
+    proxy.close()
+    keys = redis.client.keys("robotstxt:turn:*") + redis.client.keys("robotstxt:site:*")
+    return {key.decode(): [redis.client.get(key).decode(), redis.client.pttl(key)] for key in keys}
+
+
+def main(folder, release):
+    here, report = HERE / release, HERE / release / REPORTS[release]
     for queue in QUEUES:
-        job = HERE / f"jobdir-{queue}-{scrapy.version_info[0]}.{scrapy.version_info[1]}"
+        job = here / f"jobdir-{queue}-{scrapy.version_info[0]}.{scrapy.version_info[1]}"
         stopped_crawl(folder, JOBDIR=str(job), SCHEDULER_PRIORITY_QUEUE=f"scrapy.pqueues.{queue}")
-    (HERE / "report.jsonl").unlink(missing_ok=True)
-    shutil.rmtree(HERE / "audit", ignore_errors=True)
-    stopped_crawl(folder, ROBOTS_REPORT=HERE / "report.jsonl", ROBOTS_AUDIT=HERE / "audit")
+    report.unlink(missing_ok=True)
+    shutil.rmtree(here / "audit", ignore_errors=True)
+    stopped_crawl(folder, ROBOTS_REPORT=report, ROBOTS_AUDIT=here / "audit")
     redis = RedisServer(folder)
     try:
         stopped_crawl(folder, **redis.scheduler)
@@ -61,12 +75,12 @@ def main(folder):
             for key in set(redis.client.keys("follow:requests*")) - {index.encode()}
         }
         counts = {name.decode(): int(count) for name, count in redis.client.hgetall(index).items()}
-        entries = {"queues": queues, "counts": counts}
-        (HERE / "redis.json").write_text(json.dumps(entries, indent=1) + "\n")
+        entries = {"queues": queues, "counts": counts, "turns": turn_keys(folder, redis)}
+        (here / "redis.json").write_text(json.dumps(entries, indent=1) + "\n")
     finally:
         redis.stop()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(scratch)
+        main(scratch, sys.argv[1])
