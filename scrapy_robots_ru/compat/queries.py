@@ -10,12 +10,15 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.http import Response
+from scrapy.spidermiddlewares.referer import RefererMiddleware
 from scrapy.spiders import SitemapSpider
 from scrapy.utils.deprecate import argument_is_required
 
 from . import internals
 
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
+# Scrapy 2.14 applies the referrer policy to a redirect only as that is scheduled.
+CUTS_REFERER_LATE = hasattr(RefererMiddleware, "request_scheduled")
 
 
 def proxy_of(page: Request) -> tuple[dict[str, Any], dict[str, bytes]]:

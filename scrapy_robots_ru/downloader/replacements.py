@@ -1,13 +1,14 @@
 """Scraping services: a middleware replaces a page's request with one to the service's own host."""
 
 import json
-from urllib.parse import unquote_plus
+from urllib.parse import unquote_plus, urlsplit
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
 from ..base import metakeys
 from ..base.events import REPLACED, Events, FetchReplaced
+from ..compat.queries import CUTS_REFERER_LATE
 from ..origins.cache import Origins
 from ..origins.targets import note_source, page_behind, source_of
 from ..rules.origin import origin_of
@@ -38,6 +39,8 @@ def note_replacement(result: object, request: Request, ticket: Ticket | None) ->
         return
     if source := source_of(request):  # a redirect may lose the Referer header
         note_source(result, source)
+        if CUTS_REFERER_LATE and urlsplit(result.url)[:2] != urlsplit(request.url)[:2]:
+            result.meta[metakeys.SOURCE_PAGE] = source
     if ticket and ticket.stage is Stage.SENT:
         return
     was_admitted = bool(ticket and ticket.is_admitted)
