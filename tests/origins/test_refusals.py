@@ -90,11 +90,12 @@ def test_a_pause_is_paid_once(crawl, serve, world):
     assert 300 < world.now < 310
 
 
-def test_stray_refusals_in_a_chain(crawl, serve, world):
+def test_stray_refusals_in_a_chain(crawl, serve, world, time_alone):
+    alone = time_alone(300, latency=0)  # Scrapy 2.14 takes 0.1 s for each link
     routes = chain(300)
     routes |= {path: [busy(after=60), routes[path]] for path in ("/3", "/9")}
     assert len(crawl(serve(routes=routes).url("/0"), **QUIET).items) == 300
-    assert 120 < world.now < 125
+    assert 120 < world.now < alone + 125
 
 
 def test_a_retry_after_through_one_proxy_is_obeyed(crawl, serve):
