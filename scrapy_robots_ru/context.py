@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -14,10 +15,12 @@ from .base.config import Config
 from .base.events import Events
 from .compat import internals
 from .compat.queries import EngineView, is_shell_or_fetch
+from .rules.text import printable
 
 _T = TypeVar("_T")
 
 TICK = 1.0
+MAX_ANNOUNCED = 10  # origins, for each kind of line
 
 
 class Context:
@@ -33,6 +36,7 @@ class Context:
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
         self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
+        self._seen: dict[str, set[str]] = defaultdict(set)
         self._on_open: list[Callable[[], object]] = []
         self._on_close: list[Callable[[], None]] = []
         self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
@@ -41,6 +45,18 @@ class Context:
         self.after_tasks = self._after_tasks.append  # the last that is added runs first
         crawler.signals.connect(self.open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
+
+    def is_first(self, kind: str, name: str = "") -> bool:
+        """Whether this kind of thing happens to `name` for the first time in the crawl."""
+        is_new = name not in self._seen[kind]
+        self._seen[kind].add(name)
+        return is_new
+
+    def announce(self, message: str, origin: str, *rest: object, level: int = logging.INFO) -> None:
+        """Log a line about an origin: once for each, and for a few origins only."""
+        if len(origins := self._seen[message]) < MAX_ANNOUNCED and self.is_first(message, origin):
+            message += ". Further such sites are not announced" * (len(origins) == MAX_ANNOUNCED)
+            self.log.log(level, message, printable(origin), *rest)
 
     def patch(self, apply: Callable[[Crawler, _T], object], hook: _T) -> None:
         """Hook into Scrapy as the crawl opens, when its engine exists."""

@@ -3,21 +3,28 @@
 from scrapy import signals
 
 from ..base import metakeys
-from ..base.events import OnlyUnreachableLeft
 from ..compat import patches
 from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.origin import Origin
+from ..rules.text import first_few, printable
 from .queue import SchedulerQueue
 
 CLOSE_REASON = "robots_unreachable"
 _ASK_SPIDER_EVERY = 5.0  # as the engine does
+_KEPT = (
+    "The crawl closes and keeps them. To resume, run it again; to give them up, add "
+    "-s ROBOTS_UNREACHABLE_WAIT=0"
+)
+_NOT_KEPT = (
+    "They go to their errbacks. With JOBDIR they would be kept for resume, and "
+    "ROBOTS_UNREACHABLE_WAIT sets how long they wait"
+)
 
 
 class Ending(Part):
     def __init__(self, context: Context, loader: Loader, queues: list[SchedulerQueue]) -> None:
         super().__init__(context)
-        self._signals = self._crawler.signals
         self._loader = loader
         self._queues = queues
         self._alone_since: float | None = None
@@ -40,7 +47,7 @@ class Ending(Part):
         if now < self._next_question or not (has_waited or self._may_have_more):
             return
         self._next_question, self._may_have_more = now + _ASK_SPIDER_EVERY, False
-        self._signals.connect(self._on_scheduled, signals.request_scheduled)
+        self._crawler.signals.connect(self._on_scheduled, signals.request_scheduled)
         self._is_asking = True
         stays_open = patches.spider_stays_open(self._engine)
         self._is_asking = False
@@ -84,9 +91,13 @@ class Ending(Part):
         are_kept = len(in_memory) < len(self._queues)
         # Beside a JOBDIR, those that cannot be stored go to their errbacks first.
         if not are_kept or not any(queue.size for queue in in_memory):
-            waiting = {origin.name: origin.waiting for origin in origins}
-            causes = {origin.name: origin.cause_of_outage or "" for origin in origins}
-            self._events.publish(OnlyUnreachableLeft(waiting, causes, are_kept))
+            sites, total = [], sum(origin.waiting for origin in origins)
+            for origin in sorted(origins, key=lambda each: -each.waiting):
+                sites += [f"{printable(origin.name)} ({origin.waiting}, {origin.cause_of_outage})"]
+                if origin.robots.outage:
+                    origin.robots.outage.is_announced = True
+            message = "Only unreachable sites are left, with %d requests: %s. %s."
+            self._log.warning(message, total, first_few(sites), _KEPT if are_kept else _NOT_KEPT)
             if are_kept:
                 self._context.stop(CLOSE_REASON)
         for queue in in_memory:

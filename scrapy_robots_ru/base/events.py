@@ -1,4 +1,4 @@
-"""What happens in a crawl, as typed values. `reporting` listens to these and to nothing else."""
+"""What happens in a crawl, as typed values for the parts that report it or share it."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ _E = TypeVar("_E")
 robots_dropped = object()
 """Scrapy signal, with the arguments `record`, `request`, `item` and `spider`."""
 
-REPLACED = "a middleware sent another request in its place"  # the cause of a FetchReplaced
+REPLACED = "a middleware sent another request in its place"  # why our own fetch failed
 
 
 class Events:
@@ -87,62 +87,15 @@ class TdmRepLoaded(NamedTuple):
     body: bytes
 
 
-class TdmRepFailed(NamedTuple):
-    origin: str
-    cause: str
-
-
-class FetchReplaced(NamedTuple):
-    url: str
-    replacement: str
-
-
 class RulesLoaded(NamedTuple):
     origin: str
     robots: RobotsTxt
-    previous: RobotsTxt | None
     body: bytes
     page: Request
     unreadable: str | None  # the cause
 
 
-class OutageBegan(NamedTuple):
-    origin: str
-    cause: str
-
-
-class GaveUp(NamedTuple):
-    origin: str
-    cause: str
-    has_rules: bool
-
-
-class OnlyUnreachableLeft(NamedTuple):
-    requests: dict[str, int]  # by origin
-    causes: dict[str, str]
-    are_kept: bool
-
-
 class Paused(NamedTuple):
-    origin: str
-    seconds: float
-    status: int
-    is_new: bool  # or the last pause got longer
-    asked: float  # by Retry-After
-
-
-class Slowed(NamedTuple):
-    """A site has got a learned gap, or has served a page while it is slowed."""
-
-    origin: str
-    site: str  # the name that its origins share
-    gap: float  # between its pages so far
-    is_costly: bool  # they take many times longer than at full speed
-
-
-class Delayed(NamedTuple):
-    """A request has to wait for its turn."""
-
     origin: str
     seconds: float
 

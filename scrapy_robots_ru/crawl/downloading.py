@@ -25,7 +25,6 @@ from ..origins.pace import Paces
 from ..origins.verdict import Judge
 from ..pages.filter import PageFilter
 from ..reporting.audit import Audit
-from ..reporting.progress import ProgressReporter
 from ..rules import tdmrep
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict
@@ -35,7 +34,6 @@ class Downloading(Part):
     def __init__(self, context: Context, pages: PageFilter) -> None:
         super().__init__(context)
         self.pages = pages
-        ProgressReporter(context)
         self.has_browser = playwright.is_configured(self._crawler.settings)
         self.services = services = Services(context, self.has_browser)
         self.paces = Paces(context)
@@ -60,7 +58,7 @@ class Downloading(Part):
             context.patch(patches.wrap_transfers, socks.transfer)
         context.patch(patches.wrap_transfers, self.files.transfer)
         context.patch(patches.on_leaving, self.tickets.left)
-        context.patch(patches.on_leaving, partial(refuse_other_errand, self._events))
+        context.patch(patches.on_leaving, partial(refuse_other_errand, context))
 
     def follow_responses(self, check: Check) -> Arrival:
         """Have `check` judge final URLs. Then come tdmrep.json and the audit, if they are on."""

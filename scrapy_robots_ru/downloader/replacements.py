@@ -7,11 +7,13 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
 from ..base import metakeys
-from ..base.events import REPLACED, Events, FetchReplaced
+from ..base.events import REPLACED
 from ..compat.queries import CUTS_REFERER_LATE
+from ..context import Context
 from ..origins.cache import Origins
 from ..origins.targets import note_source, page_behind, source_of
 from ..rules.origin import origin_of
+from ..rules.text import printable
 from .admission import Admission
 from .ticket import Stage, Ticket, Tickets
 
@@ -55,14 +57,20 @@ def note_replacement(result: object, request: Request, ticket: Ticket | None) ->
         result.meta[metakeys.SERVICE_FOR] = [page.url, result.url]
 
 
-def refuse_other_errand(events: Events, result: object, request: Request) -> object:
+def refuse_other_errand(context: Context, result: object, request: Request) -> object:
     """Fail our own fetch if a middleware has put an unrelated request, as for a token, in its
     place. That request would wait for the file, or its answer would be taken for it."""
     if not isinstance(result, Request) or metakeys.FETCH_ID not in request.meta:
         return result
     if metakeys.FETCH_ID in result.meta or _carries(result, request.url):
         return result
-    events.publish(FetchReplaced(request.url, result.url.partition("?")[0]))
+    if context.is_first(REPLACED):
+        context.log.error(
+            "A downloader middleware has replaced our request for %s with one for %s, so that "
+            "site's rules cannot be read, and its requests are not sent. Make the middleware "
+            'leave requests with meta["robots_fetch"] alone.',
+            *map(printable, (request.url, result.url.partition("?")[0])),
+        )
     raise IgnoreRequest(REPLACED)
 
 

@@ -19,9 +19,9 @@ class Keeper(Part):
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         robots, old = self._config.parse(fetched.body), origin.robots.content
-        rules, previous = CachedRobotsTxt.of(fetched, robots), old.robots if old else None
+        rules = CachedRobotsTxt.of(fetched, robots)
         await self._events.publish_and_wait(
-            RulesLoaded(origin.name, robots, previous, fetched.body, page, rules.unreadable)
+            RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
         )
         ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
         # An expired copy comes from HTTPCACHE when the site cannot be reached.

@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 from scrapy import Request
 
-from ..base.events import GaveUp, OutageBegan, TdmRepFailed
 from ..context import Context, Part
 from ..origins.origin import File, Origin
 from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
 from ..origins.outcome import Failed
+from ..rules.text import printable
 
 NETWORK_PROBES = 5  # origins that go on trying while nothing answers
+
+_BEGAN = "robots.txt of %s is not available (%s); its requests wait while it is tried again"
 
 
 class Outages(Part):
@@ -78,12 +80,22 @@ class Outages(Part):
         ):
             outage.phase = Phase.WAITED_OUT
             if file is origin.robots:
-                self._events.publish(OutageBegan(origin.name, outage.failure.reason))
+                self._context.announce(_BEGAN, origin.name, outage.failure.reason)
 
     def announce_end(self, origin: Origin, file: File) -> None:
-        if (outage := file.outage) and not outage.is_announced:
-            outage.is_announced, cause = True, outage.failure.reason
-            if file is origin.robots:
-                self._events.publish(GaveUp(origin.name, cause, bool(file.content)))
-            elif not file.content:
-                self._events.publish(TdmRepFailed(origin.name, cause))
+        if not (outage := file.outage) or outage.is_announced:
+            return
+        outage.is_announced, cause = True, outage.failure.reason
+        if file is origin.robots:
+            message = "robots.txt of %s is unreachable (%s). " + (
+                "The last good copy stays in force."
+                if file.content
+                else "No request there is allowed until it answers."
+            )
+            self._log.warning(message, printable(origin.name), cause)
+        elif not file.content:
+            self._stats.inc_value("robotstxt/tdmrep_failed")
+            forbids = self._config.forbids_unreadable
+            result = "ROBOTS_UNREADABLE drops its items" if forbids else "reserves nothing"
+            message = "tdmrep.json of %s could not be fetched (%s), and so %s until it can be"
+            self._context.announce(message, origin.name, cause, result)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from logging import WARNING
 
 from ..base.clock import Timer
-from ..base.events import Paused, Slowed
+from ..base.events import Paused
 from ..context import Context, Part
 from .outage import LONGEST_WAIT
 from .outcome import Failed
-from .rate import Answer, Rate
+from .rate import Answer, Rate, rate_of
 from .targets import ServedPage
 
 # For so long a site may refuse everything: if it has never served a page, if it has, and if it
@@ -17,6 +18,8 @@ PATIENCE = 100.0, 1800.0, 7200.0
 CONTROL_PAUSE = 0.2  # a control follows a refusal closely, or a real limit would let it through
 MANY_TIMES, NOTICEABLE = 3, 15.0  # a slowdown that is worth a warning, and its least seconds
 FORGET_AFTER = 600.0  # in which a slowed site is not asked
+
+_CAPPED = "%s asks for a Retry-After of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
 
 
 class Backoff(Part):
@@ -54,7 +57,7 @@ class Backoff(Part):
         return Failed(f"HTTP {last.status} to every page for {minutes} minutes", True)
 
     def served(self, origin: str, departed: float) -> None:
-        rate, was_slowed, had_gap = self.rate, self.rate.is_slowed, self.rate.gap
+        rate, was_slowed = self.rate, self.rate.is_slowed
         rate.served(departed, self._config.max_crawl_delay)
         self._pages += 1
         self._count_answer(departed)
@@ -64,8 +67,11 @@ class Backoff(Part):
         self._on_change()
         taken = departed - self._first_departed
         is_costly = taken > max(MANY_TIMES * self._pages * self._free_gap, NOTICEABLE)
-        if is_costly or (rate.gap and not had_gap):
-            self._events.publish(Slowed(origin, self._site, taken / self._pages, is_costly))
+        if (is_costly or rate.gap) and self._context.is_first("slowed", self._site):
+            self._stats.inc_value("robotstxt/slowed")
+        if is_costly and self._context.is_first("costly", self._site):
+            message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
+            self._context.announce(message, origin, rate_of(taken / self._pages), level=WARNING)
 
     def refused(self, origin: str, answer: Answer) -> bool:
         """Pause the site if the refusal calls for it. True if a control is to be sent now."""
@@ -78,8 +84,13 @@ class Backoff(Part):
             self.is_controlling = True
             seconds = seconds if answer.retry_after else min(seconds, CONTROL_PAUSE)
         if self.pause(seconds, is_told=bool(answer.retry_after)):
-            asked = answer.retry_after
-            self._events.publish(Paused(origin, seconds, answer.status, is_new, asked))
+            self._events.publish(Paused(origin, seconds))
+            if is_new:  # or the last pause got longer
+                self._stats.inc_value("robotstxt/paused")
+            message = "%s answered %d, so it is paused for %g s (see ROBOTS_BACKOFF)"
+            self._context.announce(message, origin, answer.status, seconds)
+            if answer.retry_after > (cap := self._config.max_crawl_delay):
+                self._context.announce(_CAPPED, origin, answer.retry_after, cap, level=WARNING)
         return wants_control
 
     def controlled(self, is_refused: bool) -> None:

@@ -13,7 +13,6 @@ from scrapy import Request
 from twisted.internet.defer import Deferred
 
 from ..base.clock import Timer, wake
-from ..base.events import Delayed
 from ..context import Context, Part
 from .backoff import Backoff
 from .last_turns import LAST_TURNS, LastTurn
@@ -21,6 +20,7 @@ from .names import pace_name
 
 POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
 _UNUSED_OFFER = 1.0  # after so long, a turn that one backlog has not taken is offered to the next
+_DELAYED = "%s has a Crawl-delay: its requests go one every %g s (see ROBOTS_MAX_CRAWL_DELAY)"
 
 
 class PacedOrigin(Protocol):
@@ -92,7 +92,7 @@ class Pace(Part):
         super().__init__(context)
         self._paces = paces
         self.name = name
-        self.backoff = Backoff(context, name, self._advance_soon)
+        self.backoff = Backoff(context, name, lambda: self._advance_in(0))
         self.turn: Turn | None = None
         # Who waits: requests in the downloader go before origins with a backlog.
         self.waiters: list[tuple[bool, int, int, Turn]] = []
@@ -206,9 +206,6 @@ class Pace(Part):
             del self._backlogged[origin]
         return due
 
-    def _advance_soon(self) -> None:
-        self._advance_in(0)
-
     def _advance_in(self, seconds: float) -> None:
         if (moment := self._clock.now() + seconds) < self._wake_at:
             self._wake_at = moment
@@ -242,4 +239,4 @@ class Pace(Part):
 
     def _will_wait(self, origin: PacedOrigin) -> None:
         if origin.delay:
-            self._events.publish(Delayed(origin.name, origin.delay))
+            self._context.announce(_DELAYED, origin.name, origin.delay)

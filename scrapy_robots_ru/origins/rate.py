@@ -156,3 +156,7 @@ class Rate:
     def _clear_pause(self) -> None:
         self.paused_since, self._is_limit = None, False
         self.refused_for = self._pause = self._told = 0.0
+
+
+def rate_of(gap: float) -> str:
+    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"

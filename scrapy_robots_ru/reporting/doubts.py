@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from ..base.events import RulesLoaded
 from ..context import Context, Part
-from ..rules.doubts import doubtful_line
+from ..rules.doubts import doubtful_line, has_visit_time
 from ..rules.robotstxt import group_of
-from ..rules.text import printable
-from .summary import first_few
+from ..rules.text import first_few, printable
 
 _UNREADABLE = "robotstxt/unreadable"
 _DOUBTFUL = "robotstxt/doubtful"
@@ -40,6 +39,14 @@ class DoubtReporter(Part):
                 result = 'RFC 9309 opens the site; ROBOTS_UNREADABLE = "forbid" would close it'
             message = "robots.txt of %s is unreadable (%s). %s. The summary lists further ones."
             self._log.warning(message, origin, event.unreadable, result)
+        asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
+        is_replaced = self._config.sites.of(event.origin).crawl_delay is not None
+        if 0 < cap < asked and not is_replaced and self._context.is_first("capped", origin):
+            message = "%s asks for a Crawl-delay of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
+            self._log.warning(message, origin, asked, cap)
+        if has_visit_time(event.body, group_of(event.robots)):
+            message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
+            self._context.announce(message, origin)
         doubt = doubtful_line(event.body, self._config.agents, group_of(event.robots))
         if doubt and self._is_first(_DOUBTFUL, origin, where := f"line {doubt[0]}, {doubt[1]}"):
             message = (

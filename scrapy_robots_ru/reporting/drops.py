@@ -11,10 +11,10 @@ from ..base import metakeys
 from ..base.events import REPLACED, Dropped, Reason, Waiting, robots_dropped
 from ..context import Context, Part
 from ..rules.origin import is_same_host
-from ..rules.text import excerpt, printable
+from ..rules.text import excerpt, first_few, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
-from .summary import MostFrequent, Summary, first_few, site_of, why
+from .summary import MostFrequent, Summary, site_of, why
 from .waiting import WaitingReporter
 
 FORMAT = 1

@@ -5,17 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 from ..rules.origin import origin_of
-from ..rules.text import excerpt
+from ..rules.text import FEW_SHOWN, excerpt
 
 _TRACKED = 500
-_SHOWN = 5
 _WIDTH = 120
 _LONGEST_ORIGIN = 300
-
-
-def first_few(sites: list[str]) -> str:
-    more = len(sites) - _SHOWN
-    return "; ".join(sites[:_SHOWN]) + (f"; and {more} more" if more > 0 else "")
 
 
 class MostFrequent:
@@ -32,7 +26,7 @@ class MostFrequent:
         self.total += 1
 
     def __str__(self) -> str:
-        return "; ".join(f"{key} ({count})" for key, count in self.counts.most_common(_SHOWN))
+        return "; ".join(f"{key} ({count})" for key, count in self.counts.most_common(FEW_SHOWN))
 
 
 def site_of(record: dict[str, Any]) -> str:

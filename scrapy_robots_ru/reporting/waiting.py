@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from ..base.events import Waiting, WaitingOrigin
 from ..context import Context, Part
-from ..rules.text import printable
-from .summary import first_few
+from ..origins.rate import rate_of
+from ..rules.text import first_few, printable
 
 
 class WaitingReporter(Part):
@@ -26,10 +26,6 @@ class WaitingReporter(Part):
         if event.is_at_max_held:
             sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
         self._log.info("Robots rules: %d requests held for %s", total, sites)
-
-
-def rate_of(gap: float) -> str:
-    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"
 
 
 def _sites(origins: list[WaitingOrigin]) -> str:

@@ -3,6 +3,7 @@
 import re
 
 MAX_SHOWN = 2000
+FEW_SHOWN = 5
 
 _USERINFO = re.compile(r"(?<=//)[^/?#\s]*@")
 
@@ -32,3 +33,8 @@ def excerpt(text: str, limit: int = MAX_SHOWN) -> str:
 
 def quoted(text: str) -> str:
     return f'"{excerpt(text, 80)}"'
+
+
+def first_few(sites: list[str]) -> str:
+    more = len(sites) - FEW_SHOWN
+    return "; ".join(sites[:FEW_SHOWN]) + (f"; and {more} more" if more > 0 else "")

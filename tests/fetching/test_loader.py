@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred
 
 from scrapy_robots_ru.base.clock import Clock, Loop
 from scrapy_robots_ru.base.config import Config
-from scrapy_robots_ru.base.events import Events, GaveUp
+from scrapy_robots_ru.base.events import Events
 from scrapy_robots_ru.exceptions import CrawlClosing
 from scrapy_robots_ru.fetching.loader import Loader
 from scrapy_robots_ru.origins import cache as cache_module
@@ -39,9 +39,9 @@ class World:
         self.loop = FakeLoop()
         self.clock = Clock(self.loop, lambda: False)
         config, events = Config(Settings(settings)), Events()
-        events.on(GaveUp, self.gave_up)
-        unused = dict.fromkeys(("crawler", "engine", "log", "stats"))
-        context = SimpleNamespace(config=config, clock=self.clock, events=events, **unused)
+        context = SimpleNamespace(config=config, clock=self.clock, events=events)
+        context.crawler = context.engine = context.stats = None
+        context.log, context.announce = SimpleNamespace(warning=self.gave_up), lambda *_: None
         self.cache = Origins(context, Paces(context))
         self.loader = Loader(context, self.cache, self)
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
