@@ -36,6 +36,7 @@ class Context:
         self.clock = Clock(Loop(), lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
         self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
+        self.summary: list[str] = []  # lines that parts add to the one logged at the close
         self._seen: dict[str, set[str]] = defaultdict(set)
         self._on_open: list[Callable[[], object]] = []
         self._on_close: list[Callable[[], None]] = []

@@ -83,14 +83,13 @@ class BacklogQueue(Part):
     def __init__(
         self,
         context: Context,
-        own: UsersQueue,
-        storage: Storage,
-        by_priority: bool,
-        *,
         origins: Origins,
         judge: Judge,
         loader: Loader,
         let_go: LetGo,
+        own: UsersQueue,
+        storage: Storage,
+        by_priority: bool,
     ) -> None:
         """`by_priority`: priorities hold between origins too."""
         super().__init__(context)

@@ -98,21 +98,3 @@ class RulesLoaded(NamedTuple):
 class Paused(NamedTuple):
     origin: str
     seconds: float
-
-
-class WaitingOrigin(NamedTuple):
-    origin: str
-    requests: int
-    delay: float
-    gap: float  # learned
-    pause: float  # seconds left
-    cause: str | None  # of an outage
-    file: str | None  # one that has not come yet
-
-
-class Waiting(NamedTuple):
-    """What waits now. It is published every LOGSTATS_INTERVAL, and as the crawl closes."""
-
-    origins: list[WaitingOrigin]
-    is_at_max_held: bool
-    is_last: bool

@@ -5,7 +5,7 @@ from __future__ import annotations
 from scrapy.crawler import Crawler
 
 from ..compat import internals, patches
-from ..context import TICK, Context
+from ..context import Context
 from ..downloader.gate import Gate
 from ..pages.filter import PageFilter
 from ..reporting.drops import DropReporter
@@ -30,12 +30,9 @@ class RobotsCrawl:
     def __init__(self, crawler: Crawler) -> None:
         self.context = context = Context(crawler)
         self.config = config = context.config
-        reporter = DropReporter(context)
-        context.after_tasks(reporter.close)
+        DropReporter(context)
         context.patch(patches.before_spider_closed, EmptiedCrawl(context).warn)
         announce(context)
-        if config.report:
-            context.every(TICK, reporter.flush)
         self.pages = (dry_run.ObservedPages if config.dry_run else PageFilter)(context)
 
     @classmethod

@@ -7,12 +7,11 @@ from ..backlog.ending import Ending
 from ..backlog.foreign import ForeignScheduler
 from ..backlog.local import LocalQueue
 from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
-from ..base.events import Waiting, WaitingOrigin
 from ..compat import internals, patches, queues
 from ..context import TICK, Context, Part
 from ..integrations import scrapy_redis
-from ..origins.origin import WAITING
 from ..origins.outage import FEW
+from ..reporting.waiting import log_waiting, sum_up_waiting
 from .downloading import Downloading
 
 
@@ -22,20 +21,15 @@ class Scheduling(Part):
         scrapy_redis.check_settings(context.crawler.settings)
         self._downloading = downloading
         self._queues: list[SchedulerQueue] = []
-        self._build: BuildQueue = partial(
-            BacklogQueue,
-            context,
-            origins=downloading.origins,
-            judge=downloading.judge,
-            loader=downloading.loader,
-            let_go=downloading.tickets.let_go,
-        )
-        downloading.loader.outages.many_wait = self._many_wait
+        origins, judge, loader = downloading.origins, downloading.judge, downloading.loader
+        let_go = downloading.tickets.let_go
+        self._build: BuildQueue = partial(BacklogQueue, context, origins, judge, loader, let_go)
+        loader.outages.many_wait = self._many_wait
         context.on_open(queues.replace_priority_queue(context.crawler, self._build_local_queue))
         context.on_open(self._open)
-        context.patch(patches.before_spider_closed, partial(self._publish_status, is_last=True))
+        context.patch(patches.before_spider_closed, partial(sum_up_waiting, context, origins))
         if context.config.logstats_interval:
-            context.every(context.config.logstats_interval, self._publish_status)
+            context.every(context.config.logstats_interval, self._log_waiting)
 
     def _build_local_queue(self, factory: queues.QueueFactory, folder: str, state: Any) -> object:
         if not self._engine.is_in_reach:
@@ -72,22 +66,7 @@ class Scheduling(Part):
         known = in_downloader + sum(each.queue.size for each in self._queues)
         return known > FEW or in_downloader + sum(map(len, self._queues)) > FEW
 
-    def _publish_status(self, is_last: bool = False) -> None:
-        waiting = [
-            WaitingOrigin(
-                origin.name,
-                origin.waiting,
-                origin.delay,
-                origin.pace.backoff.rate.gap * origin.backs_off,
-                origin.pace.backoff.pause_left * origin.backs_off,
-                origin.cause_of_outage,
-                origin.missing_file,
-            )
-            for origin in self._downloading.origins
-            if origin.waiting
-            and (origin.state in WAITING or (origin.backlogs and not origin.robots.content))
-        ]
-        is_full = self._downloading.tickets.extra.held >= self._config.max_held or not all(
-            each.queue.takes_from_own for each in self._queues
-        )
-        self._events.publish(Waiting(waiting, is_full, is_last))
+    def _log_waiting(self) -> None:
+        is_full = self._downloading.tickets.extra.held >= self._config.max_held
+        is_full |= not all(each.queue.takes_from_own for each in self._queues)
+        log_waiting(self._context, self._downloading.origins, is_full)

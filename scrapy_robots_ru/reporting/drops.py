@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 from scrapy import Request
 
 from ..base import metakeys
-from ..base.events import REPLACED, Dropped, Reason, Waiting, robots_dropped
-from ..context import Context, Part
+from ..base.events import REPLACED, Dropped, Reason, robots_dropped
+from ..compat.patches import before_spider_closed
+from ..context import TICK, Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
 from .summary import MostFrequent, Summary, site_of, why
-from .waiting import WaitingReporter
 
 FORMAT = 1
 
@@ -65,11 +65,13 @@ class DropReporter(Part):
         self._summary = Summary()
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
-        self._waiting = WaitingReporter(context)
         report = self._config.report
         self._file = JsonLines(context, "ROBOTS_REPORT", report) if report else None
+        if self._file:
+            context.every(TICK, self._file.flush)
         self._events.on(Dropped, self._dropped)
-        self._events.on(Waiting, self._name_given_up)
+        context.patch(before_spider_closed, self._name_given_up)
+        context.after_tasks(self._close)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {
@@ -117,19 +119,15 @@ class DropReporter(Part):
             robots_dropped, record=record, request=request, item=item, spider=self._crawler.spider
         )
 
-    def _name_given_up(self, event: Waiting) -> None:
+    def _name_given_up(self) -> None:
         """Once, and while Scrapy still counts log lines: monitors watch `log_count/ERROR`."""
-        if event.is_last and (total := self._given_up.total):
+        if (total := self._given_up.total) and not self._config.dry_run:
             sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
             message = "Unreachable sites were given up, so %d request(s) were never sent: %s"
             self._log.error(message, total, first_few(sites))
 
-    def flush(self) -> None:
-        if self._file:
-            self._file.flush()
-
-    def close(self) -> None:
-        lines = [self._summary.describe(self._config.dry_run), *self._waiting.summary]
+    def _close(self) -> None:
+        lines = [self._summary.describe(self._config.dry_run), *self._context.summary]
         if pages := self._stats.get_value("robotstxt/noindex_pages"):
             lines.append(f"Pages that said noindex: {pages}")
         lines += self._doubts.summary()

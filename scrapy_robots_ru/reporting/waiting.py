@@ -1,51 +1,54 @@
 """Why a crawl is slow, and what still waited when it closed."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
-from ..base.events import Waiting, WaitingOrigin
-from ..context import Context, Part
+from ..context import Context
+from ..origins.cache import Origins
+from ..origins.origin import WAITING, Origin
 from ..origins.rate import rate_of
 from ..rules.text import first_few, printable
 
 
-class WaitingReporter(Part):
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.summary: list[str] = []
-        self._events.on(Waiting, self._waiting)
-
-    def _waiting(self, event: Waiting) -> None:
-        if not (total := sum(each.requests for each in event.origins)):
-            return
-        if event.is_last:
-            self._stats.set_value("robotstxt/left_waiting", total)
-            largest = sorted(event.origins, key=lambda each: -each.requests)
-            self.summary = [f"Left waiting: {total} requests for {_sites(largest)}"]
-            return
-        sites = _sites(sorted(event.origins, key=lambda each: (-_seconds(each), -each.requests)))
-        if event.is_at_max_held:
-            sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
-        self._log.info("Robots rules: %d requests held for %s", total, sites)
+def log_waiting(context: Context, origins: Origins, is_at_max_held: bool) -> None:
+    total, sites = _waiting(origins, lambda each: (_seconds(each), each.waiting))
+    if total:
+        sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too" * is_at_max_held
+        context.log.info("Robots rules: %d requests held for %s", total, sites)
 
 
-def _sites(origins: list[WaitingOrigin]) -> str:
-    return first_few([f"{printable(it.origin)} ({it.requests}, {_outlook(it)})" for it in origins])
+def sum_up_waiting(context: Context, origins: Origins) -> None:
+    total, sites = _waiting(origins, lambda each: (each.waiting,))
+    if total:
+        context.stats.set_value("robotstxt/left_waiting", total)
+        context.summary.append(f"Left waiting: {total} requests for {sites}")
 
 
-def _seconds(waiting: WaitingOrigin) -> float:
-    return waiting.requests * max(waiting.delay, waiting.gap) + waiting.pause
+def _waiting(origins: Origins, weight: Callable[[Origin], tuple[float, ...]]) -> tuple[int, str]:
+    """How many requests we make wait, and for which sites, the weightiest first."""
+    held = (it for it in origins if it.state in WAITING or (it.backlogs and not it.robots.content))
+    waiting = sorted((it for it in held if it.waiting), key=weight, reverse=True)
+    sites = [f"{printable(it.name)} ({it.waiting}, {_outlook(it)})" for it in waiting]
+    return sum(it.waiting for it in waiting), first_few(sites)
 
 
-def _outlook(waiting: WaitingOrigin) -> str:
-    if waiting.cause:
-        return f"unreachable: {waiting.cause}"
-    parts = [f"paused for {_duration(waiting.pause)}"] if waiting.pause else []
-    if waiting.gap > waiting.delay:
-        parts.append(f"slowed to {rate_of(waiting.gap)}")
-    elif waiting.delay:
-        parts.append(f"about {_duration(_seconds(waiting))} at its Crawl-delay")
-    return ", ".join(parts) or f"waiting for {waiting.file or 'an answer after a pause'}"
+def _gap_and_pause(origin: Origin) -> tuple[float, float]:
+    backoff = origin.pace.backoff
+    return (backoff.rate.gap, backoff.pause_left) if origin.backs_off else (0, 0)
 
 
-def _duration(seconds: float) -> timedelta:
-    return timedelta(seconds=round(seconds))
+def _seconds(origin: Origin) -> float:
+    gap, pause = _gap_and_pause(origin)
+    return origin.waiting * max(origin.delay, gap) + pause
+
+
+def _outlook(origin: Origin) -> str:
+    if cause := origin.cause_of_outage:
+        return f"unreachable: {cause}"
+    gap, pause = _gap_and_pause(origin)
+    parts = [f"paused for {timedelta(seconds=round(pause))}"] if pause else []
+    if gap > origin.delay:
+        parts.append(f"slowed to {rate_of(gap)}")
+    elif origin.delay:
+        parts.append(f"about {timedelta(seconds=round(_seconds(origin)))} at its Crawl-delay")
+    return ", ".join(parts) or f"waiting for {origin.missing_file or 'an answer after a pause'}"
