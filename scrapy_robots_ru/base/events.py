@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from scrapy import Request
 
-from ..rules.robotstxt import RobotsTxt, Verdict
+from ..rules.robotstxt import RobotsTxt
 
 _E = TypeVar("_E")
 
@@ -68,19 +68,6 @@ class Dropped(NamedTuple):
     file: RobotsFile | None = None
     clean_url: str | None = None
     cause: str | None = None
-
-
-class Kept(NamedTuple):
-    """A page or a file that nothing forbids."""
-
-    url: str
-    body_sha256: str
-    verdict: Verdict | None  # None if it was exempt from robots.txt
-    file: RobotsFile | None
-    unreadable: str | None
-    tdmrep_sha256: str | None
-    tdmrep_unreadable: str | None
-    exemptions: list[str]
 
 
 class TdmRepLoaded(NamedTuple):

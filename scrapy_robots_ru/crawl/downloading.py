@@ -8,7 +8,6 @@ from ..compat import patches
 from ..context import Context, Part
 from ..downloader.arrival import Arrival, Check
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
-from ..downloader.kept import KeptPages
 from ..downloader.replacements import note_replacement, refuse_other_errand
 from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
@@ -68,9 +67,8 @@ class Downloading(Part):
         if self.reservations:
             arrival.steps.append(self.reservations.note)
         if context.config.audit:
-            context.on_close(Audit(context).close)
-            kept = KeptPages(context, self.origins, tickets, self.pages)
-            context.patch(patches.process_responses_last, kept.process_response)
+            audit = Audit(context, self.origins, tickets, self.pages)
+            context.patch(patches.process_responses_last, audit.process_response)
         return arrival
 
     async def rules(self, origin: Origin, page: Request) -> CachedRobotsTxt | Failed:

@@ -4,8 +4,15 @@ import hashlib
 import time
 from contextlib import suppress
 
-from ..base.events import Kept, RulesLoaded, TdmRepLoaded
+from scrapy import Request
+from scrapy.http import Response
+
+from ..base import metakeys
+from ..base.events import RulesLoaded, TdmRepLoaded
 from ..context import Context, Part
+from ..downloader.ticket import Tickets
+from ..origins.cache import Origins
+from ..pages.filter import PageFilter
 from ..rules.text import excerpt, printable
 from .jsonl import JsonLines, time_for_a_name, timestamp
 
@@ -15,16 +22,18 @@ FORMAT = 1
 class Audit(Part):
     """Each run has a file of its own, so that workers need no locks, on any file system."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self, context: Context, origins: Origins, tickets: Tickets, pages: PageFilter
+    ) -> None:
         super().__init__(context)
+        self._origins, self._tickets, self._pages = origins, tickets, pages
         assert self._config.audit
         name = f"kept-{time_for_a_name()}-{context.run}.jsonl"
         self._file = JsonLines(context, "ROBOTS_AUDIT", self._config.audit, name)
         self._folder = self._file.path.parent
-        self.close = self._file.close
+        context.on_close(self._file.close)
         self._events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
         self._events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
-        self._events.on(Kept, self._write)
 
     def _save(self, body: bytes, suffix: str) -> None:
         path = self._folder / f"{hashlib.sha256(body).hexdigest()}.{suffix}"
@@ -38,29 +47,46 @@ class Audit(Part):
             with suppress(OSError):
                 unfinished.unlink()
 
-    def _write(self, kept: Kept) -> None:
-        verdict, file = kept.verdict, kept.file
-        self._file.write(
-            {
-                "version": FORMAT,
-                "time": timestamp(time.time()),
-                "url": printable(kept.url),
-                "agent": self._config.agents[0],
-                "also_obey": self._config.also_obey,
-                "purposes": self._config.purposes,
-                "group": verdict and verdict.group,
-                "rule": excerpt(verdict.rule) if verdict and verdict.rule else None,
-                "line": verdict and verdict.line,
-                "exemptions": kept.exemptions,
-                "robots_status": file and file.status,
-                "robots_unreadable": kept.unreadable,
-                "robots_sha256": file and file.sha256,
-                "robots_fetched_at": file and timestamp(file.fetched_at),
-                "dry_run": self._config.dry_run,
-                "spider": getattr(self._crawler.spider, "name", None),
-                "run": self._context.run,
-                "body_sha256": kept.body_sha256,
-                "tdmrep_sha256": kept.tdmrep_sha256,
-                "tdmrep_unreadable": kept.tdmrep_unreadable,
-            }
-        )
+    def process_response(self, request: Request, response: Response) -> Response:
+        is_page = 200 <= response.status < 300 and metakeys.FETCH_ID not in request.meta
+        if is_page and self._pages.keeps(request, response):
+            self._file.write(self._record(request, response))
+        return response
+
+    def _record(self, request: Request, response: Response) -> dict[str, object]:
+        page, origin, rules, config = request, None, None, self._config
+        if (ticket := self._tickets.get(request)) and ticket.is_admitted:
+            page, origin = ticket.page, self._origins.of(ticket.page)
+            rules = ticket.rules or (origin.robots.content if origin else None)
+        file = rules.file if rules else None
+        verdict = rules.robots.explain(page.url) if rules and file else None
+        tdmrep = origin.tdmrep.content if origin and origin.tdmrep else None
+        exemptions = {self._pages.exemption(request, response)}
+        if rules and not file:
+            exemptions.add(f"ROBOTS_SITES: {config.sites.of_url(page.url)}")
+        elif not rules and page.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
+            exemptions.add(metakeys.DONT_OBEY_ROBOTSTXT)
+        if not config.meta_enabled:
+            exemptions.add("ROBOTS_META_ENABLED")
+        return {
+            "version": FORMAT,
+            "time": timestamp(time.time()),
+            "url": printable(page.url if rules else response.url),
+            "agent": config.agents[0],
+            "also_obey": config.also_obey,
+            "purposes": config.purposes,
+            "group": verdict and verdict.group,
+            "rule": excerpt(verdict.rule) if verdict and verdict.rule else None,
+            "line": verdict and verdict.line,
+            "exemptions": sorted(filter(None, exemptions)),
+            "robots_status": file and file.status,
+            "robots_unreadable": rules and rules.unreadable,
+            "robots_sha256": file and file.sha256,
+            "robots_fetched_at": file and timestamp(file.fetched_at),
+            "dry_run": config.dry_run,
+            "spider": getattr(self._crawler.spider, "name", None),
+            "run": self._context.run,
+            "body_sha256": hashlib.sha256(response.body).hexdigest(),
+            "tdmrep_sha256": tdmrep and tdmrep.sha256,
+            "tdmrep_unreadable": origin and origin.cause_of_unread_tdmrep,
+        }
