@@ -7,7 +7,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ru import RobotsTxt, page_rules, strip_noindex
-from scrapy_robots_ru.pages.links import NofollowAnchors, anchors_if_any_is_nofollow
+from scrapy_robots_ru.pages.links import Links, anchors_if_any_is_nofollow
 from scrapy_robots_ru.pages.response import restrictions
 from scrapy_robots_ru.rules.lint import lint
 
@@ -38,12 +38,14 @@ def on_page(function, html="", header=()):
 
 
 def read_rules(response):
-    return restrictions(response, ["webalta"], True), page_rules(response, "Webalta")
+    return restrictions(["webalta"], True, (), response), page_rules(response, "Webalta")
 
 
 def follow_links(response):
-    anchors = NofollowAnchors(response, anchors_if_any_is_nofollow(response))
-    return [anchors.find(Request(SITE + href)) for href in response.xpath("//@href").getall()]
+    anchors = Links(response, None, anchors_if_any_is_nofollow(response))
+    return [
+        anchors.nofollow_anchor(Request(SITE + href)) for href in response.xpath("//@href").getall()
+    ]
 
 
 # With n = 20,000 the files come near 500 KiB.

@@ -75,11 +75,6 @@ class Config:
     def reads_pages(self) -> bool:
         return self.meta_enabled or bool(self.purposes)
 
-    @property
-    def names_in_pages(self) -> list[str]:
-        """Tags and headers for these robots hold for us."""
-        return [name.lower() for name in (*self.agents, *self.also_obey)]
-
     def parse(self, robots_txt: bytes) -> RobotsTxt:
         return RobotsTxt.parse(
             robots_txt, self.agents, purpose=self.purposes, also_obey=self.also_obey

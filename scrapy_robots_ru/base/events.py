@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from scrapy import Request
 
-from ..rules.robotstxt import RobotsTxt
+from ..rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
 
@@ -57,14 +57,14 @@ class RobotsFile(NamedTuple):
 
 
 class Dropped(NamedTuple):
+    """A request or an item that may not go on. Who finds the rule may not know the rest."""
+
     reason: Reason
-    url: str
-    page: str | None
-    rule: str | None = None
-    line: int | None = None
+    verdict: Verdict  # with the rule, whether of robots.txt or of a page
+    url: str = ""
+    page: str | None = None
     request: Request | None = None
     item: object = None
-    group: str | None = None
     file: RobotsFile | None = None
     clean_url: str | None = None
     cause: str | None = None

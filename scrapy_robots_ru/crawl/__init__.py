@@ -65,7 +65,7 @@ class RobotsCrawl:
     def obey_page_rules(self) -> None:
         context, pages = self.context, self.pages
         context.require(internals.FOR_PAGE_RULES)
-        pages.open()
+        pages.is_on = True
         context.patch(patches.check_media, pages.check_file)
         if self.config.strip_noindex:  # a spider middleware cannot replace the response
             context.patch(patches.process_responses_last, pages.strip_blocks)

@@ -19,6 +19,7 @@ from ..fetching.fetch import TRY_AGAIN, follow
 from ..origins.targets import ServedPage, stand_in
 from ..pages.filter import PageFilter, objection_to_keeping
 from ..rules.origin import host_of, origin_of
+from ..rules.robotstxt import Verdict
 from .concurrency import ExtraConcurrency, Semaphores
 
 REMEMBERED = 20_000  # pages
@@ -84,7 +85,7 @@ class ItemPages(Part):
             if drops and drops[-1].reason is not Reason.CLEAN_PARAM:
                 return drops[-1]
             cause = f"its page: {failure_of(error).reason}"
-        return Dropped(Reason.UNREACHABLE, url, None, cause=cause)
+        return Dropped(Reason.UNREACHABLE, Verdict(False), cause=cause)
 
     async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:
         """Download `url` through the carrier's proxy, browser and cookie jar."""
@@ -105,8 +106,7 @@ class ItemPages(Part):
             return False
         if not other_urls and any(map(request.meta.get, _UNJUDGED)):
             return False
-        objection = objection_to_keeping(self._pages.rules_of(request, response))
-        drop = objection and Dropped(objection[0], response.url, None, *objection[1:])
+        drop = objection_to_keeping(self._pages.rules_of(request, response))
         for url in (*_urls_of(response), *other_urls):
             self._seen[url] = drop
             self._seen.move_to_end(url)

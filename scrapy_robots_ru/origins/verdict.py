@@ -1,28 +1,18 @@
 """Allow, forbid or rewrite: the one reading of robots.txt for the crawl and the command."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from scrapy import Request
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason
+from ..base.events import Dropped, Events, Reason, RobotsFile
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
 from .origin import CachedRobotsTxt, Origin
 from .outcome import Failed
 from .targets import page_behind, source_of
-
-
-class Objection(NamedTuple):
-    """Why a request may not be sent as it is."""
-
-    reason: Reason
-    verdict: Verdict
-    clean_url: str | None = None
-    cause: str | None = None
 
 
 class Judge:
@@ -49,19 +39,27 @@ class Judge:
     ) -> Request | None:
         """Record any objection, and then raise or give another request to send."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
-        if not (objection := self.objection(page, rules, may_rewrite and not is_our_own)):
+        drop = self.objection(page, rules, may_rewrite and not is_our_own)
+        if not drop or (is_our_own and drop.reason is Reason.USAGE):
             return None
-        if is_our_own:
-            is_banned = objection.reason is not Reason.USAGE
-            return _enforce(objection, page, origin.name, rules) if is_banned else None
-        drop = _drop_of(objection, page, self._url_asked_for(page), rules)
+        if not is_our_own:
+            self._record(drop, page, None if isinstance(rules, Failed) else rules.file)
+        if isinstance(rules, Failed):
+            raise RobotsUnreachable(address_of(origin.name), rules.reason) from rules.cause
+        if not drop.verdict.allowed:
+            raise RobotsForbidden(drop.verdict)
+        # It goes through the scheduler again, so that Scrapy's own filter finds the duplicates.
+        return page.replace(url=drop.clean_url, meta={**page.meta, metakeys.ORIGINAL_URL: page.url})
+
+    def _record(self, drop: Dropped, page: Request, file: RobotsFile | None) -> None:
+        url, source = self._url_asked_for(page), source_of(page)
+        drop = drop._replace(url=url, page=source, request=page, file=file)
         recorded = page.meta.get(metakeys.RECORDED, set())
         if metakeys.DROPS in page.meta:
             page.meta[metakeys.DROPS].append(drop)
-        elif (key := (drop.reason, drop.url, drop.page)) not in recorded:
-            recorded.add(key)
+        elif (drop.reason, url, source) not in recorded:
+            recorded.add((drop.reason, url, source))
             self._events.publish(drop)
-        return _enforce(objection, page, origin.name, rules)
 
     def takes_no_turn(self, request: Request, origin: Origin) -> bool:
         """Whether it is going to be forbidden, rewritten, or answered by HTTPCACHE."""
@@ -80,11 +78,12 @@ class Judge:
 
     def objection(
         self, request: Request, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
-    ) -> Objection | None:
+    ) -> Dropped | None:
+        """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
-            return Objection(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
+            return Dropped(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
-            return Objection(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
+            return Dropped(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
         robots, asked = rules.robots, self._url_asked_for(request)
         if not robots.allowed(asked):
             return _ban(robots.explain(asked))
@@ -99,44 +98,14 @@ class Judge:
             return None
         if not robots.allowed(url):
             return _ban(robots.explain(url), url)
-        return Objection(Reason.CLEAN_PARAM, directive, url)
+        return Dropped(Reason.CLEAN_PARAM, directive, clean_url=url)
 
 
-def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
+def _ban(verdict: Verdict, clean_url: str | None = None) -> Dropped:
     reason = Reason.USAGE if is_refusal_of_use(verdict) else Reason.DISALLOW
-    return Objection(reason, verdict, clean_url)
+    return Dropped(reason, verdict, clean_url=clean_url)
 
 
 def was_redirected_from(request: Request, url: str) -> bool:
     address = url.partition("#")[0]
     return any(hop.partition("#")[0] == address for hop in request.meta.get("redirect_urls", ()))
-
-
-def _drop_of(
-    objection: Objection, request: Request, url: str, rules: CachedRobotsTxt | Failed
-) -> Dropped:
-    return Dropped(
-        objection.reason,
-        url,
-        page=source_of(request),
-        rule=objection.verdict.rule,
-        line=objection.verdict.line,
-        request=request,
-        group=objection.verdict.group,
-        file=None if isinstance(rules, Failed) else rules.file,
-        clean_url=objection.clean_url,
-        cause=objection.cause,
-    )
-
-
-def _enforce(
-    objection: Objection, request: Request, origin: str, rules: CachedRobotsTxt | Failed
-) -> Request:
-    """Raise, or give the request to send instead."""
-    if isinstance(rules, Failed):
-        raise RobotsUnreachable(address_of(origin), rules.reason) from rules.cause
-    if not objection.verdict.allowed:
-        raise RobotsForbidden(objection.verdict)
-    # It goes through the scheduler again, so that Scrapy's own filter finds the duplicates.
-    meta = {**request.meta, metakeys.ORIGINAL_URL: request.url}
-    return request.replace(url=objection.clean_url, meta=meta)

@@ -20,11 +20,14 @@ _SITEMAP_FILE = re.compile(r"/robots\.txt$|\.xml\.gz$|sitemap[^/]*\.(?:txt|gz)$"
 _NOFOLLOW = re.compile(rb"nofollow", re.IGNORECASE)
 _NOFOLLOW_WORD = re.compile(r"(?<![^\s,])nofollow(?![^\s,])", re.IGNORECASE)
 
+Anchor = tuple[str, str, int]  # href, rel, line
+
 
 class Links:
-    def __init__(self, response: Response, spider: Spider | None) -> None:
+    def __init__(self, response: Response, spider: Spider | None, anchors: list[Anchor]) -> None:
         self._response = response
         self._spider = spider
+        self._anchors = anchors
 
     def __contains__(self, request: Request) -> bool:
         return (
@@ -37,6 +40,26 @@ class Links:
 
     def is_external(self, request: Request) -> bool:
         return not is_same_host(request.url, self._response.url)
+
+    def nofollow_anchor(self, request: Request) -> tuple[str, int] | None:
+        """If every link to the request's URL has rel=nofollow, the first one and its line."""
+        anchor = self._by_url.get(canonicalize_url(request.url)) if self._anchors else None
+        return (f'<a rel="{anchor[1]}">', anchor[2]) if anchor else None
+
+    @cached_property
+    def _by_url(self) -> dict[str, Anchor | None]:
+        by_url: dict[str, Anchor | None] = {}
+        spellings: dict[str, set[str]] = {}
+        for anchor in self._anchors:
+            href, rel, _ = anchor
+            if href not in spellings:
+                spellings[href] = _resolve(self._response, href)
+            for url in spellings[href]:
+                if _NOFOLLOW_WORD.search(rel):
+                    by_url.setdefault(url, anchor)
+                else:
+                    by_url[url] = None
+        return by_url
 
     def _is_form(self, url: str) -> bool:
         """Whether it submits one of the page's GET forms, as form2request does."""
@@ -96,9 +119,6 @@ def _resolve(response: Response, href: str) -> set[str]:
         return set()
 
 
-Anchor = tuple[str, str, int]  # href, rel, line
-
-
 def anchors_if_any_is_nofollow(response: Response) -> list[Anchor]:
     if not (0 in response.body or _NOFOLLOW.search(response.body)):
         return []
@@ -109,31 +129,3 @@ def anchors_if_any_is_nofollow(response: Response) -> list[Anchor]:
         if (href := tag.get("href")) is not None
     ]
     return anchors if any(_NOFOLLOW_WORD.search(rel) for _, rel, _ in anchors) else []
-
-
-class NofollowAnchors:
-    """The URLs to which every link on a page has rel=nofollow."""
-
-    def __init__(self, response: Response, anchors: list[Anchor]) -> None:
-        self._response = response
-        self._anchors = anchors
-
-    def find(self, request: Request) -> tuple[str, int] | None:
-        """The first such link to the request's URL, and its line."""
-        anchor = self._by_url.get(canonicalize_url(request.url)) if self._anchors else None
-        return (f'<a rel="{anchor[1]}">', anchor[2]) if anchor else None
-
-    @cached_property
-    def _by_url(self) -> dict[str, Anchor | None]:
-        by_url: dict[str, Anchor | None] = {}
-        spellings: dict[str, set[str]] = {}
-        for anchor in self._anchors:
-            href, rel, _ = anchor
-            if href not in spellings:
-                spellings[href] = _resolve(self._response, href)
-            for url in spellings[href]:
-                if _NOFOLLOW_WORD.search(rel):
-                    by_url.setdefault(url, anchor)
-                else:
-                    by_url[url] = None
-        return by_url

@@ -59,14 +59,14 @@ def page_rules(
     """
     names = [name.lower() for name in agent_names(agent)]
     reservation = TdmRep(tdmrep).reservation(response.url) if tdmrep else None
-    return restrictions(response, names, True, purposes_of(purpose), reservation, reads_all=True)
+    return restrictions(names, True, purposes_of(purpose), response, reservation, reads_all=True)
 
 
 def restrictions(
-    response: Response,
     names: list[str],
     with_headers: bool,
-    purposes: Collection[str] = (),
+    purposes: Collection[str],
+    response: Response,
     reservation: str | None = None,
     reads_all: bool = False,
     spares_data: bool = False,

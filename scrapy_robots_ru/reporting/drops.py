@@ -81,9 +81,9 @@ class DropReporter(Part):
             "url": printable(drop.url),
             "page": drop.page and printable(drop.page),
             "agent": self._config.agents[0],
-            "group": drop.group,
-            "rule": drop.rule and excerpt(drop.rule),
-            "line": drop.line,
+            "group": drop.verdict.group,
+            "rule": drop.verdict.rule and excerpt(drop.verdict.rule),
+            "line": drop.verdict.line,
             "robots_sha256": drop.file and drop.file.sha256,
             "robots_fetched_at": drop.file and timestamp(drop.file.fetched_at),
             "clean_url": drop.clean_url and printable(drop.clean_url),
@@ -150,7 +150,7 @@ def _page_rule_remedies(drop: Dropped) -> str:
     remedies = []
     if is_link and is_same_host(page, drop.url):
         remedies.append('ROBOTS_NOFOLLOW_SCOPE = "external" follows links within a site')
-    if (drop.rule or "").startswith("X-Robots-Tag"):
+    if (drop.verdict.rule or "").startswith("X-Robots-Tag"):
         remedies.append("ROBOTS_HEADER_ENABLED = False ignores the header")
     host = excerpt(urlsplit(page).hostname or "")
     remedies.append(f'ROBOTS_SITES = {{"{host}": {{"page_rules": False}}}} exempts the site')

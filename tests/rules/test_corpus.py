@@ -10,7 +10,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ru import RobotsTxt, strip_noindex
-from scrapy_robots_ru.pages.links import NofollowAnchors, anchors_if_any_is_nofollow
+from scrapy_robots_ru.pages.links import Links, anchors_if_any_is_nofollow
 from scrapy_robots_ru.rules.lint import lint
 from tests.support import shared
 from tests.support.urls import SITE, urls_for
@@ -104,10 +104,12 @@ def test_real_pages_lose_only_links_marked_nofollow():
     dropped = 0
     for name, body in shared.corpus("pages").items():
         response = HtmlResponse(SITE, body=body)
-        anchors = NofollowAnchors(response, anchors_if_any_is_nofollow(response))
+        anchors = Links(response, None, anchors_if_any_is_nofollow(response))
         for link in response.css("a[href^='/'], a[href^='http://'], a[href^='https://']"):
             href = link.attrib["href"].strip()
-            if "javascript:" not in href and anchors.find(Request(response.urljoin(href))):
+            if "javascript:" not in href and anchors.nofollow_anchor(
+                Request(response.urljoin(href))
+            ):
                 dropped += 1
                 assert "nofollow" in link.attrib["rel"].lower(), name
     assert dropped > 100
