@@ -1,15 +1,12 @@
 """Which network errors look like an outage, and which look final."""
 
-import asyncio
 import re
 import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 
-import scrapy.exceptions
 from OpenSSL import SSL
 from scrapy import Request
-from twisted.internet import defer, error
 from twisted.python.failure import Failure
 from twisted.web.client import RequestTransmissionFailed, ResponseFailed
 
@@ -21,36 +18,18 @@ from .body import BrokenBody
 
 _REASON_LENGTH = 300
 
+# By the names of classes: handlers' libraries are optional, and Scrapy's own vary by version.
 _CONNECTION_CUT = (
-    ConnectionResetError,
-    ConnectionAbortedError,
-    BrokenPipeError,
-    SSL.SysCallError,
-    SSL.ZeroReturnError,
-    ssl.SSLEOFError,
-    ssl.SSLZeroReturnError,
+    r"Connection(Reset|Aborted)Error|BrokenPipeError|BrokenResourceError|EndOfStream"
+    r"|SysCallError|SSLEOFError|(SSL)?ZeroReturnError"
 )
 _TRANSIENT = (
-    BrokenBody,
-    TimeoutError,
-    asyncio.TimeoutError,
-    defer.TimeoutError,
-    error.TimeoutError,
-    error.TCPTimedOutError,
-    ResponseFailed,
-    RequestTransmissionFailed,
-    # Newer Scrapy versions wrap Twisted's errors in these.
-    *(
-        getattr(scrapy.exceptions, name)
-        for name in ("DownloadTimeoutError", "DownloadFailedError", "ResponseDataLossError")
-        if hasattr(scrapy.exceptions, name)
-    ),
+    r"BrokenBody|(Download)?TimeoutError|TCPTimedOutError"
+    r"|ResponseFailed|RequestTransmissionFailed|DownloadFailedError|ResponseDataLossError"
 )
+_PROXY = r"TunnelError|(ClientHttp)?ProxyError"
+_DEAD_HOST = r"DNSLookupError|CannotResolveHostError|gaierror|(Download)?ConnectionRefusedError"
 _TLS = (SSL.Error, ssl.SSLError)
-# By name: their libraries are optional.
-_CONNECTION_CUT_NAMES = ("BrokenResourceError", "EndOfStream")
-_PROXY_ERROR_NAMES = ("TunnelError", "ProxyError", "ClientHttpProxyError")
-_DEAD_HOST = re.compile("DNSLookup|CannotResolveHost|gaierror|ConnectionRefused").search
 _OUTAGE_STATUS = re.compile(r"(?:^|'status': )(?:5\d\d|408|429)\b")
 
 
@@ -72,22 +51,25 @@ def as_in_scrapy(result: object, request: Request) -> object:
     middlewares, or RetryMiddleware would send the request round again."""
     if isinstance(result, Failure) and isinstance(result.value, RobotsUnreachable):
         chain = list(_chain(result.value.__cause__, set()))
-        is_dead = any(_DEAD_HOST(type(it).__name__) or isinstance(it, _TLS) for it in chain)
-        is_dead &= not any(type(it).__name__ in _PROXY_ERROR_NAMES for it in chain)
+        is_dead = any(_is(it, _DEAD_HOST) or isinstance(it, _TLS) for it in chain)
+        is_dead &= not any(_is(it, _PROXY) for it in chain)
         if is_dead and not _is_transient(chain) and metakeys.FETCH_ID not in request.meta:
             return Failure(chain[0].with_traceback(None))  # type: ignore[no-untyped-call,unused-ignore]
     return result
 
 
+def _is(error: BaseException, names: str) -> bool:
+    return any(re.fullmatch(names, kind.__name__) for kind in type(error).__mro__)
+
+
 def _is_transient(chain: list[BaseException]) -> bool:
     """Handlers wrap the same fault in different errors, so the inner ones decide first."""
     for each in reversed(chain):
-        name = type(each).__name__
-        if isinstance(each, _CONNECTION_CUT) or name in _CONNECTION_CUT_NAMES:
+        if _is(each, _CONNECTION_CUT):
             return True
-        if name in _PROXY_ERROR_NAMES:
+        if _is(each, _PROXY):
             return bool(_OUTAGE_STATUS.search(str(each)))
-    return isinstance(chain[0], _TRANSIENT) and not any(isinstance(each, _TLS) for each in chain)
+    return _is(chain[0], _TRANSIENT) and not any(isinstance(each, _TLS) for each in chain)
 
 
 def _chain(exception: object, seen: set[int]) -> Iterator[BaseException]:
