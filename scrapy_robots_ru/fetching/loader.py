@@ -16,7 +16,6 @@ from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin, Waiter
 from ..origins.outcome import Attempt, Failed, Fetched, FileSource
 from ..rules import tdmrep
 from ..rules.origin import address_of
-from .keeping import Keeper
 from .outages import Outages
 
 FIRST_TIMEOUT = 30.0  # a later attempt may take as long as a page
@@ -30,7 +29,7 @@ class Loader(Part):
     def __init__(self, context: Context, origins: Origins, source: FileSource) -> None:
         super().__init__(context)
         self._source = source
-        self._keeper = Keeper(context, origins)
+        self._origins = origins
         self.outages = Outages(context)
 
     async def rules(
@@ -112,14 +111,13 @@ class Loader(Part):
         try:
             outcome = await self._source.fetch(attempt)
             if isinstance(outcome, Fetched) and attempt.is_robots_txt:
-                await self._keeper.keep_rules(origin, outcome, attempt.page)
+                await self._origins.keep_rules(origin, outcome, attempt.page)
                 self.note_answer(age=max(time.time() - outcome.time, 0))
             elif isinstance(outcome, Fetched):
-                self._keeper.keep_tdmrep(
-                    origin, file, outcome.body if outcome.status < 300 else None
-                )
+                body = outcome.body if outcome.status < 300 else None
+                self._origins.keep_tdmrep(origin, file, body)
             elif isinstance(outcome.cause, RobotsForbidden) and not attempt.is_robots_txt:
-                self._keeper.keep_tdmrep(origin, file, None)
+                self._origins.keep_tdmrep(origin, file, None)
             else:
                 if outcome.status:
                     self.note_answer()

@@ -1,16 +1,19 @@
-"""The origins of a crawl, within a bound on memory."""
+"""The origins of a crawl and their files, within a bound on memory."""
 
 import random
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Protocol
 
 from scrapy import Request
 
 from ..base import metakeys
+from ..base.events import RulesLoaded, TdmRepLoaded
 from ..context import Context, Part
-from .origin import Origin
+from ..rules.tdmrep import TdmRep
+from .origin import CachedRobotsTxt, File, Origin
+from .outcome import MAX_BACKOFF, Fetched
 from .pace import Paces
 from .targets import origin_for, page_behind
 
@@ -18,10 +21,7 @@ MAX_BYTES = 128 * 2**20
 MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
 
-
-class Content(Protocol):
-    @property
-    def approximate_bytes(self) -> int: ...
+_Content = CachedRobotsTxt | TdmRep
 
 
 class Origins(Part):
@@ -77,7 +77,28 @@ class Origins(Part):
         elif len(self._queued) < MAX_COUNTED or origin in self._queued:
             self._queued[origin] += 1
 
-    def count_bytes(self, old: Content | None, new: Content) -> None:
+    async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
+        """Make it the origin's robots.txt, for as long as it is good."""
+        robots, old = self._config.parse(fetched.body), origin.robots.content
+        rules = CachedRobotsTxt.of(fetched, robots)
+        await self._events.publish_and_wait(
+            RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
+        )
+        ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
+        # An expired copy comes from HTTPCACHE when the site cannot be reached.
+        lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)
+        origin.set_rules(rules, self._clock.now() + lifetime)
+        origin.robots.outage = None
+        self._count_bytes(old, rules)
+
+    def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
+        old, file.content, file.outage = file.content, TdmRep(body), None
+        file.due = origin.robots.due
+        self._count_bytes(old, file.content)
+        if body is not None:
+            self._events.publish(TdmRepLoaded(body))
+
+    def _count_bytes(self, old: _Content | None, new: _Content) -> None:
         self._bytes += new.approximate_bytes - (old.approximate_bytes if old else 0)
         self._forget_down_to(self._config.cache_size)
 
