@@ -87,17 +87,6 @@ class Clock:
         finally:
             timer.cancel()
 
-    async def wait_at_most(self, seconds: float, work: Coroutine[Any, Any, None]) -> None:
-        """After that, `work` goes on without us."""
-        done: Deferred[None] = Deferred()
-
-        async def run() -> None:
-            await work
-            wake(done)
-
-        self.spawn(run())
-        await self.sleep(seconds, or_until=done)
-
     async def unless_closing(
         self,
         work: Callable[[], Awaitable[_T]],

@@ -109,12 +109,9 @@ class Observer(Gate):
 
     async def _settle(self, ticket: Ticket, response: Response) -> None:
         """Give the page's robots.txt a moment to arrive."""
-        clock, origin = self._clock, self._downloading.origins.of(ticket.page)
-        if origin and not origin.last_known:
-            patience = PATIENCE - origin.robots.loading_for(clock.now())
+        if (origin := self._downloading.origins.of(ticket.page)) and not origin.last_known:
             with suppress(CrawlClosing):
-                attempt = self._downloading.loader.end_of_attempt(origin, ticket.page)
-                await clock.wait_at_most(patience, attempt)
+                await self._downloading.loader.end_of_attempt(origin, ticket.page, PATIENCE)
 
     def _note_sent(self, request: Request, response: Response) -> Response:
         if ticket := self._tickets.get(request):

@@ -62,8 +62,10 @@ class Admission(Part):
             return None
         rules: CachedRobotsTxt | Failed | None = origin.current_rules
         if not rules and is_urgent:
-            rules = await self._load_briefly(part, origin)
-        if not rules:
+            self._loader.start_if_due(origin, origin.robots, part, BRIEF_ATTEMPT)
+            await self._loader.end_of_attempt(origin, part, BRIEF_ATTEMPT)
+            rules = origin.last_known or _NO_QUICK_ANSWER
+        elif not rules:
             with closing(self._tickets.of(part, origin)) as ticket:
                 rules = await self._load(ticket, part, origin)
         assert rules
@@ -81,10 +83,3 @@ class Admission(Part):
         # If a later middleware spoils the cache hit, `Sending` makes up for this.
         is_cached = not ticket.turn and self._judge.is_cached(ticket.request)
         return is_cached or ticket.take_turn()
-
-    async def _load_briefly(self, page: Request, origin: Origin) -> CachedRobotsTxt | Failed:
-        self._loader.start_if_due(origin, origin.robots, page, BRIEF_ATTEMPT)
-        if origin.robots.loading_since is not None:
-            patience = BRIEF_ATTEMPT - origin.robots.loading_for(self._clock.now())
-            await self._clock.wait_at_most(patience, self._loader.end_of_attempt(origin, page))
-        return origin.last_known or _NO_QUICK_ANSWER

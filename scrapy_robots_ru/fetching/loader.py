@@ -85,11 +85,12 @@ class Loader(Part):
         attempt.is_counted = not outage and not file.content
         self._clock.spawn(self._attempt(origin, file, attempt))
 
-    async def end_of_attempt(self, origin: Origin, page: Request) -> None:
-        """Wait for the running attempt at robots.txt, and for no further one."""
-        while origin.robots.loading_since is not None:
-            origin.robots.waiters.append(waiter := Waiter(page, True, Deferred()))
-            await self._clock.wait(waiter.woken)
+    async def end_of_attempt(self, origin: Origin, page: Request, seconds: float) -> None:
+        """Wait for the running attempt at robots.txt, until it has lasted `seconds`."""
+        file, now = origin.robots, self._clock.now
+        while file.loading_since is not None and (lasted := file.loading_for(now())) < seconds:
+            file.waiters.append(waiter := Waiter(page, True, Deferred()))
+            await self._clock.sleep(seconds * _LATE - lasted, or_until=waiter.woken)
 
     def keep_trying(self, origin: Origin) -> None:
         """Go on with the attempts at a file that is down, for a backlog that waits for it."""
