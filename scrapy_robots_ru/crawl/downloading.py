@@ -6,8 +6,8 @@ from scrapy import Request
 
 from ..compat import patches
 from ..context import Context, Part
-from ..downloader.arrival import Arrival, Check
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
+from ..downloader.gate import Gate
 from ..downloader.replacements import note_replacement, refuse_other_errand
 from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
@@ -59,17 +59,14 @@ class Downloading(Part):
         context.patch(patches.on_leaving, self.tickets.left)
         context.patch(patches.on_leaving, partial(refuse_other_errand, context))
 
-    def follow_responses(self, check: Check) -> Arrival:
-        """Have `check` judge final URLs. Then come tdmrep.json and the audit, if they are on."""
-        context, tickets = self._context, self.tickets
-        arrival = Arrival(tickets, check)
-        context.patch(patches.process_responses_last, arrival.process_response)
+    def follow_responses(self, gate: Gate) -> None:
+        """Have the gate judge final URLs. Then come tdmrep.json and the audit, if they are on."""
+        self._context.patch(patches.process_responses_last, gate.process_response)
         if self.reservations:
-            arrival.steps.append(self.reservations.note)
-        if context.config.audit:
-            audit = Audit(context, self.origins, tickets, self.pages)
-            context.patch(patches.process_responses_last, audit.process_response)
-        return arrival
+            gate.on_arrival.append(self.reservations.note)
+        if self._config.audit:
+            audit = Audit(self._context, self.origins, self.tickets, self.pages)
+            self._context.patch(patches.process_responses_last, audit.process_response)
 
     async def rules(self, origin: Origin, page: Request) -> CachedRobotsTxt | Failed:
         rules = origin.current_rules or await self.loader.rules(origin, page)

@@ -60,14 +60,15 @@ class Observer(Gate):
     """Judges each request when its rules have come, and holds none up for them."""
 
     def __init__(self, context: Context, downloading: Downloading) -> None:
-        super().__init__(context, self._let_through, downloading.tickets)
+        super().__init__(context, downloading.tickets, self._let_through, self.check)
         assert isinstance(downloading.pages, ObservedPages)
         self._downloading = downloading
         self._forbidden = downloading.pages.forbidden
         self._unjudged = 0
         downloading.files.counts_responses = False
         context.patch(patches.process_responses_first, self._note_sent)
-        downloading.follow_responses(self.check).steps.insert(0, self._settle)
+        self.on_arrival.append(self._settle)
+        downloading.follow_responses(self)
         if downloading.has_browser:
             from ..integrations.playwright.watch import WatchedBrowser
 

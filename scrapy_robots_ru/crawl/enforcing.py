@@ -49,7 +49,8 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     context.patch(patches.on_leaving, as_in_scrapy)
     context.every(TICK, tickets.free_the_stuck)
     context.on_close(tickets.close)
-    downloading.follow_responses(lambda _, part: admission.check(part))
+    gate = Gate(context, tickets, steps, lambda _, part: admission.check(part))
+    downloading.follow_responses(gate)
 
     if folder := settings["JOBDIR"]:
         context.on_open(partial(_resume_turns, context, downloading.paces, folder))
@@ -70,7 +71,7 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
 
         browser = GuardedBrowser(context, tickets, services, admission, sending)
         context.patch(patches.wrap_transfers, browser.transfer)
-    return Gate(context, steps, tickets)
+    return gate
 
 
 def _resume_turns(context: Context, paces: Paces, folder: str) -> None:

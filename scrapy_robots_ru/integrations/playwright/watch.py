@@ -5,7 +5,7 @@ from functools import partial
 from playwright.async_api import Page, Request, WebSocket
 
 from ...context import Context
-from ...downloader.arrival import Check
+from ...downloader.gate import Check
 from ...downloader.ticket import Tickets
 from ..services import Services
 from .pages import BrowserPages
