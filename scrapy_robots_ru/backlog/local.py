@@ -2,7 +2,9 @@
 
 import logging
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,10 @@ class Queues:
 
     def priority(self, key: Key) -> int | None:
         return self._priorities.get(key)
+
+    def drain(self) -> Iterator[Request]:
+        for key in list(self.sizes):
+            yield from iter(partial(self.pop, key), None)
 
     def close(self) -> dict[str, Any]:
         while self._open:
@@ -128,7 +134,6 @@ class LocalQueue:
         if self._is_by_slot:
             return self._own.close() | self._queues.close()
         # This class would not find the backlogs without us.
-        for key in list(self._queues.sizes):
-            while waiting := self._queues.pop(key):
-                self._own.push(waiting)
+        for waiting in self._queues.drain():
+            self._own.push(waiting)
         return self._own.close()

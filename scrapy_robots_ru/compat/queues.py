@@ -6,6 +6,7 @@ from typing import Any
 from scrapy import pqueues
 from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
+from scrapy.squeues import FifoMemoryQueue
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from .slot_choice import speed_up
@@ -32,6 +33,10 @@ class QueueFactory:
         self._arguments = arguments
         self.is_by_slot = own_class is pqueues.DownloaderAwarePriorityQueue
         self.is_scrapys = self.is_by_slot or own_class is pqueues.ScrapyPriorityQueue
+
+    @classmethod
+    def first_in_first_out(cls, crawler: Crawler) -> "QueueFactory":
+        return cls(crawler, pqueues.ScrapyPriorityQueue, {"downstream_queue_cls": FifoMemoryQueue})
 
     def own(self, folder: str, state: Any) -> Any:
         speed_up(queue := self._build(self._own_class, folder, state))

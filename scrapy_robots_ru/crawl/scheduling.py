@@ -47,7 +47,7 @@ class Scheduling(Part):
             self._queues.append(queue := scrapy_redis.RedisQueue(self._build, engine.scheduler))
             clock.every(TICK, queue.poll)
         elif not self._queues:
-            self._queues.append(ForeignScheduler(self._build, engine.scheduler, config.max_held))
+            self._queues.append(ForeignScheduler(self._build, self._context))
             self._log.info(
                 "The queue of %s is out of our reach, so requests that wait are held in memory "
                 "until the crawl closes. A killed process loses them, and past ROBOTS_MAX_HELD "

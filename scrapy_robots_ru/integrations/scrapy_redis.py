@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from scrapy import Request
@@ -126,26 +127,18 @@ class _Queues:
         return type(main)(server=server, spider=main.spider, key=name, serializer=main.serializer)
 
 
-class _Main:
-    """The user's queue, with a `pop` that takes no timeout."""
-
-    def __init__(self, queue: Any) -> None:
-        self.timeout = 0
-        self.push = queue.push
-        self.pop = lambda: queue.pop(self.timeout)
-
-
 class RedisQueue:
     """Takes the place of the open scheduler's queue."""
 
     def __init__(self, build: BuildQueue, scheduler: Any) -> None:
         self._own = scheduler.queue
-        self._main = _Main(self._own)
+        self._timeout = 0
+        main = SimpleNamespace(push=self._own.push, pop=lambda: self._own.pop(self._timeout))
         self._queues = _Queues(scheduler)
         if scheduler.flush_on_start:
             self._queues.clear()
         self._queues.read_index()
-        self.queue = build(self._main, self._queues, by_priority=False)
+        self.queue = build(main, self._queues, by_priority=False)
         self.push = self.queue.push
         scheduler.queue = self
 
@@ -158,7 +151,7 @@ class RedisQueue:
         return getattr(self._own, name)
 
     def pop(self, timeout: int = 0) -> Request | None:
-        self._main.timeout = 0 if self.queue.size else timeout  # it blocks the whole process
+        self._timeout = 0 if self.queue.size else timeout  # it blocks the whole process
         return self.queue.pop()
 
     def clear(self) -> None:
