@@ -27,4 +27,4 @@ def share(context: Context, source: FileSource, paces: Paces) -> FileSource:
     connection = Connection(context)
     context.after_tasks(connection.close)
     paces.shared = RedisTurns(context, connection)
-    return SharedSource(context, source, connection, RedisPauses(context, connection, paces).follow)
+    return SharedSource(context, source, connection, RedisPauses(context, connection, paces))

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -22,20 +23,6 @@ _RECONNECT_EVERY = 1.0
 _CONNECTIONS = 16
 _ERRORS = (redis.RedisError, OSError, asyncio.TimeoutError)
 
-# A lease is a key that expires, so Redis's clock alone decides. A key without an
-# expiry is not ours, and counts as free.
-TAKE = """
-local left = redis.call('PTTL', KEYS[1])
-if left > 0 and redis.call('MGET', KEYS[1])[1] ~= ARGV[1] then return left end
-redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-return 0
-"""
-EXPIRE_OWN = """
-if redis.call('MGET', KEYS[1])[1] == ARGV[1] then
-  return redis.call('PEXPIRE', KEYS[1], ARGV[2])
-end
-return 0
-"""
 _KINDS = ("rules", "outage", "failures", "lease", "turn", "site", "pause", "paused")
 # Every command that we use, on every kind of key.
 _PROBE = """
@@ -124,6 +111,9 @@ class Connection(Part):
                 )
                 self._clock.spawn(self._reconnect())
             return None
+
+    async def run(self, script: str, keys: Sequence[str], *arguments: str | int) -> Any:
+        return await self.call("EVAL", script, len(keys), *keys, *arguments)
 
     async def _execute(self, *command: str | int) -> Any:
         """The timeout runs in steps, so that a callback that blocks the loop uses up only one."""

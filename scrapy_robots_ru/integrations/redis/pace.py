@@ -17,9 +17,11 @@ from .connection import FORMAT, Connection, ms
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn
 PAUSE_POLL = 0.1
 
+# A turn or a lease is a key that expires, so Redis's clock alone decides. One without an expiry is
+# not ours, and counts as free.
 # The first key is the origin's, and expires when its next turn is free. A second one is for all
 # names of its site, whose delays may differ: its value less its PTTL is the age of the last turn.
-_TAKE = """
+TAKE = """
 for at, key in ipairs(KEYS) do
   local left, value = redis.call('PTTL', key), redis.call('MGET', key)[1]
   if left > 0 and value ~= ARGV[1] then
@@ -30,7 +32,7 @@ end
 for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end
 return 0
 """
-_RENEW = """
+RENEW = """
 if redis.call('MGET', KEYS[1])[1] ~= ARGV[1] then return 0 end
 for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, ARGV[2]) end
 return 1
@@ -81,7 +83,6 @@ class RedisTurns(Part):
         super().__init__(context)
         self._redis = connection
         self._agent = self._config.agents[0].lower()
-        self._longest_delay = self._config.max_crawl_delay
         self._claims: dict[PacedOrigin, _Claim] = {}
 
     def wait_time(self, origin: PacedOrigin) -> float:
@@ -103,20 +104,15 @@ class RedisTurns(Part):
     def give_back(self, origin: PacedOrigin, free_in: float) -> None:
         if claim := self._claims.pop(origin, None):
             claim.timer.cancel()
-            kept = ms(max(self._longest_delay, origin.delay))
+            kept = ms(max(self._config.max_crawl_delay, origin.delay))
             age = math.floor((origin.delay - free_in) * 1000)
             values = FORMAT, ms(free_in), kept + age, kept
-            self._clock.spawn(self._run(_GIVE_BACK, claim, *values))
-
-    async def _run(self, script: str, claim: _Claim, *arguments: int) -> int | None:
-        keys = claim.keys
-        result = await self._redis.call("EVAL", script, len(keys), *keys, claim.token, *arguments)
-        return None if result is None else int(result)
+            self._clock.spawn(self._redis.run(_GIVE_BACK, claim.keys, claim.token, *values))
 
     async def _take(self, origin: PacedOrigin, claim: _Claim) -> None:
         asked_at, delay = self._clock.now(), origin.delay
-        wait = (await self._run(_TAKE, claim, ms(delay + GRACE), ms(delay)) or 0) / 1000
-        wait = min(wait, delay / POLLS_PER_DELAY)
+        left = await self._redis.run(TAKE, claim.keys, claim.token, ms(delay + GRACE), ms(delay))
+        wait = min((left or 0) / 1000, delay / POLLS_PER_DELAY)
         claim.ask_at = self._clock.now() + wait
         claim.confirmed_at = -math.inf if wait else asked_at
         claim.timer.set(wait + GRACE / 3)
@@ -128,7 +124,7 @@ class RedisTurns(Part):
         turn, asked_at = origin.pace.turn, self._clock.now()
         if turn and turn.origin is origin:
             claim.timer.set(GRACE / 3)
-            if await self._run(_RENEW, claim, ms(origin.delay + GRACE)) != 0:
+            if await self._redis.run(RENEW, claim.keys, claim.token, ms(origin.delay + GRACE)) != 0:
                 claim.confirmed_at = asked_at
         elif claim.confirmed_at > -math.inf:  # nothing came for it
             self.give_back(origin, 0)
@@ -160,7 +156,7 @@ class RedisPauses(Part):
     def _share(self, event: Paused) -> None:
         keys = self._list_key, self._redis.key("pause", str(FORMAT), event.origin), *self._listed
         arguments = ms(event.seconds), uuid.uuid4().hex
-        self._clock.spawn(self._redis.call("EVAL", _PAUSE, len(keys), *keys, *arguments))
+        self._clock.spawn(self._redis.run(_PAUSE, keys, *arguments))
 
     async def _poll(self) -> None:
         while True:
@@ -172,7 +168,7 @@ class RedisPauses(Part):
         if listed in (None, self._last_list):
             return
         keys = to_unicode(listed, errors="replace").split("\n")[1:]
-        if times := await self._redis.call("EVAL", _TIME_LEFT, len(keys), *keys):
+        if times := await self._redis.run(_TIME_LEFT, keys):
             self._last_list, self._listed = listed, keys
             for key, left in zip(keys, times, strict=True):
                 self._paces.of(unquote(key.removeprefix(self._stem))).backoff.pause(left / 1000)

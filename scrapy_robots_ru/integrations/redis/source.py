@@ -6,7 +6,6 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ...context import Context, Part
@@ -14,7 +13,8 @@ from ...fetching.body import READ_LIMIT
 from ...fetching.download import has_credentials
 from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, backoff
 from ...rules.text import excerpt
-from .connection import EXPIRE_OWN, FORMAT, TAKE, Connection, ms
+from .connection import FORMAT, Connection, ms
+from .pace import RENEW, TAKE, RedisPauses
 
 LEASE = 4.0  # the longest that a dead worker holds the others up
 _POLL = 0.1
@@ -30,28 +30,23 @@ class SharedSource(Part):
     """One worker takes a lease and fetches; the others read its result."""
 
     def __init__(
-        self,
-        context: Context,
-        source: FileSource,
-        connection: Connection,
-        before_fetch: Callable[[], Awaitable[None]],
+        self, context: Context, source: FileSource, connection: Connection, pauses: RedisPauses
     ) -> None:
         super().__init__(context)
         self._source = source
         self._redis = connection
         self._ttl = self._config.cache_ttl
-        self._before_fetch = before_fetch
+        self._pauses = pauses
 
     async def fetch(self, attempt: Attempt) -> Outcome:
-        timeout = attempt.timeout
-        await self._before_fetch()
+        await self._pauses.follow()
         if has_credentials(self._crawler, attempt.url, attempt.page):
             return await self._source.fetch(attempt)
         lease, token = self._redis.key("lease", _name(attempt)), uuid.uuid4().hex
         # Another file may first have to wait for its turn.
-        give_up = self._clock.now() + timeout + LEASE if attempt.is_robots_txt else math.inf
+        give_up = self._clock.now() + attempt.timeout + LEASE if attempt.is_robots_txt else math.inf
         while not (shared := await self._read(_name(attempt))):
-            if not await self._redis.call("EVAL", TAKE, 1, lease, token, ms(LEASE)):
+            if not await self._redis.run(TAKE, [lease], token, ms(LEASE)):
                 return await self._fetch_for_all(attempt, lease, token)
             if self._clock.now() > give_up:
                 return Failed("another worker's fetch has not ended", True)
@@ -64,7 +59,7 @@ class SharedSource(Part):
         async def renew() -> None:
             while True:
                 await asyncio.sleep(LEASE / 4)
-                await self._redis.call("EVAL", EXPIRE_OWN, 1, lease, token, ms(LEASE))
+                await self._redis.run(RENEW, [lease], token, ms(LEASE))
 
         renewal = asyncio.ensure_future(renew())
         try:
@@ -80,11 +75,11 @@ class SharedSource(Part):
             return await self._share_outage(origin, outcome) if is_outage else outcome
         finally:
             renewal.cancel()
-            await self._redis.call("EVAL", EXPIRE_OWN, 1, lease, token, 0)
+            await self._redis.run(RENEW, [lease], token, 0)
 
     async def _read(self, origin: str) -> Outcome | None:
         keys = self._redis.key("rules", origin), self._redis.key("outage", origin)
-        rules, outage, pause_ms = await self._redis.call("EVAL", _READ, 2, *keys) or (None, None, 0)
+        rules, outage, pause_ms = await self._redis.run(_READ, keys) or (None, None, 0)
         fetched = _rules_entry(rules)
         if fetched and abs(time.time() - fetched.time) < self._ttl:
             return fetched
@@ -98,9 +93,8 @@ class SharedSource(Part):
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
         if left > 0 and not fetched.used_credentials and not fetched.unreadable:
             body = base64.b64encode(fetched.body).decode()
-            await self._put(
-                "rules", origin, left, status=fetched.status, time=fetched.time, body=body
-            )
+            entry = {"status": fetched.status, "time": fetched.time, "body": body}
+            await self._put("rules", origin, left, **entry)
         await self._redis.call("DEL", self._redis.key("failures", origin))
 
     async def _share_outage(self, origin: str, failure: Failed) -> Failed:
