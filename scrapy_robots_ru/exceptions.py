@@ -1,8 +1,11 @@
-"""Why a request was not sent."""
+"""Why a request was not sent, or a crawl did not start."""
 
 from scrapy.exceptions import IgnoreRequest
 
 from .rules.robotstxt import Verdict
+from .rules.text import printable
+
+_CLOSED = "The crawl closed while the request waited for robots.txt or its turn"
 
 
 class RobotsForbidden(IgnoreRequest):
@@ -31,7 +34,10 @@ class RobotsUnreachable(IgnoreRequest):
 class CrawlClosing(IgnoreRequest):
     """Ends every wait when the crawl closes."""
 
-    def __init__(
-        self, message: str = "The crawl closed while the request waited for robots.txt or its turn"
-    ) -> None:
+    def __init__(self, message: str = _CLOSED) -> None:
         super().__init__(message)
+
+
+class SettingError(ValueError):
+    def __init__(self, name: str, value: object, valid: str) -> None:
+        super().__init__(f"{name} = {printable(repr(value))} is not valid: expected {valid}")

@@ -1,7 +1,8 @@
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_robots_ru.base.config import Config, SettingError, is_enabled, without_secrets
+from scrapy_robots_ru.base.config import Config, is_enabled, without_secrets
+from scrapy_robots_ru.exceptions import SettingError
 from scrapy_robots_ru.rules.origin import origin_of
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_robots_ru.base.config import Config, SettingError
+from scrapy_robots_ru.base.config import Config
+from scrapy_robots_ru.exceptions import SettingError
 from tests.support.site import Reply, page, redirect, rules, tag
 
 CLOSED = rules("Disallow: /", "Crawl-delay: 50")

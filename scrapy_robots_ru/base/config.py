@@ -12,22 +12,17 @@ from typing import Any, TypeVar
 from scrapy.http import Headers
 from scrapy.settings import BaseSettings
 
+from ..exceptions import SettingError
 from ..rules.agent import agent_names, product_name
 from ..rules.robotstxt import RobotsTxt
-from ..rules.text import printable
 from ..rules.usage import PURPOSES, purposes_of
-from .site_settings import BadEntry, Sites
+from .site_settings import Sites
 
 _T = TypeVar("_T")
 
 _PREFIX = re.compile(r"\AROBOTS?_", re.IGNORECASE)
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 _NAME_FORM = "a robot name of Latin letters, digits, '_', '-' and '.', such as 'Webalta'"
-
-
-class SettingError(ValueError):
-    def __init__(self, name: str, value: object, valid: str) -> None:
-        super().__init__(f"{name} = {printable(repr(value))} is not valid: expected {valid}")
 
 
 class Config:
@@ -46,7 +41,7 @@ class Config:
         self.max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
         self.backoff = read.flag("ROBOTS_BACKOFF", True) and self.max_crawl_delay > 0
         self.paces_by_domain = read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain"
-        self.sites = read.sites("ROBOTS_SITES")
+        self.sites = Sites(read.get("ROBOTS_SITES"))
         self.dry_run = read.flag("ROBOTS_DRY_RUN", False)
         self.report = read.path("ROBOTS_REPORT")
         self.clean_param = read.flag("ROBOTS_CLEAN_PARAM", False)
@@ -95,7 +90,7 @@ class _Reader:
         self._settings = settings
         self._known = {"ROBOTS_ENABLED", "ROBOTS_AGENT"}
 
-    def _get(self, name: str, default: object = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
         self._known.add(name)
         return self._settings.get(name, default)
 
@@ -116,7 +111,7 @@ class _Reader:
         valid: str,
         check: Callable[[_T], object] = lambda _: True,
     ) -> _T:
-        value = self._get(name, default)
+        value = self.get(name, default)
         try:
             converted = convert(value)
         except (ValueError, TypeError, AttributeError, OverflowError):
@@ -131,27 +126,20 @@ class _Reader:
         )
 
     def seconds(self, name: str, default: float, may_be_zero: bool = True) -> float:
-        return self._read(
-            name,
-            default,
-            lambda value: float(str(value)),
-            f"a number of seconds, {'0 or more' if may_be_zero else 'more than 0'}",
-            lambda seconds: 0 < seconds < math.inf or (may_be_zero and seconds == 0),
-        )
+        def check(seconds: float) -> bool:
+            return 0 < seconds < math.inf or (may_be_zero and seconds == 0)
+
+        valid = f"a number of seconds, {'0 or more' if may_be_zero else 'more than 0'}"
+        return self._read(name, default, _number, valid, check)
 
     def optional(self, name: str, read: Callable[[str, Any], _T], default: object) -> _T | None:
-        return None if self._get(name) in (None, "") else read(name, default)
+        return None if self.get(name) in (None, "") else read(name, default)
 
     def count(self, name: str, default: int) -> int:
-        return int(
-            self._read(
-                name,
-                default,
-                lambda value: float(str(value)),
-                "a whole number, 1 or more",
-                lambda number: number >= 1 and number.is_integer(),
-            )
-        )
+        def check(number: float) -> bool:
+            return number >= 1 and number.is_integer()
+
+        return int(self._read(name, default, _number, "a whole number, 1 or more", check))
 
     def choice(self, name: str, *choices: str) -> str:
         valid = " or ".join(map(repr, choices))
@@ -184,14 +172,8 @@ class _Reader:
 
         return self._read(name, (), read, valid)
 
-    def sites(self, name: str) -> Sites:
-        try:
-            return Sites(self._get(name))
-        except BadEntry as error:
-            raise SettingError(name, error.entry, error.valid) from None
-
     def redis_url(self, name: str) -> str | None:
-        url = self._get(name)
+        url = self.get(name)
         if not url:
             return None
         if not isinstance(url, str) or not url.strip().startswith(_REDIS_SCHEMES):
@@ -208,6 +190,10 @@ class _Reader:
                 valid = f"it to start with {_NAME_FORM}, or ROBOTS_AGENT to be set"
                 return name, (self._read(name, None, product_name, valid),)
         raise SettingError("ROBOTS_AGENT", None, f"{_NAME_FORM}, since USER_AGENT is empty too")
+
+
+def _number(value: object) -> float:
+    return float(str(value))  # True is none
 
 
 def without_secrets(url: str) -> str:

@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
+from ..exceptions import SettingError
 from ..rules.origin import host_of, origin_of
 
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:.]+")
@@ -29,11 +31,7 @@ class SiteSettings:
 
 
 _USUAL = SiteSettings()
-
-
-class BadEntry(ValueError):
-    def __init__(self, entry: object, valid: str) -> None:
-        self.entry, self.valid = entry, valid
+_bad_entry = partial(SettingError, "ROBOTS_SITES")
 
 
 class Sites:
@@ -43,15 +41,14 @@ class Sites:
             with suppress(ValueError):
                 entries = json.loads(entries)
         if not isinstance(entries, Mapping):
-            raise BadEntry(setting, f"a dict, or JSON, such as {_FORM}")
+            raise _bad_entry(setting, f"a dict, or JSON, such as {_FORM}")
         self.entries: dict[str, SiteSettings] = {}
         for key, options in entries.items():
             entry = {key: dict(options) if isinstance(options, Mapping) else options}
             host = _normal_key(key, entry)
             if host in self.entries:
-                raise BadEntry(
-                    entry, f"one entry for a host, but {self.entries[host].key!r} is it too"
-                )
+                other = self.entries[host].key
+                raise _bad_entry(entry, f"one entry for a host, but {other!r} is it too")
             self.entries[host] = _site_settings(key, entry[key], entry)
 
     def of(self, origin: str) -> SiteSettings:
@@ -83,17 +80,17 @@ def _normal_key(key: object, entry: object) -> str:
                 if _HOST.fullmatch(host := host_of(origin_of(f"http://{name}") or "")):
                     return "." * key.strip().startswith(".") + host
     valid = "a host as the key, with no scheme, port or path; a leading dot adds its subdomains"
-    raise BadEntry(entry, valid)
+    raise _bad_entry(entry, valid)
 
 
 def _site_settings(key: str, options: object, entry: object) -> SiteSettings:
     if not isinstance(options, dict) or options.keys() - {*_FLAGS, "crawl_delay"}:
         valid = "a dict with any of 'robotstxt', 'page_rules', 'backoff' and 'crawl_delay'"
-        raise BadEntry(entry, valid)
+        raise _bad_entry(entry, valid)
     site = SiteSettings(key, **options)
     if not all(isinstance(getattr(site, flag), bool) for flag in _FLAGS):
-        raise BadEntry(entry, "True or False for 'robotstxt', 'page_rules' and 'backoff'")
+        raise _bad_entry(entry, "True or False for 'robotstxt', 'page_rules' and 'backoff'")
     delay = site.crawl_delay
     if delay is not None and not (type(delay) in (int, float) and 0 <= delay < math.inf):
-        raise BadEntry(entry, "a number of seconds, 0 or more, for 'crawl_delay'")
+        raise _bad_entry(entry, "a number of seconds, 0 or more, for 'crawl_delay'")
     return site

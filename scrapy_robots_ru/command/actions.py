@@ -11,7 +11,8 @@ from typing import Any
 
 from scrapy.settings import BaseSettings
 
-from ..base.config import Config, SettingError
+from ..base.config import Config
+from ..exceptions import SettingError
 from ..fetching.body import READ_LIMIT
 from ..integrations.scrapy_redis import merge_backlog
 from ..origins.outcome import Failed

@@ -13,8 +13,8 @@ from scrapy.utils.python import to_unicode
 
 from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
-from ..base.config import SettingError
 from ..compat.queries import EngineView
+from ..exceptions import SettingError
 
 FORMAT = 1
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from scrapy import Spider
 
-from ..base.config import SettingError
 from ..context import Context, Part
+from ..exceptions import SettingError
 
 _MEMBER_BYTES = 2**18
 _PLACEHOLDER = re.compile(r"%\((\w+)\)(s?)")

@@ -11,7 +11,8 @@ from scrapy.settings import Settings
 
 import scrapy_robots_ru
 from scrapy_robots_ru import PageRules, RobotsTxt, Verdict
-from scrapy_robots_ru.base.config import Config, SettingError, is_enabled
+from scrapy_robots_ru.base.config import Config, is_enabled
+from scrapy_robots_ru.exceptions import SettingError
 from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, page, rules, tag
 

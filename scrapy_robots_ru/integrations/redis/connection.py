@@ -12,8 +12,9 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from ...base.config import SettingError, without_secrets
+from ...base.config import without_secrets
 from ...context import Context, Part
+from ...exceptions import SettingError
 
 FORMAT = 1
 
