@@ -1,9 +1,7 @@
 """robots.txt and meta robots for Scrapy. The names in `__all__` are public; nothing else is."""
 
 from .base.events import robots_dropped
-from .components.addon import Addon
-from .components.downloadermiddleware import RobotsTxtMiddleware, check_url
-from .components.spidermiddleware import MetaRobotsMiddleware
+from .components import Addon, MetaRobotsMiddleware, RobotsTxtMiddleware, check_url
 from .exceptions import RobotsForbidden, RobotsUnreachable
 from .pages.response import page_rules, strip_noindex
 from .rules.page import PageRules

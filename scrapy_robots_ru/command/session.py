@@ -10,7 +10,7 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import maybe_deferred_to_future
 
 from ..compat.patches import add_component
-from ..components.downloadermiddleware import RobotsTxtMiddleware
+from ..components import RobotsTxtMiddleware
 from ..crawl import RobotsCrawl
 from ..origins.outcome import Attempt, Outcome
 from ..rules.origin import origin_of

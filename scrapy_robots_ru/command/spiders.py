@@ -7,8 +7,7 @@ from scrapy.settings import Settings
 
 from ..base.config import is_dry_run, is_enabled
 from ..compat.patches import priorities_of
-from ..components.addon import Addon
-from ..components.downloadermiddleware import RobotsTxtMiddleware
+from ..components import Addon, RobotsTxtMiddleware
 from ..rules.text import excerpt
 from .check import Row
 from .session import CommandError
