@@ -1,6 +1,8 @@
 """The origins of a crawl and their files, within a bound on memory."""
 
+import gc
 import random
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -20,8 +22,6 @@ from .targets import origin_for, page_behind
 MAX_BYTES = 128 * 2**20
 MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
-
-_Content = CachedRobotsTxt | TdmRep
 
 
 class Origins(Part):
@@ -79,7 +79,7 @@ class Origins(Part):
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         """Make it the origin's robots.txt, for as long as it is good."""
-        robots, old = self._config.parse(fetched.body), origin.robots.content
+        robots = self._config.parse(fetched.body)
         rules = CachedRobotsTxt.of(fetched, robots)
         await self._events.publish_and_wait(
             RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
@@ -89,17 +89,17 @@ class Origins(Part):
         lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)
         origin.set_rules(rules, self._clock.now() + lifetime)
         origin.robots.outage = None
-        self._count_bytes(old, rules)
+        self._count_bytes(origin.robots)
 
     def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
-        old, file.content, file.outage = file.content, TdmRep(body), None
-        file.due = origin.robots.due
-        self._count_bytes(old, file.content)
+        file.content, file.outage, file.due = TdmRep(body), None, origin.robots.due
+        self._count_bytes(file)
         if body is not None:
             self._events.publish(TdmRepLoaded(body))
 
-    def _count_bytes(self, old: _Content | None, new: _Content) -> None:
-        self._bytes += new.approximate_bytes - (old.approximate_bytes if old else 0)
+    def _count_bytes(self, file: File) -> None:
+        before, file.size = file.size, _size_of(file.content)
+        self._bytes += file.size - before
         self._forget_down_to(self._config.cache_size)
 
     def _forget_down_to(self, size: int) -> None:
@@ -111,4 +111,15 @@ class Origins(Part):
                 continue
             origins[at] = origins[-1]
             del origins[-1], self._by_name[origin.name]
-            self._bytes -= sum(f.content.approximate_bytes for f in origin.files if f.content)
+            self._bytes -= sum(file.size for file in origin.files)
+
+
+def _size_of(content: object) -> int:
+    """The bytes that it takes, with all that it refers to."""
+    sizes: dict[int, int] = {}
+    unseen = [content]
+    while unseen:
+        if id(each := unseen.pop()) not in sizes and not isinstance(each, type):
+            sizes[id(each)] = sys.getsizeof(each)
+            unseen += gc.get_referents(each)
+    return sum(sizes.values())

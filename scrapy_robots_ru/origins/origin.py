@@ -14,7 +14,7 @@ from twisted.internet.defer import Deferred
 from ..base.clock import Timer
 from ..base.events import RobotsFile
 from ..context import Context, Part
-from ..rules.robotstxt import RobotsTxt, approximate_bytes, group_of
+from ..rules.robotstxt import RobotsTxt, group_of
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
 from .outage import Outage
@@ -41,16 +41,15 @@ WAITING = (State.LOADING, State.PACED, State.DOWN)
 class CachedRobotsTxt:
     robots: RobotsTxt
     file: RobotsFile | None
-    approximate_bytes: int
     unreadable: str | None = None  # the cause
 
     @classmethod
     def of(cls, fetched: Fetched, robots: RobotsTxt) -> CachedRobotsTxt:
         file = RobotsFile(fetched.status, hashlib.sha256(fetched.body).hexdigest(), fetched.time)
-        return cls(robots, file, approximate_bytes(robots), fetched.unreadable)
+        return cls(robots, file, fetched.unreadable)
 
 
-EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None, 0)  # by ROBOTS_SITES
+EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None)  # by ROBOTS_SITES
 
 
 class Waiter(NamedTuple):
@@ -64,6 +63,7 @@ class SiteFile(Generic[_T]):
     """An origin's robots.txt or tdmrep.json. `Loader` fills it in."""
 
     content: _T | None = None  # the last good copy
+    size: int = 0  # of that, in memory
     outage: Outage | None = None  # since then
     due: float = -math.inf  # when to ask the site again
     loading_since: float | None = None
@@ -164,7 +164,7 @@ class Origin(Part):
         return self.queued + sum(map(len, self.backlogs)) + self.held
 
     @property
-    def files(self) -> tuple[SiteFile[CachedRobotsTxt] | SiteFile[TdmRep], ...]:
+    def files(self) -> tuple[File, ...]:
         return (self.robots, self.tdmrep) if self.tdmrep else (self.robots,)
 
     @property

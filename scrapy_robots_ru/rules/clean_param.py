@@ -7,8 +7,6 @@ from urllib.parse import unquote_to_bytes
 from .paths import matches, pattern_spellings, url_spellings
 from .text import decoded
 
-_BYTES_PER_NAME = 250
-
 
 class Directive(NamedTuple):
     line: int
@@ -35,18 +33,14 @@ def _name(written: bytes | str) -> str:
 
 
 class CleanParams:
-    __slots__ = ("_by_name", "approximate_bytes")
-
     def __init__(self, values: Iterable[tuple[int, bytes]]) -> None:
         self._by_name: dict[str, list[Directive]] = {}
-        self.approximate_bytes = 0
         for line, value in values:
             if parts := split_directive(value):
                 names, path = parts
                 directive = Directive(line, value, pattern_spellings(path) if path else ())
                 for name in set(map(_name, names)):
                     self._by_name.setdefault(name, []).append(directive)
-                self.approximate_bytes += 2 * len(value) + _BYTES_PER_NAME * len(names)
 
     def clean(self, url: str, keep: Collection[str]) -> tuple[str, Directive | None]:
         """The URL without the listed parameters, and the first directive that removed one."""

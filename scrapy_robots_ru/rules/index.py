@@ -12,8 +12,6 @@ _LINE_MASK = (1 << _LINE_BITS) - 1
 ALLOWS = 1 << _LINE_BITS
 NO_RULE = ALLOWS
 
-_BYTES_PER_PATTERN = 160
-
 
 def ranked(pattern: str, allows: bool, line: int) -> int:
     return (len(pattern) * 2 + allows) << _LINE_BITS | _LINE_MASK - line
@@ -75,7 +73,3 @@ class RuleIndex:
     def pattern_of(self, rule: int) -> str:
         at = self._rules.index(rule) - len(self._wildcards)
         return self._prefixes[at] if at >= 0 else self._wildcards[at]
-
-    def approximate_bytes(self) -> int:
-        text = sum(map(len, self._prefixes)) + 2 * sum(map(len, self._wildcards))
-        return text + _BYTES_PER_PATTERN * len(self._rules)

@@ -22,7 +22,6 @@ from .text import decoded
 from .usage import TRAINING_GROUP, UsageLines, purposes_of
 
 _ALWAYS_ALLOWED = "/robots.txt"  # RFC 9309, 2.2.2
-_BYTES_PER_STRING = 120
 
 # Shared by the many origins that need none of their own.
 _NO_INDEX = RuleIndex({})
@@ -273,19 +272,3 @@ def is_refusal_of_use(verdict: Verdict) -> bool:
 
 def group_of(robots: RobotsTxt) -> str | None:
     return robots._group
-
-
-def approximate_bytes(robots: RobotsTxt) -> int:
-    """An estimate of the memory that `robots` keeps, on the high side."""
-    further = 0
-    if isinstance(robots, _Stricter):
-        further += sum(map(approximate_bytes, robots._others))
-        further += sum(signal.approximate_bytes() for _, signal in robots._signals)
-    return (
-        further
-        + robots._index.approximate_bytes()
-        + sum(len(value) + _BYTES_PER_STRING for value in robots._as_written.values())
-        + len(robots._sitemaps)
-        + 2 * len(robots._host or "")
-        + (robots._clean.approximate_bytes if robots._clean else 0)
-    )

@@ -13,7 +13,6 @@ PURPOSES = frozenset({"tdm", "ai-train", "ai-input"})
 
 _ANSWERS = {"1": True, "true": True, "yes": True, "0": False}
 _ORIGIN = re.compile(r"\Ahttps?://[^/]*", re.IGNORECASE)
-_BYTES_PER_ENTRY = 300
 
 
 def is_reserved(value: object) -> bool | None:
@@ -23,8 +22,6 @@ def is_reserved(value: object) -> bool | None:
 
 class TdmRep:
     """A site's tdmrep.json. Any other bytes reserve nothing."""
-
-    __slots__ = ("_entries", "approximate_bytes", "sha256")
 
     def __init__(self, body: bytes | None) -> None:
         """None if the site has no such file."""
@@ -42,7 +39,6 @@ class TdmRep:
                 path = path if path.startswith(("/", "*")) else f"/{path}"
                 patterns = pattern_spellings(path.encode("utf-8", "replace"))
                 self._entries.append((patterns, location, reserved))
-        self.approximate_bytes = sum(_BYTES_PER_ENTRY + 3 * len(e[1]) for e in self._entries)
 
     def reservation(self, url: str) -> str | None:
         """The entry that reserves `url`. The first that matches decides, not the longest."""

@@ -113,6 +113,3 @@ class UsageLines:
         if rule == NO_RULE or not rule & ALLOWS:
             return None
         return self._refusals[line_of(rule)], line_of(rule)
-
-    def approximate_bytes(self) -> int:
-        return self._index.approximate_bytes() + 2 * sum(map(len, self._refusals.values()))

@@ -175,7 +175,7 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
     world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
     for number in range(20):
         assert isinstance(world.load(str(number))[0], CachedRobotsTxt)
-    assert len(list(world.cache)) == 3
+    assert 7 <= len(list(world.cache)) <= 9  # of about 130 KB each, by Python's version
 
 
 def test_a_round_a_little_larger_than_the_cache_mostly_hits():
