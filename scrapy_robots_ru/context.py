@@ -10,7 +10,7 @@ from typing import TypeVar
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from .base.clock import Clock, Loop, Timer
+from .base.clock import Clock, Timer
 from .base.config import Config
 from .base.events import Events
 from .compat import internals
@@ -33,7 +33,7 @@ class Context:
         assert crawler.stats
         self.stats = crawler.stats
         self.events = Events()
-        self.clock = Clock(Loop(), lambda: engine.closing)
+        self.clock = Clock(lambda: engine.closing)
         self.run = uuid.uuid4().hex[:12]
         self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
         self.summary: list[str] = []  # lines that parts add to the one logged at the close

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
@@ -20,46 +20,23 @@ _T = TypeVar("_T")
 TICK = 0.1
 
 
-class Cancellable(Protocol):
-    def cancel(self) -> None: ...
-
-
-class Loop:
-    """The real event loop. Tests put one with a clock of their own in its place."""
-
-    def now(self) -> float:
-        return time.monotonic()
-
-    def call_later(self, delay: float, function: Callable[[], object]) -> Cancellable:
-        if is_asyncio_available():
-            return asyncio.get_event_loop().call_later(delay, function)
-        from twisted.internet import reactor
-
-        return cast(Cancellable, cast(Any, reactor).callLater(delay, function))
-
-    def start(self, coroutine: Coroutine[Any, Any, _T]) -> Deferred[_T]:
-        return deferred_from_coro(coroutine)
-
-    def awaitable(self, deferred: Deferred[_T]) -> Awaitable[_T]:
-        return maybe_deferred_to_future(deferred)
-
-
 def wake(waiter: Deferred[None]) -> None:
     if not waiter.called:
         waiter.callback(None)
 
 
 class Clock:
-    def __init__(self, loop: Loop, is_closing: Callable[[], bool]) -> None:
-        self._loop = loop
+    start = staticmethod(deferred_from_coro)
+    _awaitable = staticmethod(maybe_deferred_to_future)
+
+    def __init__(self, is_closing: Callable[[], bool]) -> None:
         self._is_closing = is_closing
         self._stopped = False
         self._waiters: dict[Deferred[Any], None] = {}
-        self._timers: dict[Timer, Cancellable] = {}
+        self._timers: dict[Timer, Any] = {}
         self._tasks: set[Deferred[None]] = set()
         self._ticker = Timer(self, self._tick)
-        self.now = loop.now
-        self.start = loop.start
+        self.now = time.monotonic
 
     @property
     def stopped(self) -> bool:
@@ -74,7 +51,7 @@ class Clock:
                 self._ticker.set(TICK)
         self._waiters[waiter] = None
         try:
-            return await self._loop.awaitable(waiter)
+            return await self._awaitable(waiter)
         finally:
             del self._waiters[waiter]
 
@@ -113,7 +90,7 @@ class Clock:
 
         timer = Timer(self, count_down)
         timer.set(step)
-        running = self._loop.start(run())
+        running = self.start(run())
         running.addBoth(lambda result: None if done.called else done.callback(result))
         try:
             return await self.wait(done)
@@ -139,7 +116,7 @@ class Clock:
             except Exception:
                 logger.exception("Unexpected error in a robots.txt task")
 
-        task = self._loop.start(run())
+        task = self.start(run())
         self._tasks.add(task)
         task.addBoth(lambda _: self._tasks.discard(task))
 
@@ -155,7 +132,14 @@ class Clock:
         """Stop, and let the tasks end."""
         self.stop()
         while self._tasks:
-            await self._loop.awaitable(self._tasks.pop())
+            await self._awaitable(self._tasks.pop())
+
+    def _call_later(self, delay: float, function: Callable[[], object]) -> Any:
+        if is_asyncio_available():
+            return asyncio.get_event_loop().call_later(delay, function)
+        from twisted.internet import reactor
+
+        return cast(Any, reactor).callLater(delay, function)
 
     def _tick(self) -> None:
         if self.stopped:
@@ -178,7 +162,7 @@ class Timer:
         self.cancel()
         clock = self._clock
         if not clock._stopped and delay < math.inf:
-            clock._timers[self] = clock._loop.call_later(max(delay, 0), self._ring)
+            clock._timers[self] = clock._call_later(max(delay, 0), self._ring)
 
     def cancel(self) -> None:
         if timer := self._clock._timers.pop(self, None):

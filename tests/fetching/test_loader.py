@@ -9,7 +9,7 @@ from scrapy.settings import Settings
 from twisted.internet import task
 from twisted.internet.defer import Deferred
 
-from scrapy_robots_ru.base.clock import Clock, Loop
+from scrapy_robots_ru.base.clock import Clock
 from scrapy_robots_ru.base.config import Config
 from scrapy_robots_ru.base.events import Events
 from scrapy_robots_ru.exceptions import CrawlClosing
@@ -25,19 +25,19 @@ DOWN = Failed("HTTP 503", True)
 PAGE = Request("http://a/")
 
 
-class FakeLoop(Loop):
+class FakeClock(Clock):
     def __init__(self):
+        super().__init__(lambda: False)
         self.time = task.Clock()
-        self.now, self.call_later = self.time.seconds, self.time.callLater
-        self.start, self.awaitable = Deferred.fromCoroutine, lambda deferred: deferred
+        self.now, self._call_later = self.time.seconds, self.time.callLater
+        self.start, self._awaitable = Deferred.fromCoroutine, lambda deferred: deferred
 
 
 class World:
     """A store, with the site that it asks and the listener that it tells."""
 
     def __init__(self, answer=None, **settings):
-        self.loop = FakeLoop()
-        self.clock = Clock(self.loop, lambda: False)
+        self.clock = FakeClock()
         config, events = Config(Settings(settings)), Events()
         context = SimpleNamespace(config=config, clock=self.clock, events=events)
         context.crawler = context.engine = context.stats = None
@@ -47,7 +47,7 @@ class World:
         self.answer, self.body, self.asked, self.warnings = answer, b"", [], 0
 
     async def fetch(self, attempt):
-        self.asked.append(self.loop.now())
+        self.asked.append(self.clock.now())
         if self.answer == "hang":
             await self.clock.sleep(attempt.timeout)
             return DOWN
@@ -58,11 +58,11 @@ class World:
 
     def load(self, origin="a"):
         results = []
-        self.loop.start(self.loader.rules(self.cache.named(origin), PAGE)).addBoth(results.append)
+        self.clock.start(self.loader.rules(self.cache.named(origin), PAGE)).addBoth(results.append)
         return results
 
     def wait(self, seconds, step=0.25):
-        self.loop.time.pump([step] * round(seconds / step))
+        self.clock.time.pump([step] * round(seconds / step))
 
 
 def test_backoff_then_probes():
@@ -73,7 +73,7 @@ def test_backoff_then_probes():
     world.wait(0.25)
     assert first == world.load() == [DOWN]
     assert [b - a for a, b in pairwise(world.asked)] == [1, 2, 4, 8, 16, 30, 30, 29]
-    assert world.loop.time.getDelayedCalls() in ([], [world.clock._timers[world.clock._ticker]])
+    assert world.clock.time.getDelayedCalls() in ([], [world.clock._timers[world.clock._ticker]])
     world.wait(30)
     assert world.load() == [DOWN]
     world.answer = None
@@ -81,7 +81,7 @@ def test_backoff_then_probes():
     world.wait(40)  # a quarter of the outage so far
     assert isinstance(world.load()[0], CachedRobotsTxt)
     assert world.warnings == 1
-    assert not world.loop.time.getDelayedCalls()
+    assert not world.clock.time.getDelayedCalls()
 
 
 def waiting_crowd():
@@ -104,7 +104,7 @@ def test_closing_reaches_those_not_woken_yet():
     world, crowd = waiting_crowd()
     world.clock.stop()
     assert [failure.type for (failure,) in crowd[16:]] == [CrawlClosing] * 34
-    assert world.loop.time.getDelayedCalls() == []
+    assert world.clock.time.getDelayedCalls() == []
 
 
 def test_retry_after_beyond_the_wait_is_respected():
@@ -165,7 +165,7 @@ def test_many_origins_leave_nothing_behind():
         world.load(str(number))
     world.wait(1)
     assert len(list(world.cache)) == 100
-    assert not world.loop.time.getDelayedCalls()
+    assert not world.clock.time.getDelayedCalls()
     assert not world.clock._tasks | world.clock._waiters.keys()
 
 
