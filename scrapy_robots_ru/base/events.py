@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from scrapy import Request
 
@@ -15,6 +14,12 @@ robots_dropped = object()
 """Scrapy signal, with the arguments `record`, `request`, `item` and `spider`."""
 
 REPLACED = "a middleware sent another request in its place"  # why our own fetch failed
+
+# Why something was dropped, as it stands in reports.
+Reason = (
+    Literal["disallow", "unreachable", "unreadable", "clean_param", "usage"]
+    | Literal["noindex", "nofollow", "rel_nofollow", "noindex_block"]
+)
 
 
 class Events:
@@ -32,20 +37,6 @@ class Events:
         for listener in self._listeners[type(event)]:
             if result := listener(event):
                 await result
-
-
-class Reason(Enum):
-    """Why something was dropped. The values stand in reports."""
-
-    DISALLOW = "disallow"
-    UNREACHABLE = "unreachable"
-    UNREADABLE = "unreadable"
-    CLEAN_PARAM = "clean_param"
-    USAGE = "usage"
-    NOINDEX = "noindex"
-    NOFOLLOW = "nofollow"
-    REL_NOFOLLOW = "rel_nofollow"
-    NOINDEX_BLOCK = "noindex_block"
 
 
 class RobotsFile(NamedTuple):

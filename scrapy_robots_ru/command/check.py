@@ -163,7 +163,7 @@ class Check:
 
 
 def _ban(reason: Reason) -> str:
-    return "usage" if reason is Reason.USAGE else "disallow"
+    return "usage" if reason == "usage" else "disallow"
 
 
 def _advice(row: Row, ban: str | None, hops: list[object]) -> tuple[str, str | None]:

@@ -11,7 +11,7 @@ from scrapy.http.request import NO_CALLBACK
 from w3lib.url import safe_url_string
 
 from ..base import metakeys
-from ..base.events import Dropped, Reason
+from ..base.events import Dropped
 from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..fetching.errors import failure_of
@@ -82,10 +82,10 @@ class ItemPages(Part):
                     return self._seen[url]
                 cause = f"its page answered HTTP {response.status}"
         except Exception as error:
-            if drops and drops[-1].reason is not Reason.CLEAN_PARAM:
+            if drops and drops[-1].reason != "clean_param":
                 return drops[-1]
             cause = f"its page: {failure_of(error).reason}"
-        return Dropped(Reason.UNREACHABLE, Verdict(False), cause=cause)
+        return Dropped("unreachable", Verdict(False), cause=cause)
 
     async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:
         """Download `url` through the carrier's proxy, browser and cookie jar."""

@@ -40,7 +40,7 @@ class Judge:
         """Record any objection, and then raise or give another request to send."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
         drop = self.objection(page, rules, may_rewrite and not is_our_own)
-        if not drop or (is_our_own and drop.reason is Reason.USAGE):
+        if not drop or (is_our_own and drop.reason == "usage"):
             return None
         if not is_our_own:
             self._record(drop, page, None if isinstance(rules, Failed) else rules.file)
@@ -81,9 +81,9 @@ class Judge:
     ) -> Dropped | None:
         """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
-            return Dropped(Reason.UNREACHABLE, Verdict(False), cause=rules.reason)
+            return Dropped("unreachable", Verdict(False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
-            return Dropped(Reason.UNREADABLE, Verdict(False), cause=rules.unreadable)
+            return Dropped("unreadable", Verdict(False), cause=rules.unreadable)
         robots, asked = rules.robots, self._url_asked_for(request)
         if not robots.allowed(asked):
             return _ban(robots.explain(asked))
@@ -98,11 +98,11 @@ class Judge:
             return None
         if not robots.allowed(url):
             return _ban(robots.explain(url), url)
-        return Dropped(Reason.CLEAN_PARAM, directive, clean_url=url)
+        return Dropped("clean_param", directive, clean_url=url)
 
 
 def _ban(verdict: Verdict, clean_url: str | None = None) -> Dropped:
-    reason = Reason.USAGE if is_refusal_of_use(verdict) else Reason.DISALLOW
+    reason: Reason = "usage" if is_refusal_of_use(verdict) else "disallow"
     return Dropped(reason, verdict, clean_url=clean_url)
 
 

@@ -89,9 +89,9 @@ class PageFilter(Part):
         if link.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or link not in links:
             return None
         if rules.nofollow and (self._config.nofollow_scope == "all" or links.is_external(link)):
-            return _drop(Reason.NOFOLLOW, rules.nofollow_rule, rules.nofollow_line)
+            return _drop("nofollow", rules.nofollow_rule, rules.nofollow_line)
         anchor = links.nofollow_anchor(link)
-        return anchor and _drop(Reason.REL_NOFOLLOW, *anchor)
+        return anchor and _drop("rel_nofollow", *anchor)
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
         """The meta key or setting that frees the response from page rules, if any."""
@@ -117,15 +117,15 @@ class PageFilter(Part):
             return response
         stripped_response, stripped = without_blocks(response)
         if stripped:
-            self._report(_drop(Reason.NOINDEX_BLOCK, stripped.mark, stripped.line), response.url)
+            self._report(_drop("noindex_block", stripped.mark, stripped.line), response.url)
         return stripped_response
 
 
 def objection_to_keeping(rules: PageRules) -> Dropped | None:
     """Why what a page gives may not be kept."""
     if rules.noindex:
-        return _drop(Reason.NOINDEX, rules.noindex_rule, rules.noindex_line)
-    return _drop(Reason.USAGE, rules.usage_rule, rules.usage_line) if rules.refuses_use else None
+        return _drop("noindex", rules.noindex_rule, rules.noindex_line)
+    return _drop("usage", rules.usage_rule, rules.usage_line) if rules.refuses_use else None
 
 
 def _drop(reason: Reason, rule: str | None, line: int | None) -> Dropped:

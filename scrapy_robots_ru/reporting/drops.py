@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from scrapy import Request
 
 from ..base import metakeys
-from ..base.events import REPLACED, Dropped, Reason, robots_dropped
+from ..base.events import REPLACED, Dropped, robots_dropped
 from ..compat.patches import before_spider_closed
 from ..context import TICK, Context, Part
 from ..rules.origin import is_same_host
@@ -21,41 +21,26 @@ FORMAT = 1
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
-# Reason: its stat, how its log line starts, and how to opt out if that is always the same.
-_REASONS = {
-    Reason.DISALLOW: ("robotstxt/forbidden", "Forbidden by robots.txt", _EXEMPT_REQUEST),
-    Reason.UNREACHABLE: (
-        "robotstxt/unreachable",
-        "Not sent, since robots.txt is unreachable",
-        f"ROBOTS_UNREACHABLE_WAIT sets the wait, and {_EXEMPT_REQUEST}",
-    ),
-    Reason.UNREADABLE: (
-        "robotstxt/forbidden",
-        "Forbidden, since robots.txt is unreadable",
-        f'ROBOTS_UNREADABLE = "allow" opens such sites, and {_EXEMPT_REQUEST}',
-    ),
-    Reason.USAGE: (
-        "robotstxt/usage",
-        "Dropped, since the site refuses this use",
-        "ROBOTS_PURPOSE names the uses, and ROBOTS_SITES exempts a site",
-    ),
-    Reason.NOINDEX: ("robotstxt/noindex", "Dropped an item of a noindex page", None),
-    Reason.NOFOLLOW: ("robotstxt/nofollow", "Dropped a link of a nofollow page", None),
-    Reason.REL_NOFOLLOW: (
-        "robotstxt/rel_nofollow",
-        "Dropped a link with rel=nofollow",
-        "ROBOTS_REL_NOFOLLOW = False follows such links",
-    ),
-    Reason.NOINDEX_BLOCK: (
-        "robotstxt/noindex_block",
-        "Removed the text of noindex blocks",
-        "ROBOTS_STRIP_NOINDEX = False keeps it",
-    ),
-    Reason.CLEAN_PARAM: (
-        "robotstxt/clean_param",
-        "Removed query parameters by Clean-param",
-        "ROBOTS_CLEAN_PARAM_KEEP names parameters that stay",
-    ),
+_HEADLINES = {
+    "disallow": "Forbidden by robots.txt",
+    "unreachable": "Not sent, since robots.txt is unreachable",
+    "unreadable": "Forbidden, since robots.txt is unreadable",
+    "usage": "Dropped, since the site refuses this use",
+    "noindex": "Dropped an item of a noindex page",
+    "nofollow": "Dropped a link of a nofollow page",
+    "rel_nofollow": "Dropped a link with rel=nofollow",
+    "noindex_block": "Removed the text of noindex blocks",
+    "clean_param": "Removed query parameters by Clean-param",
+}
+# Those of noindex and nofollow depend on the drop.
+_OPT_OUTS = {
+    "disallow": _EXEMPT_REQUEST,
+    "unreachable": f"ROBOTS_UNREACHABLE_WAIT sets the wait, and {_EXEMPT_REQUEST}",
+    "unreadable": f'ROBOTS_UNREADABLE = "allow" opens such sites, and {_EXEMPT_REQUEST}',
+    "usage": "ROBOTS_PURPOSE names the uses, and ROBOTS_SITES exempts a site",
+    "rel_nofollow": "ROBOTS_REL_NOFOLLOW = False follows such links",
+    "noindex_block": "ROBOTS_STRIP_NOINDEX = False keeps it",
+    "clean_param": "ROBOTS_CLEAN_PARAM_KEEP names parameters that stay",
 }
 
 
@@ -77,7 +62,7 @@ class DropReporter(Part):
         return {
             "version": FORMAT,
             "time": timestamp(time.time()),
-            "reason": drop.reason.value,
+            "reason": drop.reason,
             "url": printable(drop.url),
             "page": drop.page and printable(drop.page),
             "agent": self._config.agents[0],
@@ -95,15 +80,15 @@ class DropReporter(Part):
 
     def _dropped(self, drop: Dropped) -> None:
         record, request, item = self._record(drop), drop.request, drop.item
-        reason = drop.reason.value
-        stat, headline, opt_out = _REASONS[drop.reason]
-        self._stats.inc_value(stat)
-        if item is not None and drop.reason is Reason.UNREACHABLE:
+        reason, headline = drop.reason, _HEADLINES[drop.reason]
+        stat = "forbidden" if reason in ("disallow", "unreadable") else reason
+        self._stats.inc_value(f"robotstxt/{stat}")
+        if item is not None and drop.reason == "unreachable":
             headline = "Dropped an item whose page cannot be read"
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
         has_own_error = REPLACED in (drop.cause or "")
-        if drop.reason is Reason.UNREACHABLE and not (is_browsers or has_own_error):
+        if drop.reason == "unreachable" and not (is_browsers or has_own_error):
             self._given_up.add(site_of(record))
         if is_first or self._log.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)
@@ -111,7 +96,7 @@ class DropReporter(Part):
             if is_first:
                 message = "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s."
                 what = excerpt(record["url"]), why(record)
-                opt_out = opt_out or _page_rule_remedies(drop)
+                opt_out = _OPT_OUTS.get(reason) or _page_rule_remedies(drop)
                 self._log.info(message, reason, *what, opt_out)
         if self._file:
             self._file.write(record)
@@ -145,7 +130,7 @@ def _describe(headline: str, record: dict[str, Any], request: Request | None) ->
 
 def _page_rule_remedies(drop: Dropped) -> str:
     """The settings that lift this NOINDEX or NOFOLLOW, the narrowest first."""
-    is_link = drop.reason is Reason.NOFOLLOW
+    is_link = drop.reason == "nofollow"
     page = drop.page if is_link and drop.page else drop.url
     remedies = []
     if is_link and is_same_host(page, drop.url):
