@@ -42,8 +42,8 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
 
-    refusals = Refusals(context, downloading.files, services.is_proxied)
-    sending = Sending(context, refusals, loader, tickets, services)
+    refusals = Refusals(context, loader, downloading.files, services.is_proxied)
+    sending = Sending(context, refusals, tickets, services)
     context.patch(patches.wrap_transfers, sending.transfer)
     context.patch(patches.process_responses_first, sending.process_response)
     context.patch(patches.on_leaving, as_in_scrapy)

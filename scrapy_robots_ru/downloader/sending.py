@@ -10,7 +10,6 @@ from twisted.python.failure import Failure
 
 from ..compat import patches
 from ..context import Context, Part
-from ..fetching.loader import Loader
 from ..origins.targets import page_behind
 from .refusals import Refusals
 from .ticket import Stage, Ticket, Tickets
@@ -24,17 +23,11 @@ class SendingPlugins(Protocol):
 
 class Sending(Part):
     def __init__(
-        self,
-        context: Context,
-        refusals: Refusals,
-        loader: Loader,
-        tickets: Tickets,
-        plugins: SendingPlugins,
+        self, context: Context, refusals: Refusals, tickets: Tickets, plugins: SendingPlugins
     ) -> None:
         super().__init__(context)
         self._plugins = plugins
-        self._refusals = refusals
-        self._loader = loader
+        self.hear = refusals.hear
         self._tickets = tickets
         self._is_listening = False
         tickets.before_closing.append(self._left)
@@ -46,10 +39,6 @@ class Sending(Part):
         ticket.stage = Stage.SENT
         if ticket.turn and ticket.turn.is_held:
             ticket.origin.pace.depart(ticket.turn)
-
-    def hear(self, ticket: Ticket, response: Response, departed: float) -> None:
-        self._loader.note_answer()
-        self._refusals.hear(ticket, response, departed)
 
     def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
         """Take a request from its slot's queue to the download handler."""
@@ -95,11 +84,8 @@ class Sending(Part):
     def _first_byte(self, request: Request) -> None:
         ticket = self._tickets.get(request)
         # After a pause, the next request waits to hear what this one is told.
-        if (
-            ticket
-            and ticket.origin.pace.backoff.rate.paused_since is None
-            and not page_behind(request)
-        ):
+        is_paused = ticket and ticket.origin.pace.backoff.rate.paused_since is not None
+        if ticket and not is_paused and not page_behind(request):
             ticket.count_turn(is_timed=True)
 
     def process_response(self, request: Request, response: Response) -> Response:
@@ -117,14 +103,11 @@ class Sending(Part):
     def _left(self, result: object, request: Request, ticket: Ticket | None) -> None:
         if not ticket:
             return
-        is_retry = isinstance(result, Request) and _is_retry(result, request)
-        if ticket.refund and is_retry and isinstance(result, Request):
-            self._refusals.refund(result, ticket.refund)
+        retries = request.meta.get("retry_times", 0)
+        is_retry = isinstance(result, Request) and result.meta.get("retry_times", 0) > retries
+        if ticket.on_retry and is_retry and isinstance(result, Request):
+            ticket.on_retry(result)
         elif ticket.stage is Stage.ADMITTED:
             has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
             if is_retry or has_failed:  # in a middleware, which may have been fetching it
                 ticket.count_turn()
-
-
-def _is_retry(result: Request, request: Request) -> bool:
-    return bool(result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0))

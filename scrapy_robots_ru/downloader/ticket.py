@@ -32,13 +32,6 @@ class Stage(Enum):
     SENT = auto()  # by a download handler, a browser or a middleware
 
 
-class Refund(Enum):
-    """How the retry of a refused request is kept from counting against RETRY_TIMES."""
-
-    COUNTED = auto()  # a few times for one request
-    FREE = auto()  # while the site refuses everything, which ends by itself
-
-
 class Ticket:
     def __init__(
         self, tickets: Tickets, request: Request, origin: Origin, place: Place | None
@@ -53,7 +46,7 @@ class Ticket:
         self.rules: CachedRobotsTxt | None = None  # those that let its page go
         self.turn: Turn | None = None
         self.is_waiting = False
-        self.refund: Refund | None = None
+        self.on_retry: Callable[[Request], None] | None = None  # set if it was refused
         origin.tickets += 1
 
     @property
