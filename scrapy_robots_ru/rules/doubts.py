@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from . import lines
 from .agent import EVERYONE, named_robot
-from .lint import HTML, path_problems
-from .lint_notes import VISIT_TIME
+from .lint import HTML, VISIT_TIME, path_problems
 from .text import decoded
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")

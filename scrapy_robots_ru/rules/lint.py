@@ -8,17 +8,23 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from . import lines
+from .agent import EVERYONE, named_robot
 from .clean_param import split_directive
 from .delay import crawl_delay, is_plain_delay, request_rate_delay
 from .lines import ALLOW, DISALLOW, Record
-from .lint_notes import notes
+from .paths import pattern_spellings
+from .robotstxt import Groups
 from .text import decoded, quoted
 from .usage import is_well_formed
 
 WARNING = "warning"
-NOTE = "note"
+NOTE = "note"  # worth a second look, though it may be meant
+LONG_DELAY = 3600
 
 HTML = re.compile(rb"<(?:!doctype|html|head|body|script|title|meta|div|h1|br|p|pre)\b", re.I)
+VISIT_TIME = re.compile(rb"(?i)visit-?time\s*:")
+_NOINDEX = re.compile(rb"(?i)no-?index\s*:")
+_ABSOLUTE = re.compile(rb"(?i)[a-z]+://")
 _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )
@@ -31,12 +37,14 @@ _CYRILLIC_IN_NAME = re.compile("[A-Za-z0-9_.-]*[А-яЁё]")
 _NAME_LIST = re.compile(r"[\w.-]+ ?[,;] ?[\w*]")
 _WRITTEN_KEY = re.compile(r"[^:/*]*")
 _PROPER_KEYS = {key.lower(): key for key in lines.KEYS}
+_DELAYS = {lines.CRAWL_DELAY: crawl_delay, lines.REQUEST_RATE: request_rate_delay}
 _SIGNALS = {
     lines.CONTENT_USAGE: "search=y, train-ai=n",
     lines.CONTENT_SIGNAL: "search=yes, ai-train=no",
 }
 
 Problem = tuple[str, str]  # code, message
+Note = tuple[int, str, str]  # line, code, message
 
 
 class Finding(NamedTuple):
@@ -58,7 +66,7 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
             for code, message in (*_key_problems(key, written), *_value_problems(key, value)):
                 findings.append(Finding(line, code, WARNING, message))
         findings += _group_findings(body, records)
-        findings += (Finding(at, code, NOTE, text) for at, code, text in notes(records, names))
+        findings += (Finding(at, code, NOTE, text) for at, code, text in _notes(records, names))
     return sorted(findings, key=lambda finding: finding.line)
 
 
@@ -111,18 +119,14 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
             yield from path_problems(key, value, text)
     elif key and _INNER_KEY.search(text):
         yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
-    elif key is lines.CRAWL_DELAY and not (
-        is_plain_delay(value) and crawl_delay(value) is not None
-    ):
+    elif key is lines.CRAWL_DELAY and (crawl_delay(value) is None or not is_plain_delay(value)):
         fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
         yield "bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"'
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
         yield "bad-request-rate", f'{quoted(text)} is ignored; write requests/time, as "10/1m"'
     elif key in _SIGNALS and not is_well_formed(key, value):
-        yield (
-            "bad-usage-signal",
-            f'many robots ignore {quoted(text)}; write it as "{_SIGNALS[key]}"',
-        )
+        message = f'many robots ignore {quoted(text)}; write it as "{_SIGNALS[key]}"'
+        yield "bad-usage-signal", message
     elif key is lines.CLEAN_PARAM:
         parts = split_directive(value)
         if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts[0]):
@@ -176,15 +180,61 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
                 )
                 yield Finding(agent[0], "group-runs-on", WARNING, message)
             agent, has_rule, has_other_line = record, False, False
-        elif key in (ALLOW, DISALLOW, lines.CRAWL_DELAY, lines.REQUEST_RATE) and not agent:
-            message = f'{key} before any User-agent is ignored; put "User-agent: *" above it'
-            yield Finding(line, "no-user-agent", WARNING, message)
-        elif key in _SIGNALS and not agent:
-            message = (
-                f'many robots ignore {key} before any User-agent; put "User-agent: *" above it'
-            )
-            yield Finding(line, "no-user-agent", WARNING, message)
+        elif key in (ALLOW, DISALLOW, *_DELAYS, *_SIGNALS) and not agent:
+            what = f"{key} before any User-agent"
+            fate = f"many robots ignore {what}" if key in _SIGNALS else f"{what} is ignored"
+            yield Finding(line, "no-user-agent", WARNING, f'{fate}; put "User-agent: *" above it')
         elif key in (ALLOW, DISALLOW, lines.CONTENT_USAGE):
             has_rule = True
         elif key:
             has_other_line = True
+
+
+def _notes(records: list[Record], names: Sequence[str]) -> Iterator[Note]:
+    for line, key, value, written in records:
+        if _NOINDEX.match(written):
+            message = "robots ignore Noindex here; write Disallow, or give the page a robots tag"
+            yield line, "noindex-line", message
+        elif VISIT_TIME.match(written):
+            yield line, "visit-time", "most robots ignore Visit-time; Crawl-delay slows them down"
+        elif key is lines.SITEMAP and value and not _ABSOLUTE.match(value):
+            message = f"many robots ignore {quoted(decoded(value))}; write the sitemap's full URL"
+            yield line, "relative-sitemap", message
+        elif key in _DELAYS and (seconds := _DELAYS[key](value) or 0) > LONG_DELAY:
+            message = f"{key} of {seconds:g} seconds allows only {86_400 / seconds:.2g} pages a day"
+            yield line, "long-crawl-delay", message
+    yield from _contradictions(records)
+    yield from _ignored_rules(records, names)
+
+
+def _contradictions(records: list[Record]) -> Iterator[Note]:
+    first: dict[tuple[frozenset[str], str], Record] = {}  # groups for the same robots are one
+    agents: list[str] = []
+    group = None
+    for record in records:
+        line, key, value, _ = record
+        if key is lines.USER_AGENT:
+            agents = agents if group is None else []
+            agents.append(named_robot(value.decode("latin-1")))
+            group = None
+        elif key in (ALLOW, DISALLOW):
+            group = frozenset(agents) if group is None else group
+            if value and group:
+                other = first.setdefault((group, min(pattern_spellings(value))), record)
+                if other[1] is not key:
+                    path = quoted(decoded(value))
+                    message = (
+                        f"{path} also has {other[1]} (line {other[0]}), and Allow wins; delete one"
+                    )
+                    yield line, "allow-and-disallow", message
+
+
+def _ignored_rules(records: list[Record], names: Sequence[str]) -> Iterator[Note]:
+    groups = Groups(records, (*names, EVERYONE))
+    if name := groups.first_named(names):
+        own = {(key, pattern_spellings(value)) for _, key, value, _ in groups.rules[name.lower()]}
+        for line, key, value, _ in groups.rules.get(EVERYONE, ()):
+            if (key, pattern_spellings(value)) not in own:
+                rule = quoted(f"{key}: {decoded(value)}")
+                message = f"{name} has its own group and ignores {rule}; repeat it there if needed"
+                yield line, "ignored-by-agent", message
