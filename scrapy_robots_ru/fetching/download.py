@@ -19,14 +19,7 @@ from ..compat import handlers, patches, queries
 from ..context import Context, Part
 from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
-from .body import (
-    ENCODED_LIMIT,
-    INFLATED_LIMIT,
-    BrokenBody,
-    encodings_of,
-    is_gzip,
-    plain_body,
-)
+from .body import ENCODED_LIMIT, INFLATED_LIMIT, BrokenBody, encodings_of, is_gzip, plain_body
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag

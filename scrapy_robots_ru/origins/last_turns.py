@@ -48,26 +48,17 @@ class LastTurns:
     def of(self, site: str, group: str, delay: float) -> LastTurn:
         if not (turn := self._turns.get((site, group))):
             if len(self._turns) >= self._sweep_at:
-                self._turns = dict(self._recent())
+                self._turns = dict(self.recent())
                 self._sweep_at = 2 * len(self._turns) + 100
             turn = self._turns[site, group] = LastTurn()
         turn.delay = delay
         return turn
 
-    def _recent(self) -> Iterable[tuple[tuple[str, str], LastTurn]]:
+    def recent(self) -> Iterable[tuple[tuple[str, str], LastTurn]]:
         long_ago = time.monotonic() - _REMEMBERED
         for key, turn in self._turns.items():
             if turn.is_taken or turn.transfers or turn.seen_at + turn.delay > long_ago:
                 yield key, turn
-
-    def recent_turns(self) -> list[tuple[str, str, float, float]]:
-        """Site, group, delay and Unix time."""
-        offset = time.time() - time.monotonic()
-        return [
-            (*key, turn.delay, turn.seen_at + offset)
-            for key, turn in self._recent()
-            if turn.seen_at > -math.inf
-        ]
 
 
 LAST_TURNS = LastTurns()
@@ -75,11 +66,12 @@ LAST_TURNS = LastTurns()
 
 def save_turns(path: Path, pauses: dict[str, float]) -> None:
     """`pauses` has the seconds that are left."""
+    offset = time.time() - time.monotonic()
+    seen = [(key, turn) for key, turn in LAST_TURNS.recent() if turn.seen_at > -math.inf]
+    turns = [(site, group, turn.delay, turn.seen_at + offset) for (site, group), turn in seen]
     ends = {site: time.time() + left for site, left in pauses.items()}
     try:
-        path.write_text(
-            json.dumps({"version": FORMAT, "turns": LAST_TURNS.recent_turns(), "pauses": ends})
-        )
+        path.write_text(json.dumps({"version": FORMAT, "turns": turns, "pauses": ends}))
     except OSError as error:
         logger.warning("%s could not be written (%s). A resume may come too soon.", path, error)
 

@@ -9,18 +9,11 @@ from typing import Any, TypeVar, cast
 from parsel import Selector
 from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
+from ..rules import page
 from ..rules.agent import agent_names
 from ..rules.markup import only_tags
 from ..rules.noindex import Stripped, strip_blocks
-from ..rules.page import (
-    CURLY_QUOTES,
-    NO_RULES,
-    PageRules,
-    Source,
-    is_for_us,
-    may_restrict,
-    read_page_rules,
-)
+from ..rules.page import NO_RULES, PageRules, Source, is_for_us, read_page_rules
 from ..rules.page_usage import SIGNAL_HEADERS, by_directives, by_reservation, by_signals
 from ..rules.tdmrep import NAME as TDM_NAME
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
@@ -76,7 +69,7 @@ def restrictions(
     if sources and spares_data and _is_data(response):
         sources = [line._replace(only_named=True) for line in sources]
     tags = []
-    if is_html(response) and (reads_all or may_restrict(response.body, names, bool(purposes))):
+    if is_html(response) and (reads_all or page.may_restrict(response.body, names, bool(purposes))):
         tags = list(_tags(response, [*names, TDM_NAME]))
         sources += [tag for tag in tags if is_for_us(tag.name or "", names)]
     rules = read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
@@ -90,7 +83,7 @@ def restrictions(
         refusal = by_reservation(reservation, _headers(response, TDM_NAME), reserving)
     if not refusal:
         return rules
-    return replace(rules, refuses_use=True, usage_rule=refusal.rule, usage_line=refusal.line)
+    return replace(rules, refuses_use=True, usage_rule=refusal[0], usage_line=refusal[1])
 
 
 def _is_data(response: Response) -> bool:
@@ -162,7 +155,7 @@ def _tags(response: Response, names: list[str]) -> Iterator[Source]:
 
 def _content_of(tag: Any) -> str:
     content: str = tag.get("content", tag.get("value", ""))
-    if content.startswith(tuple(CURLY_QUOTES)):  # its later words were read as attributes
+    if content.startswith(tuple(page.CURLY_QUOTES)):  # its later words were read as attributes
         content = " ".join([content, *(name for name, value in tag.items() if not value)])
     return content.removesuffix("/")  # of `content=noindex/>`
 

@@ -1,7 +1,6 @@
 """What a response's tags and headers say of the use that it is fetched for."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from . import tdmrep
 from .page import Source, directives_in
@@ -13,10 +12,7 @@ _AI = {"ai-train", "ai-input"}
 _REFUSED = {"noai": _AI, "noml": _AI}
 _REFUSED_FOR_IMAGES = {**_REFUSED, "noimageai": _AI, "noimageindex": {"search"}}
 
-
-class Refusal(NamedTuple):
-    rule: str
-    line: int | None = None
+Refusal = tuple[str, int | None]  # the rule and its line
 
 
 def by_directives(
@@ -26,23 +22,23 @@ def by_directives(
     for source in sources:
         for directive, _ in directives_in(source.content.lower(), names):
             if refused.get(directive, set()).intersection(purposes):
-                return Refusal(str(source), source.line)
+                return str(source), source.line
     return None
 
 
 def by_signals(headers: Iterable[Source], purposes: Collection[str]) -> Refusal | None:
     """Line by line: a CDN may add its own "yes" to the site's "no"."""
     found = (each for each in headers if refuses(preferences(each.content), purposes))
-    return next((Refusal(str(each)) for each in found), None)
+    return next(((str(each), None) for each in found), None)
 
 
 def by_reservation(in_file: str | None, *sources: Iterable[Source]) -> Refusal | None:
     """The header overrides tdmrep.json, and the tag both, even from 1 to 0."""
-    refusal = Refusal(in_file) if in_file else None
+    refusal: Refusal | None = (in_file, None) if in_file else None
     for same_kind in sources:
         answers = {tdmrep.is_reserved(each.content): each for each in same_kind}
         if reserving := answers.get(True):
-            refusal = Refusal(str(reserving), reserving.line)
+            refusal = str(reserving), reserving.line
         elif False in answers:
             refusal = None
     return refusal
