@@ -10,25 +10,15 @@ SYNTAX = "check URL... | lint FILE|URL | report FILE... | spiders | merge SPIDER
 
 _QUIET = {"LOG_ENABLED": False, "LOG_FILE": None, "LOG_STDOUT": False}
 # The project's way to a site stays. What a crawl stores, shares or sends elsewhere does not.
+_EMPTIED = "FEEDS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES", "EXTENSIONS", "EXTENSIONS_BASE"
+_AS_IN_SCRAPY = "SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS"
 _OVERRIDES: dict[str, Any] = {
     "ROBOTS_ENABLED": True,
-    "ROBOTS_DRY_RUN": False,
-    "ROBOTS_REPORT": None,
-    "ROBOTS_AUDIT": None,
-    "ROBOTS_REDIS_URL": None,
     "ROBOTS_UNREACHABLE_WAIT": 0,
-    "ROBOTS_META_ENABLED": False,
-    "HTTPCACHE_ENABLED": False,
-    "JOBDIR": None,
-    "FEEDS": {},
-    "ITEM_PIPELINES": {},
-    "SPIDER_MIDDLEWARES": {},
-    "EXTENSIONS": {},
-    "EXTENSIONS_BASE": {},
-    **{
-        name: getattr(default_settings, name)
-        for name in ("SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS")
-    },
+    **dict.fromkeys(("ROBOTS_DRY_RUN", "ROBOTS_META_ENABLED", "HTTPCACHE_ENABLED"), False),
+    **dict.fromkeys(("ROBOTS_REPORT", "ROBOTS_AUDIT", "ROBOTS_REDIS_URL", "JOBDIR")),
+    **{name: {} for name in _EMPTIED},
+    **{name: getattr(default_settings, name) for name in _AS_IN_SCRAPY},
 }
 
 
@@ -63,10 +53,8 @@ class RobotsCommand(ScrapyCommand):
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         assert self.settings is not None
-        options = {
-            "ROBOTS_AGENT": opts.agent,
-            "ROBOTS_PURPOSE": opts.purpose and ",".join(opts.purpose),
-        }
+        purposes = opts.purpose and ",".join(opts.purpose)
+        options = {"ROBOTS_AGENT": opts.agent, "ROBOTS_PURPOSE": purposes}
         given = {name: value for name, value in options.items() if value is not None}
         overrides = {} if args == ["spiders"] else _OVERRIDES
         self.settings.setdict(overrides | _QUIET | given, priority="cmdline")

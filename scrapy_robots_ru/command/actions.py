@@ -22,7 +22,7 @@ from . import SYNTAX, output
 from .check import Check
 from .lines import batches
 from .report import Totals
-from .session import CommandError, Session, request_for
+from .session import CommandError, fetch_robots_txt, in_crawl, request_for
 from .spiders import spider_rows
 
 
@@ -49,7 +49,7 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
         raise CommandError(f"--agent: {error}") from None
     match args:
         case ["check", *urls] if urls or opts.feed is not None:
-            return _check(urls, opts, Config(process.settings), Session(process))
+            return _check(urls, opts, process)
         case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose or opts.feed:
             raise CommandError(
                 f"--robots, --page, --purpose and --feed belong to check, not to {args[0]}"
@@ -57,7 +57,7 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
         case ["report", _, *_]:
             return _report(args[1:], opts)
         case ["lint", target]:
-            return _lint(target, opts, Config(process.settings), Session(process))
+            return _lint(target, opts, process)
         case ["merge", spider]:
             return _merge(spider, process.settings)
         case ["spiders"]:
@@ -67,28 +67,27 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
     raise CommandError(f"expected {SYNTAX}; see scrapy robots --help")
 
 
-def _check(arguments: list[str], opts: Namespace, config: Config, session: Session) -> int:
-    draft = None if opts.robots is None else _read(opts.robots)
+def _check(arguments: list[str], opts: Namespace, process: Any) -> int:
+    config, draft = Config(process.settings), None if opts.robots is None else _read(opts.robots)
     printer = output.CheckOutput(config, opts.json)
     check = Check(config, draft, opts.page, printer.show)
     urls = batches(arguments, opts.feed, opts.field)
     if check.needs_network:
-        session.run(partial(check.run, urls))
+        in_crawl(process, partial(check.run, urls))
     else:
         check.run_offline(urls)
     printer.clear_progress()
     return printer.status
 
 
-def _lint(target: str, opts: Namespace, config: Config, session: Session) -> int:
+def _lint(target: str, opts: Namespace, process: Any) -> int:
+    config = Config(process.settings)
     if "://" in target:
-        outcome = session.fetch_robots_txt(request_for(target))
+        outcome = in_crawl(process, partial(fetch_robots_txt, request_for(target)))
         if isinstance(outcome, Failed):
             raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
-        if outcome.status >= 300:
-            output.complain(
-                f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
-            )
+        if (status := outcome.status) >= 300:
+            output.complain(f"{target} has no robots.txt (HTTP {status}), so all is allowed")
         body = outcome.body
     else:
         body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason
+from ..base.events import Dropped, Events
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import failure_of
@@ -25,18 +24,13 @@ from .lines import BadLine, Batch
 from .session import CommandError, for_each, request_for
 
 Row = dict[str, Any]
+Show = Callable[[list[Row]], None]
 
 _ANY_SITE = "http://site.invalid"
 
 
 class Check:
-    def __init__(
-        self,
-        config: Config,
-        draft: bytes | None,
-        with_pages: bool,
-        show: Callable[[list[Row]], None],
-    ) -> None:
+    def __init__(self, config: Config, draft: bytes | None, with_pages: bool, show: Show) -> None:
         self._config = config
         self._draft = None
         if draft is not None:
@@ -51,40 +45,35 @@ class Check:
         for batch in batches:
             self._show([self._row(line, self._request(line)) for line in batch])
 
-    async def run(self, batches: Iterable[Batch], crawler: Crawler, crawl: RobotsCrawl) -> None:
+    async def run(self, batches: Iterable[Batch], crawl: RobotsCrawl) -> None:
         """Input is read between batches, when waiting for it holds up no download."""
+        downloading = crawl.downloading
 
-        async def load(origin_and_page: tuple[str, Request]) -> None:
-            name, page = origin_and_page
-            self._known[name] = await crawl.downloading.rules(
-                crawl.downloading.origins.named(name), page
-            )
+        async def load(name: str, page: Request) -> None:
+            if not self._draft and name not in self._known:
+                self._known[name] = await downloading.rules(downloading.origins.named(name), page)
 
-        async def add_page(row_and_request: tuple[Row, Request | str]) -> None:
-            row, request = row_and_request
-            if row["allowed"] and isinstance(request, Request):
-                row |= await self._page(crawler, crawl, request)
+        async def add_page(row: Row, request: Request | str) -> None:
+            if self._with_pages and row["allowed"] and isinstance(request, Request):
+                row |= await self._page(crawl, request)
 
-        self._judge = crawl.downloading.judge
+        self._judge = downloading.judge
         for batch in batches:
             requests = list(map(self._request, batch))
             origins = {self._origin(each): each for each in requests if isinstance(each, Request)}
-            if not self._draft:
-                await for_each(crawl, [e for e in origins.items() if e[0] not in self._known], load)
+            await for_each(origins.items(), load)
             rows = list(map(self._row, batch, requests))
-            if self._with_pages:
-                await for_each(crawl, zip(rows, requests, strict=True), add_page)
+            await for_each(zip(rows, requests, strict=True), add_page)
             self._show(rows)
 
     def _show(self, rows: list[Row]) -> None:
         for row in rows:
-            row["action"], row["reason"] = _advice(
-                row, row.pop("reason", None), row.pop("hops", [])
-            )
+            ban, hops = row.pop("reason", None), row.pop("hops", [])
+            row["action"], row["reason"] = _advice(row, ban, hops)
         self._print(rows)
 
     def _request(self, line: str | BadLine) -> Request | str:
-        """Or what is wrong with the line."""
+        """The line's request, or what is wrong with the line."""
         if isinstance(line, BadLine):
             return line.error
         try:
@@ -107,19 +96,15 @@ class Check:
             error = str(RobotsUnreachable(origin, rules.reason))
             return _unknown(url, error) | {"robots_status": rules.status}
         objection, robots = self._judge.objection(request, rules), rules.robots
-        is_forbidden = objection and not objection.verdict.allowed
-        verdict = objection.verdict if objection and is_forbidden else robots.explain(request.url)
-        row = _verdict_row(url, verdict)
-        if objection and is_forbidden:
-            row["reason"] = _ban(objection.reason)
+        if objection and not objection.verdict.allowed:
+            row = _verdict_row(url, objection.verdict) | {"reason": _ban(objection)}
+        else:
+            row = _verdict_row(url, robots.explain(request.url))
         row["crawl_delay"] = robots.crawl_delay if site.crawl_delay is None else site.crawl_delay
         if file := rules.file:
             row["robots_sha256"] = file.sha256
             if not self._draft:
-                row |= {
-                    "robots_status": file.status,
-                    "robots_fetched_at": timestamp(file.fetched_at),
-                }
+                row.update(robots_status=file.status, robots_fetched_at=timestamp(file.fetched_at))
         clean_url = robots.clean_url(request.url, self._config.clean_param_keep)
         if clean_url != request.url:
             row["clean_url"] = printable(clean_url.removeprefix(_ANY_SITE))
@@ -129,26 +114,20 @@ class Check:
             row["site_settings"] = str(site)
         return row
 
-    async def _page(self, crawler: Crawler, crawl: RobotsCrawl, request: Request) -> Row:
+    async def _page(self, crawl: RobotsCrawl, request: Request) -> Row:
         """Through the middleware: the live robots.txt and its delay hold, even with a draft."""
-        assert crawler.engine
-        config = self._config
+        engine = crawl.context.crawler.engine
+        assert engine
         drops: list[Dropped] = []
         try:
-            response = await crawler.engine.download_async(
-                request.replace(meta={metakeys.DROPS: drops})
-            )
+            response = await engine.download_async(request.replace(meta={metakeys.DROPS: drops}))
         except RobotsForbidden as error:
             page: Row = {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}
-            return {
-                "page": page,
-                "final_url": printable(drops[-1].url),
-                "reason": _ban(drops[-1].reason),
-            }
+            return {"page": page, "final_url": printable(drops[-1].url), "reason": _ban(drops[-1])}
         except Exception as error:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
         rules, unread = NO_RULES, None
-        if config.sites.of_url(response.url).page_rules:
+        if self._config.sites.of_url(response.url).page_rules:
             final = response.request or request
             origin = crawl.downloading.origins.of(final)
             unread = origin and origin.cause_of_unread_tdmrep
@@ -162,8 +141,8 @@ class Check:
         return {"page": page, "final_url": printable(response.url), "hops": hops}
 
 
-def _ban(reason: Reason) -> str:
-    return "usage" if reason == "usage" else "disallow"
+def _ban(drop: Dropped) -> str:
+    return "usage" if drop.reason == "usage" else "disallow"
 
 
 def _advice(row: Row, ban: str | None, hops: list[object]) -> tuple[str, str | None]:

@@ -57,7 +57,7 @@ class Totals:
         return sorted(rows, key=lambda row: (-row["count"], row["site"], row["reason"]))
 
     def _add(self, line: bytes) -> str | None:
-        """Or say what is wrong with it."""
+        """Count one record, or return what is wrong with it."""
         try:
             record = json.loads(line)
             if record["version"] != FORMAT:

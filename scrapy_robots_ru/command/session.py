@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider
-from scrapy.crawler import Crawler
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.defer import maybe_deferred_to_future
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
 from ..compat.patches import add_component
 from ..components import RobotsTxtMiddleware
@@ -34,55 +33,44 @@ def request_for(url: str) -> Request:
     raise CommandError(f"{url} is not an http or https URL, such as https://example.ru/page")
 
 
-async def for_each(
-    crawl: RobotsCrawl, items: Iterable[_T], work: Callable[[_T], Awaitable[None]]
-) -> None:
-    remaining = iter(items)
+async def for_each(pairs: Iterable[tuple[Any, Any]], work: Callable[..., Awaitable[None]]) -> None:
+    remaining = iter(pairs)
 
     async def worker() -> None:
-        for item in remaining:
-            await work(item)
+        for pair in remaining:
+            await work(*pair)
 
-    for task in [crawl.context.clock.start(worker()) for _ in range(_AT_A_TIME)]:
+    for task in [deferred_from_coro(worker()) for _ in range(_AT_A_TIME)]:
         await maybe_deferred_to_future(task)
 
 
-class Session:
-    def __init__(self, process: Any) -> None:
-        self._process = process
+def in_crawl(process: Any, job: Callable[[RobotsCrawl], Awaitable[_T]]) -> _T:
+    results: list[_T] = []
+    errors: list[Exception] = []
 
-    def run(self, job: Callable[[Crawler, RobotsCrawl], Awaitable[_T]]) -> _T:
-        results: list[_T] = []
-        errors: list[Exception] = []
+    class Inspector(Spider):
+        name = "robots"
 
-        class Inspector(Spider):
-            name = "robots"
+        async def start(self) -> AsyncIterator[Any]:
+            if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
+                try:
+                    results.append(await job(RobotsCrawl.of(self.crawler)))
+                except (BrokenPipeError, CommandError) as error:
+                    errors.append(error)
+            yield None  # it has to be a generator
 
-            async def start(self) -> AsyncIterator[Any]:
-                if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
-                    try:
-                        results.append(await job(self.crawler, RobotsCrawl.of(self.crawler)))
-                    except (BrokenPipeError, CommandError) as error:
-                        errors.append(error)
-                yield None  # it has to be a generator
+    add_component(process.settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)
+    process.crawl(Inspector)
+    process.start()
+    if errors:
+        raise errors[0]
+    if not results:
+        raise CommandError("it was stopped, or the project's crawl cannot start (try -L INFO)")
+    return results[0]
 
-        add_component(self._process.settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)
-        self._process.crawl(Inspector)
-        self._process.start()
-        if errors:
-            raise errors[0]
-        if not results:
-            raise CommandError("it was stopped, or the project's crawl cannot start (try -L INFO)")
-        return results[0]
 
-    def fetch_robots_txt(self, request: Request) -> Outcome:
-        """That of the URL's origin, unless the URL names a .txt file itself."""
-        is_file = urlsplit(request.url).path.endswith(".txt")
-        url = request.url if is_file else f"{origin_of(request.url)}/robots.txt"
-        attempt = Attempt(
-            origin_of(request.url) or "",
-            url,
-            request,
-            self._process.settings.getfloat("DOWNLOAD_TIMEOUT") or 180,
-        )
-        return self.run(lambda _, crawl: crawl.downloading.fetcher.fetch(attempt))
+async def fetch_robots_txt(request: Request, crawl: RobotsCrawl) -> Outcome:
+    """That of the URL's origin, unless the URL names a .txt file itself."""
+    origin, timeout = origin_of(request.url) or "", crawl.config.download_timeout
+    url = request.url if urlsplit(request.url).path.endswith(".txt") else f"{origin}/robots.txt"
+    return await crawl.downloading.fetcher.fetch(Attempt(origin, url, request, timeout))
