@@ -12,7 +12,7 @@ from ..base.events import Dropped, Events
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import failure_of
-from ..origins.origin import EXEMPT, CachedRobotsTxt
+from ..origins.origin import EXEMPT, CachedRobotsTxt, Rules
 from ..origins.outcome import Failed, Fetched
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
@@ -38,7 +38,7 @@ class Check:
         self._with_pages = with_pages
         self._print = show
         self._judge = Judge(config, Events())
-        self._known: dict[str, CachedRobotsTxt | Failed] = {}
+        self._known: dict[str, Rules] = {}
         self.needs_network = draft is None or with_pages
 
     def run_offline(self, batches: Iterable[Batch]) -> None:

@@ -18,7 +18,7 @@ from ..fetching.loader import Loader
 from ..integrations import playwright, redis
 from ..integrations.services import Services
 from ..origins.cache import Origins
-from ..origins.origin import CachedRobotsTxt, Origin
+from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
 from ..origins.pace import Paces
 from ..origins.verdict import Judge
@@ -68,7 +68,7 @@ class Downloading(Part):
             audit = Audit(self._context, self.origins, self.tickets, self.pages)
             self._context.patch(patches.process_responses_last, audit.process_response)
 
-    async def rules(self, origin: Origin, page: Request) -> CachedRobotsTxt | Failed:
+    async def rules(self, origin: Origin, page: Request) -> Rules:
         rules = origin.current_rules or await self.loader.rules(origin, page)
         assert rules
         return rules

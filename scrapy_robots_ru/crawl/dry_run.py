@@ -13,7 +13,7 @@ from ..context import Context
 from ..downloader.gate import Gate
 from ..downloader.ticket import Stage, Ticket
 from ..exceptions import CrawlClosing, RobotsForbidden
-from ..origins.origin import CachedRobotsTxt, Origin
+from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed
 from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
@@ -127,9 +127,7 @@ class Observer(Gate):
         self._unjudged -= 1
         self._judge(request, part, origin, rules or origin.last_known or _NO_ANSWER)
 
-    def _judge(
-        self, request: Request, part: Request, origin: Origin, rules: CachedRobotsTxt | Failed
-    ) -> None:
+    def _judge(self, request: Request, part: Request, origin: Origin, rules: Rules) -> None:
         if request not in self._forbidden:
             try:
                 self._downloading.judge.decide(part, origin, rules, may_rewrite=part is request)

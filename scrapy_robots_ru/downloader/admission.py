@@ -7,7 +7,7 @@ from scrapy import Request
 from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
-from ..origins.origin import CachedRobotsTxt, Origin
+from ..origins.origin import CachedRobotsTxt, Origin, Rules
 from ..origins.outcome import Failed
 from ..origins.verdict import Judge
 from .ticket import Stage, Ticket, Tickets
@@ -60,7 +60,7 @@ class Admission(Part):
         its robots.txt gets one short attempt."""
         if not (origin := self._origins.of(part)):
             return None
-        rules: CachedRobotsTxt | Failed | None = origin.current_rules
+        rules: Rules | None = origin.current_rules
         if not rules and is_urgent:
             self._loader.start_if_due(origin, origin.robots, part, BRIEF_ATTEMPT)
             await self._loader.end_of_attempt(origin, part, BRIEF_ATTEMPT)
@@ -72,9 +72,7 @@ class Admission(Part):
         self._judge.decide(part, origin, rules)
         return origin
 
-    async def _load(
-        self, ticket: Ticket, page: Request, origin: Origin
-    ) -> CachedRobotsTxt | Failed | None:
+    async def _load(self, ticket: Ticket, page: Request, origin: Origin) -> Rules | None:
         """Wait for the rules. None if the request is to wait on in the backlog."""
         with ticket.waiting_for(origin, origin.robots):
             return await self._loader.rules(origin, page, ticket.can_return_for(origin))

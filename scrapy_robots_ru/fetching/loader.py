@@ -12,7 +12,7 @@ from ..base.clock import Timer, wake
 from ..context import Context, Part
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.cache import Origins
-from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin, Waiter
+from ..origins.origin import SLOW_AFTER, File, Origin, Rules, Waiter
 from ..origins.outcome import Attempt, Failed, Fetched, FileSource
 from ..rules import tdmrep
 from ..rules.origin import address_of
@@ -32,9 +32,7 @@ class Loader(Part):
         self._origins = origins
         self.outages = Outages(context)
 
-    async def rules(
-        self, origin: Origin, page: Request, can_return: bool = False
-    ) -> CachedRobotsTxt | Failed | None:
+    async def rules(self, origin: Origin, page: Request, can_return: bool = False) -> Rules | None:
         """The rules or why there are none, after any wait. None sends `page` to the scheduler."""
         file = origin.robots
         if not await self.load(origin, file, page, can_return):

@@ -49,6 +49,7 @@ class CachedRobotsTxt:
         return cls(robots, file, fetched.unreadable)
 
 
+Rules = CachedRobotsTxt | Failed  # or why there are none
 EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None)  # by ROBOTS_SITES
 
 
@@ -139,7 +140,7 @@ class Origin(Part):
         return self.robots.content if self._clock.now() < self.robots.due else None
 
     @property
-    def last_known(self) -> CachedRobotsTxt | Failed | None:
+    def last_known(self) -> Rules | None:
         return self.robots.content or (self.robots.outage.failure if self.robots.outage else None)
 
     @property

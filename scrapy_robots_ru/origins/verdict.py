@@ -10,7 +10,7 @@ from ..base.events import Dropped, Events, Reason, RobotsFile
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
-from .origin import CachedRobotsTxt, Origin
+from .origin import Origin, Rules
 from .outcome import Failed
 from .targets import page_behind, source_of
 
@@ -31,11 +31,7 @@ class Judge:
         self._cache_will_answer = cache_will_answer
 
     def decide(
-        self,
-        page: Request,
-        origin: Origin,
-        rules: CachedRobotsTxt | Failed,
-        may_rewrite: bool = False,
+        self, page: Request, origin: Origin, rules: Rules, may_rewrite: bool = False
     ) -> Request | None:
         """Record any objection, and then raise or give another request to send."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
@@ -76,9 +72,7 @@ class Judge:
             request.meta[metakeys.CACHED] = request.url
         return True
 
-    def objection(
-        self, request: Request, rules: CachedRobotsTxt | Failed, may_rewrite: bool = True
-    ) -> Dropped | None:
+    def objection(self, request: Request, rules: Rules, may_rewrite: bool = True) -> Dropped | None:
         """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
             return Dropped("unreachable", Verdict(False), cause=rules.reason)
