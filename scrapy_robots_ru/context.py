@@ -38,12 +38,9 @@ class Context:
         self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
         self.summary: list[str] = []  # lines that parts add to the one logged at the close
         self._seen: dict[str, set[str]] = defaultdict(set)
-        self._on_open: list[Callable[[], object]] = []
-        self._on_close: list[Callable[[], None]] = []
-        self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
-        self.on_open = self._on_open.append
-        self.on_close = self._on_close.append
-        self.after_tasks = self._after_tasks.append  # the last that is added runs first
+        self.on_open: list[Callable[[], object]] = []
+        self.on_close: list[Callable[[], None]] = []
+        self.after_tasks: list[Callable[[], Awaitable[None] | None]] = []  # the last runs first
         crawler.signals.connect(self.open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
 
@@ -61,10 +58,10 @@ class Context:
 
     def patch(self, apply: Callable[[Crawler, _T], object], hook: _T) -> None:
         """Hook into Scrapy as the crawl opens, when its engine exists."""
-        self.on_open(partial(apply, self.crawler, hook))
+        self.on_open.append(partial(apply, self.crawler, hook))
 
     def every(self, seconds: float, function: Callable[[], object]) -> None:
-        self.on_open(partial(self.clock.every, seconds, function))
+        self.on_open.append(partial(self.clock.every, seconds, function))
 
     def require(self, needs: dict[str, str]) -> None:
         """Stop at start if Scrapy lacks one of these internals."""
@@ -73,17 +70,17 @@ class Context:
             if lacking := internals.missing(self.crawler, needs):
                 self.abort(f"The crawl stops, since the rules could not be enforced. {lacking}")
 
-        self.on_open(check)
+        self.on_open.append(check)
 
     def open(self) -> None:
         """Open it, once. The first request calls this too: a pipeline may download very early."""
-        while self._on_open:
-            self._on_open.pop(0)()
+        while self.on_open:
+            self.on_open.pop(0)()
 
     def abort(self, message: str) -> None:
         """Stop before anything is sent. Scrapy may only log what `open` raises."""
         self.log.error("%s", message)
-        self._on_open.clear()
+        self.on_open.clear()
         Timer(self.clock, partial(self.stop, "robots_error")).set(0)
 
     def stop(self, reason: str) -> None:
@@ -91,10 +88,10 @@ class Context:
         self.clock.start(self.crawler.engine.close_spider_async(reason=reason))
 
     async def _close(self) -> None:
-        for step in self._on_close:
+        for step in self.on_close:
             step()
         await self.clock.close()  # its tasks may still report
-        for close in reversed(self._after_tasks):
+        for close in reversed(self.after_tasks):
             if closing := close():
                 await closing
 

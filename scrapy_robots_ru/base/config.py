@@ -49,6 +49,7 @@ class Config:
         self.strip_noindex = read.flag("ROBOTS_STRIP_NOINDEX", False) and self.meta_enabled
         self.rel_nofollow = read.flag("ROBOTS_REL_NOFOLLOW", False) and self.meta_enabled
         self.purposes = read.several("ROBOTS_PURPOSE", purposes_of, f"any of {', '.join(PURPOSES)}")
+        self.reads_pages = self.meta_enabled or bool(self.purposes)
         self.also_obey = read.several("ROBOTS_ALSO_OBEY", agent_names, f"a list, each {_NAME_FORM}")
         self.audit = read.path("ROBOTS_AUDIT")
         self.item_url_field = read.optional("ROBOTS_ITEM_URL_FIELD", read.text, "")
@@ -66,14 +67,8 @@ class Config:
         self.host_header = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host")
         self.logstats_interval = settings.getfloat("LOGSTATS_INTERVAL")
 
-    @property
-    def reads_pages(self) -> bool:
-        return self.meta_enabled or bool(self.purposes)
-
-    def parse(self, robots_txt: bytes) -> RobotsTxt:
-        return RobotsTxt.parse(
-            robots_txt, self.agents, purpose=self.purposes, also_obey=self.also_obey
-        )
+    def parse(self, body: bytes) -> RobotsTxt:
+        return RobotsTxt.parse(body, self.agents, purpose=self.purposes, also_obey=self.also_obey)
 
 
 def is_enabled(settings: BaseSettings) -> bool:
@@ -103,64 +98,45 @@ class _Reader:
             for nearest in difflib.get_close_matches(_PREFIX.sub("", name).upper(), known, 1, 0.65)
         }
 
-    def _read(
-        self,
-        name: str,
-        default: object,
-        convert: Callable[[Any], _T],
-        valid: str,
-        check: Callable[[_T], object] = lambda _: True,
-    ) -> _T:
+    def _read(self, name: str, default: object, convert: Callable[[Any], _T], valid: str) -> _T:
         value = self.get(name, default)
         try:
-            converted = convert(value)
+            return convert(value)
         except (ValueError, TypeError, AttributeError, OverflowError):
             raise SettingError(name, value, valid) from None
-        if not check(converted):
-            raise SettingError(name, value, valid)
-        return converted
 
     def flag(self, name: str, default: bool) -> bool:
-        return self._read(
-            name, default, lambda _: self._settings.getbool(name, default), "True or False"
-        )
+        getbool = self._settings.getbool
+        return self._read(name, default, lambda _: getbool(name, default), "True or False")
 
     def seconds(self, name: str, default: float, may_be_zero: bool = True) -> float:
-        def check(seconds: float) -> bool:
-            return 0 < seconds < math.inf or (may_be_zero and seconds == 0)
-
+        convert = _checked(_number, lambda it: 0 < it < math.inf or (may_be_zero and it == 0))
         valid = f"a number of seconds, {'0 or more' if may_be_zero else 'more than 0'}"
-        return self._read(name, default, _number, valid, check)
+        return self._read(name, default, convert, valid)
 
     def optional(self, name: str, read: Callable[[str, Any], _T], default: object) -> _T | None:
         return None if self.get(name) in (None, "") else read(name, default)
 
     def count(self, name: str, default: int) -> int:
-        def check(number: float) -> bool:
-            return number >= 1 and number.is_integer()
-
-        return int(self._read(name, default, _number, "a whole number, 1 or more", check))
+        convert = _checked(_number, lambda number: number >= 1 and number.is_integer())
+        return int(self._read(name, default, convert, "a whole number, 1 or more"))
 
     def choice(self, name: str, *choices: str) -> str:
-        valid = " or ".join(map(repr, choices))
-        return self._read(
-            name, choices[0], lambda v: str(v).strip().lower(), valid, choices.__contains__
-        )
+        convert = _checked(lambda value: str(value).strip().lower(), choices.__contains__)
+        return self._read(name, choices[0], convert, " or ".join(map(repr, choices)))
 
     def text(self, name: str, default: str) -> str:
-        return self._read(name, default, str.strip, "a string that is not empty", bool)
+        return self._read(name, default, _checked(str.strip, bool), "a string that is not empty")
 
     def path(self, name: str) -> str | None:
         return self._read(name, "", lambda value: os.fsdecode(value or ""), "a path") or None
 
     def names(self, name: str) -> frozenset[str]:
         def convert(_: object) -> frozenset[str]:
-            return frozenset(map(str.strip, self._settings.getlist(name))) - {""}
+            one = _checked(str.strip, set("&=\"'").isdisjoint)
+            return frozenset(map(one, self._settings.getlist(name))) - {""}
 
-        def check(names: frozenset[str]) -> bool:
-            return not any(char in each for each in names for char in "&=\"'")
-
-        return self._read(name, (), convert, "a list of names, or 'page,PAGEN_1'", check)
+        return self._read(name, (), convert, "a list of names, or 'page,PAGEN_1'")
 
     def several(
         self, name: str, convert: Callable[[Any], tuple[str, ...]], valid: str
@@ -190,6 +166,15 @@ class _Reader:
                 valid = f"it to start with {_NAME_FORM}, or ROBOTS_AGENT to be set"
                 return name, (self._read(name, None, product_name, valid),)
         raise SettingError("ROBOTS_AGENT", None, f"{_NAME_FORM}, since USER_AGENT is empty too")
+
+
+def _checked(convert: Callable[[Any], _T], check: Callable[[_T], object]) -> Callable[[Any], _T]:
+    def checked(value: object) -> _T:
+        if not check(converted := convert(value)):
+            raise ValueError
+        return converted
+
+    return checked
 
 
 def _number(value: object) -> float:

@@ -58,7 +58,7 @@ class RobotsCrawl:
             if patches.add_component(
                 context.crawler.settings, "SPIDER_MIDDLEWARES", middleware, priority
             ):
-                context.on_open(confirm)
+                context.on_open.append(confirm)
         except TypeError as error:
             raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error
 

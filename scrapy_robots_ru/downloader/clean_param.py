@@ -10,7 +10,7 @@ from ..origins.verdict import was_redirected_from
 from ..rules.robotstxt import explain_cleaning
 
 
-def allow_redirect_to_uncleaned_url(config: Config, origins: Origins, request: Request) -> None:
+def allow_uncleaned_url(config: Config, origins: Origins, request: Request) -> None:
     """Let a redirect from a clean URL to the full one past the filter, which has seen that."""
     origin = "redirect_urls" in request.meta and origins.of(request)
     if not origin or not (rules := origin.robots.content):

@@ -56,7 +56,7 @@ class DropReporter(Part):
             context.every(TICK, self._file.flush)
         self._events.on(Dropped, self._dropped)
         context.patch(before_spider_closed, self._name_given_up)
-        context.after_tasks(self._close)
+        context.after_tasks.append(self._close)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {

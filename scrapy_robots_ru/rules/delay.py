@@ -6,7 +6,7 @@ import re
 from .text import decoded
 
 _NUMBER = rb"(\d+(?:[.,]\d*)?|[.,]\d+)"
-_DELAY = re.compile(rb"\+?" + _NUMBER)
+plain_delay = re.compile(rb"\+?" + _NUMBER).fullmatch
 _TYPED_DELAY = re.compile(rf"\+?{_NUMBER.decode()}\s*(\D*)", re.ASCII)
 _AROUND_A_DELAY = " \t;\"'“”«»"
 _UNITS = {
@@ -20,12 +20,8 @@ _RATE = re.compile(rb"(\d+) ?/ ?" + _NUMBER + rb"? ?([smhd]?)(?:\s.*)?", re.IGNO
 _SECONDS = {b"": 1, b"s": 1, b"m": 60, b"h": 3600, b"d": 86400}
 
 
-def is_plain_delay(value: bytes) -> bool:
-    return bool(_DELAY.fullmatch(value))
-
-
 def crawl_delay(value: bytes) -> float | None:
-    if match := _DELAY.fullmatch(value):
+    if match := plain_delay(value):
         return _finite(_number(match[1]))
     typed = _TYPED_DELAY.fullmatch(decoded(value[:100]).lower().strip(_AROUND_A_DELAY))
     unit = typed and next((s for name, s in _UNITS.items() if re.fullmatch(name, typed[2])), None)

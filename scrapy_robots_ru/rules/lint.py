@@ -10,7 +10,7 @@ from urllib.parse import quote
 from . import lines
 from .agent import EVERYONE, named_robot
 from .clean_param import split_directive
-from .delay import crawl_delay, is_plain_delay, request_rate_delay
+from .delay import crawl_delay, plain_delay, request_rate_delay
 from .lines import ALLOW, DISALLOW, Record
 from .paths import pattern_spellings
 from .robotstxt import Groups
@@ -119,7 +119,7 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
             yield from path_problems(key, value, text)
     elif key and _INNER_KEY.search(text):
         yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
-    elif key is lines.CRAWL_DELAY and (crawl_delay(value) is None or not is_plain_delay(value)):
+    elif key is lines.CRAWL_DELAY and (crawl_delay(value) is None or not plain_delay(value)):
         fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
         yield "bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"'
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
