@@ -77,9 +77,8 @@ class Queues:
         else:
             if self._folder and len(self._open) >= MAX_OPEN:
                 self._close_oldest()
-            self._open[key] = self._factory.for_backlog(
-                self._path(key), self._closed.pop(key, None)
-            )
+            state = self._closed.pop(key, None)
+            self._open[key] = self._factory.for_backlog(self._path(key), state)
         return self._open[key]
 
     def _path(self, key: Key) -> str:

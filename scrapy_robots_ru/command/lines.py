@@ -60,9 +60,8 @@ def _from_feed(name: str, field: str) -> Iterator[Batch]:
                 urls = (_url_of(row, field, f"row {at}", name) for at, row in enumerate(rows, 1))
                 yield from iter(lambda: list(islice(urls, _BATCH_ROWS)), [])
     except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error) as error:
-        raise CommandError(
-            f"cannot read {name}: {getattr(error, 'strerror', 0) or error}"
-        ) from None
+        cause = getattr(error, "strerror", None) or error
+        raise CommandError(f"cannot read {name}: {cause}") from None
 
 
 def _json_rows(file: Any) -> Iterable[object]:
@@ -84,28 +83,23 @@ def _csv_rows(text: TextIOWrapper, field: str) -> Iterator[dict[str, str]]:
                     yield {field: "".join(row[column : column + 1]).strip()}
             return
     if first:
-        raise ValueError(
-            f'its first line, "{first.strip()[:_SHOWN]}", has no column "{field}" (see --field)'
-        )
+        start = first.strip()[:_SHOWN]
+        raise ValueError(f'its first line, "{start}", has no column "{field}" (see --field)')
 
 
 def _from_lines(stream: Any, field: str, source: str) -> Iterator[Batch]:
-    is_first = True
-    for lines in lines_of(stream):
-        lines = [line for line in lines if line.removeprefix(b"\xef\xbb\xbf").strip()]
-        if (
-            lines
-            and is_first
-            and _is_another_format(lines[0].decode("utf-8-sig", "replace"), field)
-        ):
+    batches = ([line for line in lines if _text(line)] for lines in lines_of(stream))
+    for at, lines in enumerate(filter(None, batches)):
+        if not at and _is_another_format(_text(lines[0]), field):
             raise CommandError(f"{source} is CSV or a JSON array; give --feed a .csv or .json file")
-        if lines:
-            is_first = False
-            yield [_url_in(line, field, source) for line in lines]
+        yield [_url_in(line, field, source) for line in lines]
 
 
-def _is_another_format(first_line: str, field: str) -> bool:
-    line = first_line.strip()
+def _text(line: bytes) -> str:
+    return line.decode("utf-8-sig", "surrogateescape").strip()
+
+
+def _is_another_format(line: str, field: str) -> bool:
     is_header = line == field or ("/" not in line and any(mark in line for mark in _DELIMITERS))
     return line.startswith("[") or (is_header and not line.startswith("{"))
 
@@ -129,8 +123,7 @@ def _url_in(line: bytes, field: str, source: str) -> str | BadLine:
     if len(line) > LONGEST_ROW:
         return BadLine(start, f"a line of {source} is over {LONGEST_ROW} bytes long")
     try:
-        text = line.decode("utf-8-sig", "surrogateescape").strip()
-        row = json.loads(text) if text.startswith("{") else {field: text}
+        row = json.loads(text) if (text := _text(line)).startswith("{") else {field: text}
     except (ValueError, RecursionError):
         return BadLine(start, f"a line of {source} is not one JSON object")
     return _url_of(row, field, start, source)

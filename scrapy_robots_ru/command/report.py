@@ -45,15 +45,10 @@ class Totals:
                 self._fault(f"{name} is damaged after line {number} ({error})")
 
     def rows(self) -> list[Row]:
-        rows: list[Row] = [
-            {
-                "site": site,
-                "reason": reason,
-                "count": rules.total,
-                "rule": rules.counts.most_common(1)[0][0] or None,
-            }
-            for (site, reason), rules in self._rules.items()
-        ]
+        rows: list[Row] = []
+        for (site, reason), rules in self._rules.items():
+            rule = rules.counts.most_common(1)[0][0] or None
+            rows.append({"site": site, "reason": reason, "count": rules.total, "rule": rule})
         return sorted(rows, key=lambda row: (-row["count"], row["site"], row["reason"]))
 
     def _add(self, line: bytes) -> str | None:

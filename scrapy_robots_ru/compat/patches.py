@@ -21,6 +21,7 @@ from .queries import EngineView
 _T = TypeVar("_T")
 
 Download = Callable[[Request], Awaitable[Response]]
+Transfer = Callable[[Request, Download], Awaitable[Response]]
 
 
 def one_per_crawler(crawler: Crawler, build: Callable[[Crawler], _T]) -> _T:
@@ -65,9 +66,8 @@ def remove_stock_middleware(crawler: Crawler) -> None:
     if stock is not None:
         methods = _middleware_methods(crawler)
         # A new deque, since a request may be walking through the old one.
-        methods["process_request"] = deque(
-            method for method in methods["process_request"] if method != stock.process_request
-        )
+        others = (each for each in methods["process_request"] if each != stock.process_request)
+        methods["process_request"] = deque(others)
 
 
 def is_stock_ban(exception: Exception) -> bool:
@@ -130,9 +130,7 @@ def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) ->
         middleware.storage.retrieve_response = retrieve_unless_ignored
 
 
-def wrap_transfers(
-    crawler: Crawler, transfer: Callable[[Request, Download], Awaitable[Response]]
-) -> None:
+def wrap_transfers(crawler: Crawler, transfer: Transfer) -> None:
     """Send requests through `transfer` after their slot's queue. An earlier one is further in."""
     engine: Any = crawler.engine
     handlers = engine.downloader.handlers

@@ -42,22 +42,19 @@ class RobotsCrawl:
     def obey_robots_txt(self) -> None:
         self.context.require(internals.FOR_ROBOTS_TXT)
         self.downloading = Downloading(self.context, self.pages)
-        self.gate = (dry_run.Observer if self.config.dry_run else enforce)(
-            self.context, self.downloading
-        )
+        build_gate = dry_run.Observer if self.config.dry_run else enforce
+        self.gate = build_gate(self.context, self.downloading)
 
     def install(self, middleware: type, priority: int) -> None:
         """Add the spider middleware to the settings, and stop the crawl if that has no effect."""
-        context = self.context
+        context, settings = self.context, self.context.crawler.settings
 
         def confirm() -> None:
             if not context.crawler.get_spider_middleware(middleware):
                 context.abort(f"Page rules could not be installed, so the crawl stops. {_REMEDY}")
 
         try:
-            if patches.add_component(
-                context.crawler.settings, "SPIDER_MIDDLEWARES", middleware, priority
-            ):
+            if patches.add_component(settings, "SPIDER_MIDDLEWARES", middleware, priority):
                 context.on_open.append(confirm)
         except TypeError as error:
             raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error

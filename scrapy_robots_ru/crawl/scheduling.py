@@ -55,8 +55,7 @@ class Scheduling(Part):
                 type(engine.scheduler).__name__,
                 config.max_held,
             )
-        if feed := scrapy_redis.start_url_reader(crawler, engine, self._queues):
-            clock.every(TICK, feed)
+        scrapy_redis.read_start_urls(self._context, self._queues)
         if config.unreachable_wait is None:
             clock.every(TICK, Ending(self._context, self._downloading.loader, self._queues).watch)
 

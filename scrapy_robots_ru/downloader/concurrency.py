@@ -32,9 +32,8 @@ class ExtraConcurrency(Part):
         # Past the cap, held requests count again, and the engine stops taking in more.
         extra = min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
         self._limit.raise_by(extra, self.held >= self._max_held)
-        self._limit.raise_bytes_by(
-            MAX_EXTRA_BYTES * bool(self.held or 0 < self._items < self._max_held)
-        )
+        items_may_wait = self.held or 0 < self._items < self._max_held
+        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if items_may_wait else 0)
 
     @contextmanager
     def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:

@@ -195,15 +195,14 @@ class Tickets(Part):
         """Take the turn from a request that is held up. It will ask again before it is sent."""
         if not turn or not turn.is_held or turn.departed is not None:
             return
-        pace, held_for = turn.origin.pace, self.clock.now() - turn.since
+        pace = turn.origin.pace
+        stuck_at = turn.since + (STUCK_AFTER if pace.waiters else STUCK_BEFORE_BACKLOG_AFTER)
         if self._engine.is_in_slot(turn.request):
             # It may be queued there behind the one that waits.
             is_behind = turn.spacing is None and pace.waiters
             if is_behind and pace.waiters[0][-1].spacing is not None:
                 pace.release(turn)
-        elif held_for >= (STUCK_AFTER if pace.waiters else STUCK_BEFORE_BACKLOG_AFTER) and (
-            not self.by_request[turn.request].is_waiting
-        ):
+        elif self.clock.now() >= stuck_at and not self.by_request[turn.request].is_waiting:
             pace.count(turn)  # the middleware may be fetching it
 
     def close(self) -> None:

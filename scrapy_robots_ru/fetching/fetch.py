@@ -140,9 +140,8 @@ def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
     status = response.status
     is_missing = 400 <= status < 500 and status not in (*TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
-        return Fetched(
-            status, response.body, fetched_at, any(AUTHORIZED in each.flags for _, each in hops)
-        )
+        used_credentials = any(AUTHORIZED in each.flags for _, each in hops)
+        return Fetched(status, response.body, fetched_at, used_credentials)
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
     return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response), status=status)
 

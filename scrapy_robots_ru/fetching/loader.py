@@ -73,9 +73,7 @@ class Loader(Part):
         if outage.lasted >= timeout if outage else self._config.unreachable_wait != 0:
             timeout = min(timeout, FIRST_TIMEOUT)
         if self._config.unreachable_wait and not (outage and outage.is_over):
-            left = (
-                (outage.since if outage else now) + self.outages.patience(origin, file, False) - now
-            )
+            left = self.outages.end_of_wait(origin, file) - now
             timeout = min(max(left, SHORTEST_TIMEOUT), timeout)
         is_robots_txt = file is origin.robots
         url = address_of(origin.name) + ("/robots.txt" if is_robots_txt else tdmrep.PATH)
@@ -139,7 +137,7 @@ class Loader(Part):
             return is_quick and not file.is_down
         if not outage:
             return started is not None
-        end = outage.since + self.outages.patience(origin, file, False)
+        end = self.outages.end_of_wait(origin, file)
         # The attempt that falls on the end of the wait still counts.
         is_in_time = now < end if started is None else started < end + SLOW_AFTER
         return is_quick or (file.is_down and is_in_time)
@@ -174,9 +172,7 @@ class Loader(Part):
             if file.waiters and file.loading_for(now) < SLOW_AFTER:
                 moments = [file.loading_since + SLOW_AFTER * _LATE]
         elif file.outage and file.is_down and (file.waiters or origin.backlogs):
-            ends = (
-                file.outage.since + self.outages.patience(origin, file, it) for it in (False, True)
-            )
+            ends = (self.outages.end_of_wait(origin, file, kind) for kind in (False, True))
             moments = [file.due, *(end for end in ends if end > now)]
         if file.timer:
             file.timer.cancel()

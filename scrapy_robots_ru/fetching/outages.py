@@ -14,6 +14,7 @@ from ..rules.text import printable
 NETWORK_PROBES = 5  # origins that go on trying while nothing answers
 
 _BEGAN = "robots.txt of %s is not available (%s); its requests wait while it is tried again"
+_KEPT = "The last good copy stays in force"
 
 
 class Outages(Part):
@@ -51,7 +52,7 @@ class Outages(Part):
             is_urgent = bool(failure.status) or outage.is_over or self._tries_for_all(origin)
         else:  # each attempt at tdmrep.json takes a turn from a page
             is_urgent = now < outage.since + LONGEST_BACKOFF
-        file.due = outage.next_attempt(now, self.patience(origin, file, False), is_urgent)
+        file.due = outage.next_attempt(now, self.end_of_wait(origin, file), is_urgent)
 
     def _tries_for_all(self, origin: Origin) -> bool:
         """Whether it is one of the few that keep trying while our own network seems down."""
@@ -60,24 +61,24 @@ class Outages(Part):
             self._unanswered[origin] = is_one_of_few or not self.many_wait()
         return self._unanswered[origin]
 
-    def patience(self, origin: Origin, file: File, in_backlog: bool) -> float:
-        """How long an outage is waited out."""
+    def end_of_wait(self, origin: Origin, file: File, in_backlog: bool = False) -> float:
+        """Until when the file's outage, or one that began now, is waited out."""
+        since = file.outage.since if file.outage else self._clock.now()
         if (wait := self._config.unreachable_wait) is not None:
-            return wait if file is origin.robots else min(wait, USUAL_WAIT)
+            return since + (wait if file is origin.robots else min(wait, USUAL_WAIT))
         if in_backlog and file is origin.robots:
-            return LONGEST_WAIT
-        return file.outage.usual_wait if file.outage else USUAL_WAIT
+            return since + LONGEST_WAIT
+        return since + (file.outage.usual_wait if file.outage else USUAL_WAIT)
 
     def weigh(self, origin: Origin, file: File) -> None:
         """Decide whether the outage is waited out or given up. Once waited out it stays so: a
         server that restarts refuses connections for a moment."""
         outage = file.outage
         assert outage
-        if self._clock.now() >= outage.since + self.patience(origin, file, True):
+        is_worth_it = outage.failure.is_transient or outage.lost + origin.waiting > FEW
+        if self._clock.now() >= self.end_of_wait(origin, file, in_backlog=True):
             outage.phase = Phase.GIVEN_UP
-        elif outage.phase in (Phase.DOUBT, Phase.DEAD) and (
-            outage.failure.is_transient or outage.lost + origin.waiting > FEW
-        ):
+        elif outage.phase in (Phase.DOUBT, Phase.DEAD) and is_worth_it:
             outage.phase = Phase.WAITED_OUT
             if file is origin.robots:
                 self._context.announce(_BEGAN, origin.name, outage.failure.reason)
@@ -87,12 +88,9 @@ class Outages(Part):
             return
         outage.is_announced, cause = True, outage.failure.reason
         if file is origin.robots:
-            message = "robots.txt of %s is unreachable (%s). " + (
-                "The last good copy stays in force."
-                if file.content
-                else "No request there is allowed until it answers."
-            )
-            self._log.warning(message, printable(origin.name), cause)
+            result = _KEPT if file.content else "No request there is allowed until it answers"
+            message = "robots.txt of %s is unreachable (%s). %s."
+            self._log.warning(message, printable(origin.name), cause, result)
         elif not file.content:
             self._stats.inc_value("robotstxt/tdmrep_failed")
             forbids = self._config.forbids_unreadable

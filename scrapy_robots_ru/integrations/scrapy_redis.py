@@ -1,19 +1,17 @@
 """Backlogs in scrapy-redis's queue, where every worker sees them."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import to_unicode
 
 from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
-from ..compat.queries import EngineView
+from ..context import TICK, Context
 from ..exceptions import SettingError
 
 FORMAT = 1
@@ -51,10 +49,8 @@ def is_its(scheduler: object) -> bool:
 def check_settings(settings: BaseSettings) -> None:
     """Its own queue would lose each request as it failed to decode it."""
     kind, name = load_object(settings["SCHEDULER"]), "REDIS_DECODE_RESPONSES"
-    is_pickled = (
-        kind.__module__.startswith("scrapy_redis.") and not settings["SCHEDULER_SERIALIZER"]
-    )
-    if is_pickled and settings[name]:
+    is_its_own = kind.__module__.startswith("scrapy_redis.")
+    if is_its_own and settings[name] and not settings["SCHEDULER_SERIALIZER"]:
         valid = "it to be unset, or a SCHEDULER_SERIALIZER that writes text, as pickle does not"
         raise SettingError(name, settings[name], valid)
 
@@ -169,17 +165,16 @@ class RedisQueue:
         self.queue.sync()
 
 
-def start_url_reader(
-    crawler: Crawler, engine: EngineView, queues: list[SchedulerQueue]
-) -> Callable[[], None] | None:
+def read_start_urls(context: Context, queues: list[SchedulerQueue]) -> None:
     """A RedisSpider reads start URLs when it is idle, which it never is while a backlog waits."""
-    spider: Any = crawler.spider
+    spider: Any = context.crawler.spider
     if not _comes_from_it(spider, "RedisMixin"):
-        return None
+        return
 
     def read() -> None:
-        has_room = engine.spider_has_finished and not any(q.queue.has_ready for q in queues)
-        if has_room and 0 < sum(map(len, queues)) <= sum(q.queue.size for q in queues):
+        if not context.engine.spider_has_finished or any(q.queue.has_ready for q in queues):
+            return
+        if 0 < sum(map(len, queues)) <= sum(q.queue.size for q in queues):
             spider.schedule_next_requests()
 
-    return read
+    context.clock.every(TICK, read)

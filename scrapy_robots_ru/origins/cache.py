@@ -81,9 +81,8 @@ class Origins(Part):
         """Make it the origin's robots.txt, for as long as it is good."""
         robots = self._config.parse(fetched.body)
         rules = CachedRobotsTxt.of(fetched, robots)
-        await self._events.publish_and_wait(
-            RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
-        )
+        loaded = RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
+        await self._events.publish_and_wait(loaded)
         ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
         # An expired copy comes from HTTPCACHE when the site cannot be reached.
         lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)

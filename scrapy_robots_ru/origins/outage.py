@@ -57,12 +57,12 @@ class Outage:
     def next_page(self) -> Request:
         return list(self._pages.values())[self.attempts % len(self._pages)]
 
-    def next_attempt(self, now: float, wait: float, is_urgent: bool) -> float:
-        """One attempt falls on the end of `wait`. After that, the pause grows with the outage.
+    def next_attempt(self, now: float, end: float, is_urgent: bool) -> float:
+        """One attempt falls on the `end` of the wait. After that, the pause grows with the outage.
 
         Unless it `is_urgent`, the attempts are as few as that allows.
         """
-        pause, end = backoff(self.attempts) if is_urgent else LONGEST_BACKOFF, self.since + wait
+        pause = backoff(self.attempts) if is_urgent else LONGEST_BACKOFF
         if self.is_over:
             due = now + pause
         elif now < end:

@@ -82,9 +82,8 @@ class Paces(Part):
         return pace
 
     def pauses(self) -> dict[str, float]:
-        return {
-            name: left for name, pace in self._paces.items() if (left := pace.backoff.pause_left)
-        }
+        left = {name: pace.backoff.pause_left for name, pace in self._paces.items()}
+        return {name: seconds for name, seconds in left.items() if seconds}
 
 
 class Pace(Part):

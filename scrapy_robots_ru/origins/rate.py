@@ -108,11 +108,8 @@ class Rate:
             step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
             step = FASTEST_RECOVERY if self._has_leapt and self.gap > LONG_GAP else step
             self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
-            growth = (
-                self.gap / self._first_gap
-                if self._steps >= USELESS_STEPS and self._first_gap
-                else 1
-            )
+            has_grown = self._steps >= USELESS_STEPS and self._first_gap
+            growth = self.gap / self._first_gap if has_grown else 1
             self.evidence.is_noisy |= growth > NOISY_GROWTH
             if self.gap < SHORTEST_GAP or growth > USELESS_GROWTH:
                 if self._first_gap:

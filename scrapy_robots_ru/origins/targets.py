@@ -29,10 +29,8 @@ class ServedPage(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "ServedPage":
-        meta = request.meta
-        return cls(
-            request.url, request.headers, {key: meta[key] for key in _WAY_KEYS & meta.keys()}
-        )
+        way = {key: request.meta[key] for key in _WAY_KEYS & request.meta.keys()}
+        return cls(request.url, request.headers, way)
 
 
 def origin_for(request: Request, config: Config) -> str | None:

@@ -63,11 +63,8 @@ class Links:
 
     def _is_form(self, url: str) -> bool:
         """Whether it submits one of the page's GET forms, as form2request does."""
-        return (
-            bool(self._actions)
-            and _without_query(url) in self._actions
-            and canonicalize_url(url) not in self._linked
-        )
+        is_action = bool(self._actions) and _without_query(url) in self._actions
+        return is_action and canonicalize_url(url) not in self._linked
 
     @cached_property
     def _actions(self) -> set[str]:
@@ -122,10 +119,7 @@ def _resolve(response: Response, href: str) -> set[str]:
 def anchors_if_any_is_nofollow(response: Response) -> list[Anchor]:
     if not (0 in response.body or _NOFOLLOW.search(response.body)):
         return []
-    anchors = [
-        (href, tag.get("rel", ""), tag.sourceline)
-        for name in ("a", "area")
-        for tag in elements(response, name)
-        if (href := tag.get("href")) is not None
-    ]
+    tags = [*elements(response, "a"), *elements(response, "area")]
+    links = (tag for tag in tags if "href" in tag.attrib)
+    anchors = [(tag.get("href"), tag.get("rel", ""), tag.sourceline) for tag in links]
     return anchors if any(_NOFOLLOW_WORD.search(rel) for _, rel, _ in anchors) else []

@@ -109,9 +109,8 @@ def is_html(response: Response) -> bool:
     if not hasattr(type(response), "selector"):  # Splash has it without being a TextResponse
         return False
     kind = (response.headers.get("Content-Type") or b"").lower()
-    return b"html" in kind or bool(
-        (_STARTS_AS_HTML if kind else _HAS_MARKUP)(response.body, 0, 4096)
-    )
+    looks_like_html = _STARTS_AS_HTML if kind else _HAS_MARKUP
+    return b"html" in kind or bool(looks_like_html(response.body, 0, 4096))
 
 
 def elements(response: Response, name: str) -> list[Any]:

@@ -29,9 +29,8 @@ class EmptiedCrawl(Part):
         first, stats = self._first, self._stats.get_stats()
         kept = stats.get("item_scraped_count", 0) + stats.get("item_dropped_count", 0)
         stopped = first.get("link") or (None if self._has_page else first.get("start"))
-        if (record := first.get("item")) and self._items >= NEARLY_ALL * (
-            total := kept if record["dry_run"] else kept + self._items
-        ):
+        total = kept if self._config.dry_run else kept + self._items
+        if (record := first.get("item")) and self._items >= NEARLY_ALL * total:
             what = f"drop {self._items} of this crawl's {total} items"
         elif (record := stopped) and self._has_run_out and not self._has_linked_page:
             what = "leave this crawl nothing" + " beyond its start pages" * self._has_page

@@ -69,8 +69,5 @@ class Summary:
         if not self._reasons:
             return f"{head} nothing"
         reasons = ", ".join(f"{reason} {count}" for reason, count in self._reasons.most_common())
-        return (
-            f"{head} {self._reasons.total()} ({reasons})\n"
-            f"  Top sites: {self._sites}\n"
-            f"  Top rules: {self._rules}"
-        )
+        total = f"{head} {self._reasons.total()} ({reasons})"
+        return "\n  ".join([total, f"Top sites: {self._sites}", f"Top rules: {self._rules}"])

@@ -59,9 +59,8 @@ def _robot_in_browser_header(header: str) -> str:
         *(part for comment in comments for part in parts(comment) if _WITH_VERSION(part)),
         *(part for comment in comments if _CONTACT.search(comment) for part in parts(comment)),
     ]
-    return next(
-        (each for each in candidates if each[:1].isalnum() and not _BROWSER_WORDS(each)), ""
-    )
+    names = (each for each in candidates if each[:1].isalnum() and not _BROWSER_WORDS(each))
+    return next(names, "")
 
 
 def product_name(user_agent: str) -> str:

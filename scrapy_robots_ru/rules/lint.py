@@ -58,9 +58,8 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
     """Findings by line. With `names`, also the `*` rules that this agent ignores."""
     records = list(lines.records(body))
     findings = list(_whole_file(body, records))
-    is_page = any(finding.code == "html" for finding in findings) and not any(
-        key is lines.USER_AGENT for _, key, _, _ in records
-    )
+    has_group = any(key is lines.USER_AGENT for _, key, _, _ in records)
+    is_page = not has_group and any(finding.code == "html" for finding in findings)
     if not is_page:  # a page's every line would be a finding
         for line, key, value, written in records:
             for code, message in (*_key_problems(key, written), *_value_problems(key, value)):

@@ -96,7 +96,7 @@ def _other_spelling_of_inner_url(pattern: str) -> str | None:
     return None
 
 
-def without_dot_segments(path_and_query: str) -> str:
+def without_dots(path_and_query: str) -> str:
     """What a server makes of `/a/../b` (RFC 3986, 5.2.4)."""
     path, mark, query = path_and_query.partition("?")
     segments = path.split("/")[1:]

@@ -11,13 +11,7 @@ from .clean_param import CleanParams
 from .delay import crawl_delay, request_rate_delay
 from .index import ALLOWS, NO_RULE, RuleIndex, line_of, ranked
 from .lines import ALLOW, DISALLOW, Record
-from .paths import (
-    normal_pattern,
-    normal_url,
-    pattern_spellings,
-    url_spellings,
-    without_dot_segments,
-)
+from .paths import normal_pattern, normal_url, pattern_spellings, url_spellings, without_dots
 from .text import decoded
 from .usage import TRAINING_GROUP, UsageLines, purposes_of
 
@@ -184,7 +178,7 @@ class RobotsTxt:
         rule = max(map(best, spellings))
         if "/." in spellings[0] and rule & ALLOWS:
             # `/open/../closed` is a request for `/closed`.
-            resolved = max(best(without_dot_segments(spelling)) for spelling in spellings)
+            resolved = max(best(without_dots(spelling)) for spelling in spellings)
             if not resolved & ALLOWS:
                 return resolved
         return rule
@@ -201,14 +195,12 @@ class _Stricter(RobotsTxt):
         super().__init__(groups, group)
         groups.site_wide = []
         self._others = [RobotsTxt(groups, name) for name in others if name.lower() in groups.rules]
-        self._signals = [
-            (owner, UsageLines(records, purposes))
-            for owner in (dict.fromkeys((group, None)) if purposes else ())
-            for key in (lines.CONTENT_USAGE, lines.CONTENT_SIGNAL)
-            if (
-                records := [r for r in groups.usage.get(owner and owner.lower(), ()) if r[1] is key]
-            )
-        ]
+        self._signals = []
+        for owner in dict.fromkeys((group, None)) if purposes else ():
+            usage = groups.usage.get(owner and owner.lower(), ())
+            for key in (lines.CONTENT_USAGE, lines.CONTENT_SIGNAL):
+                if records := [record for record in usage if record[1] is key]:
+                    self._signals.append((owner, UsageLines(records, purposes)))
 
     def allowed(self, url: str) -> bool:
         return super().allowed(url) and not self._further_ban(url)
@@ -225,7 +217,7 @@ class _Stricter(RobotsTxt):
         if _ALWAYS_ALLOWED in spellings:
             return None
         for owner, signal in self._signals:
-            for paths in (spellings, map(without_dot_segments, spellings)):
+            for paths in (spellings, map(without_dots, spellings)):
                 if refusal := signal.refusal(paths):
                     return Verdict(False, *refusal, owner)
         return None

@@ -99,9 +99,8 @@ class UsageLines:
         for pattern, entries in by_pattern.items():
             together: Preferences = {}
             for _, _, stated in entries:
-                together |= {
-                    label: yes and together.get(label, True) for label, yes in stated.items()
-                }
+                for label, yes in stated.items():
+                    together[label] = yes and together.get(label, True)
             line, rule, _ = next((e for e in entries if refuses(e[2], purposes)), entries[0])
             if is_refusal := refuses(together, purposes):
                 self._refusals[line] = rule

@@ -62,11 +62,9 @@ class Chromium:
         self._session = await self._browser.new_browser_cdp_session()
         self._session.on("Fetch.requestPaused", self._on_paused)
         documents = {"resourceType": "Document"}
-        patterns = [
-            documents if self._only_documents else {},
-            documents | {"requestStage": "Response"},
-        ]
-        await self._session.send("Fetch.enable", {"patterns": patterns})
+        requests = documents if self._only_documents else {}
+        answers = documents | {"requestStage": "Response"}
+        await self._session.send("Fetch.enable", {"patterns": [requests, answers]})
 
     async def _arm_context(self, context: BrowserContext) -> None:
         context.on("close", self._forget_context)
@@ -118,10 +116,8 @@ class Chromium:
     def _likeliest(self, context: BrowserContext | None, referer: str) -> Visit:
         """The visit that a request without a page is put down to: in doubt, one not exempt."""
         visits = [v for page, v in self._visits.items() if context in (None, page.context)]
-        likeliest = max(
-            visits, key=lambda v: (bool(v.ticket), v.url.startswith(referer)), default=None
-        )
-        return likeliest or self._latest
+        visits.sort(key=lambda visit: (not visit.ticket, not visit.url.startswith(referer)))
+        return visits[0] if visits else self._latest
 
     async def _on_paused(self, event: dict[str, Any]) -> None:
         key, url = event["requestId"], event["request"]["url"]
@@ -133,10 +129,9 @@ class Chromium:
         referer = event["request"]["headers"].get("Referer", "")
         visit = await self._visit_of(frame := event.get("frameId", ""), referer)
         is_document = event["resourceType"] == "Document"
+        is_main = is_document and frame in self._main_frames
         try:
-            answered = await self._check(
-                visit, url, is_document, is_document and frame in self._main_frames
-            )
+            answered = await self._check(visit, url, is_document, is_main)
         except Exception as error:
             _log_unless_refusal(error)
             # Any other reason would put an error page in the place of the current one.

@@ -27,13 +27,12 @@ class WatchedBrowser(BrowserPages):
 
     async def _judge(self, page: Page, request: Request | WebSocket) -> None:
         is_document = isinstance(request, Request) and request.is_navigation_request()
+        is_in_scope = is_document or self._config.browser_scope == "all"
         if not (visit := self._visits.get(page)) or not visit.ticket:
             return
         if is_document and not visit.has_departed:
             visit.has_departed = True
-        elif request.url.startswith(("http", "ws")) and (
-            is_document or self._config.browser_scope == "all"
-        ):
+        elif is_in_scope and request.url.startswith(("http", "ws")):
             part = visit.part(request.url)
             is_redirect = is_document and not visit.has_document
             await visit.in_crawl(self._check(visit.request if is_redirect else part, part))
