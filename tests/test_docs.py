@@ -12,6 +12,7 @@ import os
 import re
 import runpy
 import shutil
+from typing import get_args
 from urllib.parse import quote
 
 import pytest
@@ -19,6 +20,7 @@ import scrapy
 
 import scrapy_robots_ru
 from scrapy_robots_ru import PageRules, RobotsTxt, Verdict
+from scrapy_robots_ru.base.events import Reason
 from tests.support.process import SCRAPY, run
 from tests.support.shared import ROOT
 from tests.support.site import Reply
@@ -151,12 +153,14 @@ def test_links_lead_somewhere():
 def test_reference_is_complete():
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     settings = set(re.findall(r'"(ROBOTS_[A-Z_]+)"', source))
+    reasons = {reason for part in get_args(Reason) for reason in get_args(part)}
     kinds = [
         settings,
         re.findall(r'"(robotstxt/[a-z_]+)', source),
         re.findall(r'= "(\w+)"', (PACKAGE / "base/metakeys.py").read_text("utf-8")),
         re.findall(r'add_argument\(\s*"(--\w+)', source),
-        re.findall(r'(?m)^    [A-Z_]+ = "(\w+)"', (PACKAGE / "base/events.py").read_text("utf-8")),
+        reasons,
+        {f"robotstxt/{reason}" for reason in reasons - {"disallow"}},
         scrapy_robots_ru.__all__,
         [field.name for kind in (PageRules, Verdict) for field in dataclasses.fields(kind)],
         [name for name in dir(RobotsTxt.parse(b"", "Webalta")) if name[0] != "_"],
