@@ -46,9 +46,6 @@ class Place(NamedTuple):
             return request.replace(meta=self.meta)
         return request.copy()
 
-    def keep_for(self, returning: Request) -> None:
-        self.queue.returning[returning] = self.order
-
 
 LetGo = Callable[[Request, Origin, Place, bool], Request]
 

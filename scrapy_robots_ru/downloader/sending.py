@@ -101,7 +101,7 @@ class Sending(Part):
         return response
 
     def _left(self, result: object, request: Request, ticket: Ticket | None) -> None:
-        if not ticket:
+        if not ticket or (ticket.stage is not Stage.ADMITTED and not ticket.on_retry):
             return
         retries = request.meta.get("retry_times", 0)
         is_retry = isinstance(result, Request) and result.meta.get("retry_times", 0) > retries

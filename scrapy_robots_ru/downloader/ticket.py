@@ -153,7 +153,7 @@ class Tickets(Part):
         if is_final:
             self._returned.add(copy)
         elif place:
-            place.keep_for(copy)
+            place.queue.returning[copy] = place.order
         return copy
 
     def of(self, request: Request, origin: Origin) -> Ticket:
