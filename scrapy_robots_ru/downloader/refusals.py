@@ -82,8 +82,12 @@ class Refusals(Part):
         page = Request(url, headers=headers, meta=meta)
         timeout = refused.meta.get("download_timeout") or FIRST_TIMEOUT
         attempt = Attempt(origin.name, url, page, timeout, False, False, False)
+        way, delay = {}, self._engine.slot_delay(refused)
+        if backoff.pause_left:  # in the site's slot, it would wait a pause for each request ahead
+            way = {"download_slot": f"control of {origin.name}", metakeys.SPACING: delay}
+            backoff.pause(delay, is_told=False)
         try:
-            backoff.controlled(is_refusal(await self._files.get(url, attempt, headers)))
+            backoff.controlled(is_refusal(await self._files.get(url, attempt, headers, **way)))
         except (CrawlClosing, RobotsUnreachable):  # it was not sent
             pass
         except Exception:  # without a control there is no telling, so each request gets its try

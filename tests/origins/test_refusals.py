@@ -1,6 +1,7 @@
 """Refusals that are no limit cost little, and what a site says is paid once."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -43,6 +44,19 @@ def test_a_limit_on_one_path(crawl, serve):
 def test_a_limit_behind_a_closed_section(crawl, serve):
     site = serve(default=Refuses(random.Random(0), limit=Bucket(2)))
     assert len(crawl(*site.urls(200, "/closed"), *site.urls(200), **QUIET).items) >= 180
+
+
+@pytest.mark.parametrize("per_domain", [1, 8, 32])
+def test_the_control_passes_requests_that_a_pause_caught_in_the_slot(
+    crawl, serve, world, per_domain
+):
+    site = serve(default=Refuses(random.Random(0)))
+    starts = *site.urls(50), *site.urls(40, "/closed"), *site.urls(50, "/more")
+    limits = {"CONCURRENT_REQUESTS": 32, "CONCURRENT_REQUESTS_PER_DOMAIN": per_domain}
+    result = crawl(*starts, DOWNLOAD_DELAY=1, **limits, **QUIET)
+    assert len(result.items) == 100
+    assert world.now < 1.25 * 220 + 300  # stock sends 220 requests, a second apart
+    assert min(b.time - a.time for a, b in pairwise(site.page_hits)) >= 0.5  # Scrapy's jitter
 
 
 def test_a_ban_after_a_closed_section_costs_no_backlog(crawl, serve, tmp_path):
