@@ -96,7 +96,7 @@ class BacklogQueue(Part):
         self._judge = judge
         self._loader = loader
         self._let_go = let_go
-        self._ready: dict[int, OrderedDict[Backlog, None]] = {}
+        self.ready: dict[int, OrderedDict[Backlog, None]] = {}
         self._order = count()
         self._places = 0
         self._last_origins_tickets = 0  # as the last request left the user's queue
@@ -108,10 +108,6 @@ class BacklogQueue(Part):
         self.size = 0  # of the backlogs together
         self.takes_from_own = True
         self.sync()
-
-    @property
-    def has_ready(self) -> bool:
-        return bool(self._ready)
 
     def sync(self) -> None:
         """Take up what the storage holds: after a resume, or as other workers change it."""
@@ -133,7 +129,7 @@ class BacklogQueue(Part):
 
     def pop(self) -> Request | None:
         for _ in range(MOVED_AT_A_TIME):
-            backlog = self._next_ready() if self._ready else None
+            backlog = self._next_ready() if self.ready else None
             if backlog is None or self._is_turn_of_own(backlog):
                 request = self._own.pop() if self.takes_from_own else None
                 if request is not None:
@@ -169,11 +165,11 @@ class BacklogQueue(Part):
             rank = -backlog.priority if self._by_priority else 0
         if rank != backlog.rank:
             if backlog.rank is not None:
-                del self._ready[backlog.rank][backlog]
-                if not self._ready[backlog.rank]:
-                    del self._ready[backlog.rank]
+                del self.ready[backlog.rank][backlog]
+                if not self.ready[backlog.rank]:
+                    del self.ready[backlog.rank]
             if rank is not None:
-                self._ready.setdefault(rank, OrderedDict())[backlog] = None
+                self.ready.setdefault(rank, OrderedDict())[backlog] = None
             backlog.rank = rank
         return rank is not None
 
@@ -229,10 +225,10 @@ class BacklogQueue(Part):
 
     def _next_ready(self) -> Backlog | None:
         """Of the most urgent, the one with the fewest requests in the downloader."""
-        while self._ready:
-            rank = min(self._ready)
-            best = next(iter(self._ready[rank]))
-            for backlog in self._ready[rank]:
+        while self.ready:
+            rank = min(self.ready)
+            best = next(iter(self.ready[rank]))
+            for backlog in self.ready[rank]:
                 if not best.origin.tickets:
                     break
                 best = backlog if backlog.origin.tickets < best.origin.tickets else best
@@ -249,7 +245,7 @@ class BacklogQueue(Part):
 
     def _take(self, backlog: Backlog) -> Request | None:
         assert backlog.rank is not None
-        self._ready[backlog.rank].move_to_end(backlog)
+        self.ready[backlog.rank].move_to_end(backlog)
         self._own_went_last, before = False, len(backlog)
         request: Request | None
         if backlog.returned and -backlog.returned[0][0] == backlog.priority:

@@ -172,7 +172,7 @@ def read_start_urls(context: Context, queues: list[SchedulerQueue]) -> None:
         return
 
     def read() -> None:
-        if not context.engine.spider_has_finished or any(q.queue.has_ready for q in queues):
+        if not context.engine.spider_has_finished or any(q.queue.ready for q in queues):
             return
         if 0 < sum(map(len, queues)) <= sum(q.queue.size for q in queues):
             spider.schedule_next_requests()

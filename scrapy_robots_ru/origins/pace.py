@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
@@ -71,10 +72,8 @@ class Paces(Part):
         super().__init__(context)
         self.shared: SharedTurns | None = None
         self.order = count()
+        self.name_of = partial(pace_name, by_domain=self._config.paces_by_domain)
         self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
-
-    def name_of(self, origin: str) -> str:
-        return pace_name(origin, self._config.paces_by_domain)
 
     def of(self, origin: str) -> Pace:
         if not (pace := self._paces.get(name := self.name_of(origin))):
