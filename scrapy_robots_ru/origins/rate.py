@@ -16,7 +16,7 @@ FASTEST_RECOVERY = 0.3
 LONG_GAP = 2.0  # a leap above it is a costly guess, so such a gap shrinks fastest
 SHORTEST_GAP = 0.005
 MEMORY = 120.0  # seconds over which the pages before a first pause are counted
-USELESS_GROWTH, USELESS_STEPS = 3, 4  # a gap that has grown so, in so many steps, does not help
+USELESS_GROWTH, USELESS_STEPS = 2, 3  # a gap that has grown so, in so many steps, does not help
 NOISY_GROWTH = 1.5  # one that has grown so may be chasing random refusals
 LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banned proxy
 
