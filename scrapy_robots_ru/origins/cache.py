@@ -120,5 +120,6 @@ def _size_of(content: object) -> int:
     while unseen:
         if id(each := unseen.pop()) not in sizes and not isinstance(each, type):
             sizes[id(each)] = sys.getsizeof(each)
-            unseen += gc.get_referents(each)
+            # The collector leaves out a dict's keys if they are all strings.
+            unseen += [*each, *each.values()] if isinstance(each, dict) else gc.get_referents(each)
     return sum(sizes.values())

@@ -1,14 +1,18 @@
 """Hours of backoff and expiry on a clock of the test's own."""
 
+import gc
 import time
+import tracemalloc
 from itertools import pairwise
 from types import SimpleNamespace
 
+import pytest
 from scrapy import Request
 from scrapy.settings import Settings
 from twisted.internet import task
 from twisted.internet.defer import Deferred
 
+from scrapy_robots_ru import RobotsTxt
 from scrapy_robots_ru.base.clock import Clock
 from scrapy_robots_ru.base.config import Config
 from scrapy_robots_ru.base.events import Events
@@ -175,7 +179,18 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
     world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
     for number in range(20):
         assert isinstance(world.load(str(number))[0], CachedRobotsTxt)
-    assert 7 <= len(list(world.cache)) <= 9  # of about 130 KB each, by Python's version
+    assert len(list(world.cache)) == 7  # of 149 KB each
+
+
+@pytest.mark.parametrize("line", [b"Disallow: /*a%d*b\n", b"Clean-param: p%d\n"])
+def test_the_size_of_rules_is_what_they_allocate(line):
+    body = b"User-agent: *\n" + b"".join(line % number for number in range(5000))
+    tracemalloc.start()
+    robots = RobotsTxt.parse(body, "Webalta")
+    gc.collect()
+    allocated = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert cache_module._size_of(robots) == pytest.approx(allocated, rel=0.05)
 
 
 def test_a_round_a_little_larger_than_the_cache_mostly_hits():
