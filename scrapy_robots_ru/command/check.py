@@ -54,7 +54,7 @@ class Check:
                 self._known[name] = await downloading.rules(downloading.origins.named(name), page)
 
         async def add_page(row: Row, request: Request | str) -> None:
-            if self._with_pages and row["allowed"] and isinstance(request, Request):
+            if row["allowed"] and isinstance(request, Request):
                 row |= await self._page(crawl, request)
 
         self._judge = downloading.judge
@@ -63,7 +63,8 @@ class Check:
             origins = {self._origin(each): each for each in requests if isinstance(each, Request)}
             await for_each(origins.items(), load)
             rows = list(map(self._row, batch, requests))
-            await for_each(zip(rows, requests, strict=True), add_page)
+            if self._with_pages:
+                await for_each(zip(rows, requests, strict=True), add_page)
             self._show(rows)
 
     def _show(self, rows: list[Row]) -> None:

@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
 from itertools import islice
@@ -88,8 +89,8 @@ def _csv_rows(text: TextIOWrapper, field: str) -> Iterator[dict[str, str]]:
 
 
 def _from_lines(stream: Any, field: str, source: str) -> Iterator[Batch]:
-    batches = ([line for line in lines if _text(line)] for lines in lines_of(stream))
-    for at, lines in enumerate(filter(None, batches)):
+    filled = ([it for it in some if it.removeprefix(BOM_UTF8).strip()] for some in lines_of(stream))
+    for at, lines in enumerate(filter(None, filled)):
         if not at and _is_another_format(_text(lines[0]), field):
             raise CommandError(f"{source} is CSV or a JSON array; give --feed a .csv or .json file")
         yield [_url_in(line, field, source) for line in lines]

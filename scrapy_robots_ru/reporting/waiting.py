@@ -26,8 +26,9 @@ def sum_up_waiting(context: Context, origins: Origins) -> None:
 
 def _waiting(origins: Origins, weight: Callable[[Origin], tuple[float, ...]]) -> tuple[int, str]:
     """How many requests we make wait, and for which sites, the weightiest first."""
-    held = (it for it in origins if it.state in WAITING or (it.backlogs and not it.robots.content))
-    waiting = sorted((it for it in held if it.waiting), key=weight, reverse=True)
+    queued = (it for it in origins if it.waiting)
+    held = (it for it in queued if it.state in WAITING or (it.backlogs and not it.robots.content))
+    waiting = sorted(held, key=weight, reverse=True)
     sites = [f"{printable(it.name)} ({it.waiting}, {_outlook(it)})" for it in waiting]
     return sum(it.waiting for it in waiting), first_few(sites)
 

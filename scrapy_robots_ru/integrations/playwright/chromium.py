@@ -116,8 +116,8 @@ class Chromium:
     def _likeliest(self, context: BrowserContext | None, referer: str) -> Visit:
         """The visit that a request without a page is put down to: in doubt, one not exempt."""
         visits = [v for page, v in self._visits.items() if context in (None, page.context)]
-        visits.sort(key=lambda visit: (not visit.ticket, not visit.url.startswith(referer)))
-        return visits[0] if visits else self._latest
+        visits = visits or [self._latest]
+        return max(visits, key=lambda visit: (bool(visit.ticket), visit.url.startswith(referer)))
 
     async def _on_paused(self, event: dict[str, Any]) -> None:
         key, url = event["requestId"], event["request"]["url"]
