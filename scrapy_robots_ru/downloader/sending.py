@@ -101,13 +101,12 @@ class Sending(Part):
         return response
 
     def _left(self, result: object, request: Request, ticket: Ticket | None) -> None:
-        if not ticket or (ticket.stage is not Stage.ADMITTED and not ticket.on_retry):
-            return
-        retries = request.meta.get("retry_times", 0)
-        is_retry = isinstance(result, Request) and result.meta.get("retry_times", 0) > retries
-        if ticket.on_retry and is_retry and isinstance(result, Request):
+        is_retry = isinstance(result, Request) and (
+            result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0)
+        )
+        if ticket and ticket.on_retry and is_retry and isinstance(result, Request):
             ticket.on_retry(result)
-        elif ticket.stage is Stage.ADMITTED:
+        elif ticket and ticket.stage is Stage.ADMITTED:
             has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
             if is_retry or has_failed:  # in a middleware, which may have been fetching it
                 ticket.count_turn()

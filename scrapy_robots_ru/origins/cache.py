@@ -79,9 +79,8 @@ class Origins(Part):
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         """Make it the origin's robots.txt, for as long as it is good."""
-        robots = self._config.parse(fetched.body)
-        rules = CachedRobotsTxt.of(fetched, robots)
-        loaded = RulesLoaded(origin.name, robots, fetched.body, page, rules.unreadable)
+        rules = CachedRobotsTxt.of(fetched, self._config.parse(fetched.body))
+        loaded = RulesLoaded(origin.name, rules.robots, fetched.body, page, rules.unreadable)
         await self._events.publish_and_wait(loaded)
         ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
         # An expired copy comes from HTTPCACHE when the site cannot be reached.

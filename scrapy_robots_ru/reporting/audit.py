@@ -30,14 +30,13 @@ class Audit(Part):
         assert self._config.audit
         name = f"kept-{time_for_a_name()}-{context.run}.jsonl"
         self._file = JsonLines(context, "ROBOTS_AUDIT", self._config.audit, name)
-        self._folder = self._file.path.parent
         context.on_close.append(self._file.close)
         self._events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
         self._events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
 
     def _save(self, body: bytes, suffix: str) -> None:
-        path = self._folder / f"{hashlib.sha256(body).hexdigest()}.{suffix}"
-        unfinished = self._folder / f".{self._context.run}.part"
+        path = self._file.path.with_name(f"{hashlib.sha256(body).hexdigest()}.{suffix}")
+        unfinished = path.with_name(f".{self._context.run}.part")
         try:
             if not path.exists():
                 unfinished.write_bytes(body)

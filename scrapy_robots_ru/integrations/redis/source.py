@@ -35,7 +35,6 @@ class SharedSource(Part):
         super().__init__(context)
         self._source = source
         self._redis = connection
-        self._ttl = self._config.cache_ttl
         self._pauses = pauses
 
     async def fetch(self, attempt: Attempt) -> Outcome:
@@ -81,7 +80,7 @@ class SharedSource(Part):
         keys = self._redis.key("rules", origin), self._redis.key("outage", origin)
         rules, outage, pause_ms = await self._redis.run(_READ, keys) or (None, None, 0)
         fetched = _rules_entry(rules)
-        if fetched and abs(time.time() - fetched.time) < self._ttl:
+        if fetched and abs(time.time() - fetched.time) < self._config.cache_ttl:
             return fetched
         reason = _entry(outage).get("reason")
         if isinstance(reason, str) and pause_ms > 0:
@@ -89,7 +88,7 @@ class SharedSource(Part):
         return None
 
     async def _share_rules(self, origin: str, fetched: Fetched) -> None:
-        left = self._ttl - (time.time() - fetched.time)
+        left = self._config.cache_ttl - (time.time() - fetched.time)
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
         if left > 0 and not fetched.used_credentials and not fetched.unreadable:
             body = base64.b64encode(fetched.body).decode()
