@@ -20,8 +20,8 @@ from ..integrations.services import Services
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
-from ..origins.pace import Paces
 from ..origins.verdict import Judge
+from ..pacing.pace import Paces
 from ..pages.filter import PageFilter
 from ..reporting.audit import Audit
 from ..rules import tdmrep

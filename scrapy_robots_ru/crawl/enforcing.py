@@ -17,8 +17,8 @@ from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
 from ..fetching.errors import as_in_scrapy
 from ..fetching.fetch import is_refusal
-from ..origins.last_turns import restore_turns, save_turns
-from ..origins.pace import Paces
+from ..pacing.last_turns import restore_turns, save_turns
+from ..pacing.pace import Paces
 from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
 from .scheduling import Scheduling

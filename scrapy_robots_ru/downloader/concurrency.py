@@ -9,9 +9,9 @@ from twisted.internet.defer import DeferredSemaphore
 from ..base.clock import Clock, Timer
 from ..compat.patches import ConcurrencyLimit
 from ..context import Context, Part
-from ..origins.names import domain_of
 from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
+from ..pacing.names import domain_of
 
 MAX_EXTRA_FETCHES = 100  # each has a socket open
 MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for another download

@@ -14,8 +14,8 @@ from ..fetching.fetch import is_refusal, retry_after
 from ..fetching.loader import FIRST_TIMEOUT, Loader
 from ..origins.origin import Origin
 from ..origins.outcome import Attempt
-from ..origins.rate import Answer
 from ..origins.targets import ServedPage
+from ..pacing.rate import Answer
 from ..rules.origin import address_of
 from .ticket import Ticket
 

@@ -17,7 +17,7 @@ from ..base.clock import Timer
 from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
-from ..origins.pace import Turn
+from ..pacing.pace import Turn
 from .concurrency import ExtraConcurrency
 
 # A later middleware may keep the holder of a turn until another request, which waits, is done.

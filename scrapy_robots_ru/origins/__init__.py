@@ -1,1 +1,1 @@
-"""What the crawl knows of each origin: its rules, its outage, its pace; and the verdict."""
+"""What the crawl knows of each origin: its rules and its outage; and the verdict."""

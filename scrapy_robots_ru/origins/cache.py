@@ -13,10 +13,10 @@ from scrapy import Request
 from ..base import metakeys
 from ..base.events import RulesLoaded, TdmRepLoaded
 from ..context import Context, Part
+from ..pacing.pace import Paces
 from ..rules.tdmrep import TdmRep
 from .origin import CachedRobotsTxt, File, Origin
 from .outcome import MAX_BACKOFF, Fetched
-from .pace import Paces
 from .targets import origin_for, page_behind
 
 MAX_BYTES = 128 * 2**20

@@ -14,12 +14,12 @@ from twisted.internet.defer import Deferred
 from ..base.clock import Timer
 from ..base.events import RobotsFile
 from ..context import Context, Part
+from ..pacing.pace import Pace
 from ..rules.robotstxt import RobotsTxt, group_of
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
 from .outage import Outage
 from .outcome import Failed, Fetched
-from .pace import Pace
 
 _T = TypeVar("_T")
 

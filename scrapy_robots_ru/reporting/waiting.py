@@ -6,7 +6,7 @@ from datetime import timedelta
 from ..context import Context
 from ..origins.cache import Origins
 from ..origins.origin import WAITING, Origin
-from ..origins.rate import rate_of
+from ..pacing.rate import rate_of
 from ..rules.text import first_few, printable
 
 

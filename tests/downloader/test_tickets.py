@@ -8,7 +8,7 @@ import scrapy
 from scrapy.core.scheduler import Scheduler
 from scrapy.http import HtmlResponse
 
-from scrapy_robots_ru.origins.last_turns import LAST_TURNS
+from scrapy_robots_ru.pacing.last_turns import LAST_TURNS
 from tests.support.crawl import OURS, Follow
 from tests.support.site import HANG, Reply, page, rules
 from tests.support.virtual import sleep

@@ -22,7 +22,7 @@ from scrapy_robots_ru.origins import cache as cache_module
 from scrapy_robots_ru.origins.cache import Origins
 from scrapy_robots_ru.origins.origin import CachedRobotsTxt
 from scrapy_robots_ru.origins.outcome import Failed, Fetched
-from scrapy_robots_ru.origins.pace import Paces
+from scrapy_robots_ru.pacing.pace import Paces
 from scrapy_robots_ru.reporting.summary import Summary
 
 DOWN = Failed("HTTP 503", True)

@@ -4,7 +4,7 @@ from scrapy.utils.asyncio import is_asyncio_available
 
 from ...context import Context
 from ...origins.outcome import FileSource
-from ...origins.pace import Paces
+from ...pacing.pace import Paces
 
 
 def share(context: Context, source: FileSource, paces: Paces) -> FileSource:

@@ -10,8 +10,8 @@ from scrapy.utils.python import to_unicode
 from ...base.clock import Timer
 from ...base.events import Paused
 from ...context import Context, Part
-from ...origins.names import has_other_names
-from ...origins.pace import POLLS_PER_DELAY, PacedOrigin, Paces
+from ...pacing.names import has_other_names
+from ...pacing.pace import POLLS_PER_DELAY, PacedOrigin, Paces
 from .connection import FORMAT, Connection, ms
 
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn

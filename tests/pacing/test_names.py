@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from scrapy_robots_ru.origins.names import pace_name
+from scrapy_robots_ru.pacing.names import pace_name
 from tests.support.site import Reply, gaps, page, rules
 
 from .test_pauses import busy

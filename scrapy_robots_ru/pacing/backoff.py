@@ -7,10 +7,10 @@ from logging import WARNING
 from ..base.clock import Timer
 from ..base.events import Paused
 from ..context import Context, Part
-from .outage import LONGEST_WAIT
-from .outcome import Failed
+from ..origins.outage import LONGEST_WAIT
+from ..origins.outcome import Failed
+from ..origins.targets import ServedPage
 from .rate import Answer, Rate, rate_of
-from .targets import ServedPage
 
 # For so long a site may refuse everything: if it has never served a page, if it has, and if it
 # also says when to come back.

@@ -1,0 +1,1 @@
+"""When a site may get its next request: turns, pauses and the rate rule."""
