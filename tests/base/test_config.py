@@ -3,7 +3,6 @@ from scrapy.settings import Settings
 
 from scrapy_robots_ru.base.config import Config, is_enabled, without_secrets
 from scrapy_robots_ru.exceptions import SettingError
-from scrapy_robots_ru.rules.origin import origin_of
 
 
 def config(**settings):
@@ -76,18 +75,3 @@ def test_values_from_the_command_line():
 )
 def test_no_redis_password_is_shown(url):
     assert "secret" not in without_secrets(url)
-
-
-@pytest.mark.parametrize(
-    ("url", "origin"),
-    [
-        ("HTTP://User:p@Example.RU:80/a", "http://example.ru"),
-        ("https://example.ru:443?a", "https://example.ru"),
-        ("https://example.ru:80", "https://example.ru:80"),
-        ("http://Пример.РФ/", "http://xn--e1afmkfd.xn--p1ai"),
-        ("http://[::1]:8/", "http://[::1]:8"),
-        ("ftp://example.ru/", None),
-    ],
-)
-def test_origin(url, origin):
-    assert origin_of(url) == origin
