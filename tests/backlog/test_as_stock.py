@@ -7,12 +7,10 @@ import pytest
 import scrapy
 
 from tests.support import habits
-from tests.support.crawl import Follow
+from tests.support.crawl import BY_PRIORITY, FIFO, Follow
 from tests.support.habits import STOCK
 from tests.support.site import Reply, chain, page, redirect, rules
 from tests.support.virtual import NO_DNS, During
-
-from .test_waiting import BY_PRIORITY, FIFO
 
 pytestmark = pytest.mark.virtual
 

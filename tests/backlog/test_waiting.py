@@ -11,17 +11,12 @@ import scrapy
 from scrapy.pqueues import ScrapyPriorityQueue
 
 from scrapy_robots_ru.crawl import RobotsCrawl
-from tests.support.crawl import Follow
+from tests.support.crawl import BY_PRIORITY, FIFO, Follow
 from tests.support.site import HANG, Reply, chain, page, rules
 from tests.support.virtual import REFUSED, sleep
 
 pytestmark = pytest.mark.virtual
 
-BY_PRIORITY = {"SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
-FIFO = {
-    "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
-    "SCHEDULER_DISK_QUEUE": "scrapy.squeues.PickleFifoDiskQueue",
-}
 STOCK = {"DOWNLOADER_MIDDLEWARES": {}}
 WAITS = {"pace": rules("Crawl-delay: 10"), "hang": HANG, "503": Reply(status=503), "down": REFUSED}
 

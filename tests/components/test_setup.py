@@ -4,11 +4,10 @@ import pytest
 from scrapy.settings import BaseSettings
 
 from scrapy_robots_ru import MetaRobotsMiddleware, RobotsTxtMiddleware
-from tests.support.crawl import OURS, Follow
+from tests.support.crawl import ADDON, OURS, Follow
 from tests.support.site import page, rules, tag
 
 META = "scrapy_robots_ru.MetaRobotsMiddleware"
-ADDON = {"ADDONS": {"scrapy_robots_ru.Addon": 100}}
 
 
 @pytest.fixture

@@ -2,16 +2,16 @@
 
 import pytest
 
-from tests.components.test_setup import ADDON
-from tests.reporting.test_report import rows, site  # noqa: F401
-from tests.support.crawl import OURS
+from tests.support.crawl import ADDON, OURS
 from tests.support.habits import STOCK
+from tests.support.reports import rows, site_with_drops
 from tests.support.site import Reply, page, rules
 
 DRY = {"ROBOTS_DRY_RUN": True}
 
 
-def test_it_reports_what_the_enforcing_crawl_drops(crawl, site, reactor, tmp_path):  # noqa: F811
+def test_it_reports_what_the_enforcing_crawl_drops(crawl, serve, reactor, tmp_path):
+    site = site_with_drops(serve)
     settings = {"ROBOTS_CLEAN_PARAM": True, "ROBOTS_STRIP_NOINDEX": True, **reactor}
     enforced = crawl(site.url(), ROBOTS_UNREACHABLE_WAIT=0, **settings)
     dry = crawl(site.url(), ROBOTSTXT_OBEY=False, ROBOTS_REPORT=tmp_path / "dry", **DRY, **settings)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.integrations.test_services import Media, image
 from tests.support import shared
 from tests.support.crawl import path_of
+from tests.support.media import Media, image
 from tests.support.site import HANG, Reply, chain, page, redirect, rules, tag
 from tests.support.virtual import REFUSED, During
 

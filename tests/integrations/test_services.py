@@ -1,7 +1,6 @@
 """The real plug-ins, against mocks of their services."""
 
 import base64
-import io
 import json
 import sys
 from urllib.request import ProxyHandler, build_opener
@@ -9,11 +8,11 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import scrapy
 from curl_cffi import CurlOpt
-from PIL import Image
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_robots_ru import RobotsUnreachable, Verdict, check_url
 from tests.support.crawl import OURS, Follow
+from tests.support.media import Media, image
 from tests.support.site import Reply, page, redirect, rules, tag
 
 RULES = rules("Disallow: /no")
@@ -247,17 +246,6 @@ def test_robots_txt_goes_direct_with_dont_proxy(crawl, serve):
     starts = {"url": direct.url("/no"), "meta": {"dont_proxy": True}}, proxied.url("/no")
     assert len(crawl(*starts, **settings).dropped) == 2
     assert (len(direct.hits), len(proxy.hits), len(proxied.hits)) == (1, 1, 0)
-
-
-class Media(Follow):
-    def parse(self, response):
-        urls = [response.urljoin(href) for href in response.css("a::attr(href)").getall()]
-        yield {"url": response.url, "file_urls": urls, "image_urls": urls}
-
-
-def image(**headers):
-    Image.new("RGB", (1, 1)).save(data := io.BytesIO(), "PNG")
-    return Reply(data.getvalue(), headers={"Content-Type": "image/png", **headers})
 
 
 @pytest.mark.parametrize("kind", ["files", "images"])

@@ -10,25 +10,13 @@ import pytest
 
 from scrapy_robots_ru import robots_dropped
 from tests.support.crawl import Follow, wait_until
-from tests.support.site import HANG, Reply, page, redirect, rules, tag
-
-RULES = rules("Disallow: /no", "Clean-param: ref")
+from tests.support.reports import RULES, rows, site_with_drops
+from tests.support.site import HANG, page, redirect, tag
 
 
 @pytest.fixture
 def site(serve):
-    down = serve(Reply(status=503))
-    routes = {
-        "/": page("/no", "/hidden", "/closed", "/a?ref=1", down.url("/down")),
-        "/no": tag("noindex"),
-        "/hidden": "<html>\n" + tag("noindex") + "<noindex>text</noindex>",
-        "/closed": Reply(page("/link"), headers={"X-Robots-Tag": "nofollow"}),
-    }
-    return serve(RULES, routes)
-
-
-def rows(path):
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    return site_with_drops(serve)
 
 
 def test_report_explains_each_drop(crawl, site, tmp_path):
