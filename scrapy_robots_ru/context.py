@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -24,23 +24,26 @@ MAX_ANNOUNCED = 10  # origins, for each kind of line
 
 
 class Context:
+    """What the parts of one crawl share. A part takes from it just what it uses."""
+
     def __init__(self, crawler: Crawler) -> None:
-        self.crawler = crawler
-        self.engine = engine = EngineView(crawler)
-        self.config = Config(crawler.settings)
-        if is_shell_or_fetch(crawler):
-            self.config.unreachable_wait, self.config.backoff = 0, False
         assert crawler.stats
+        self.crawler = crawler
         self.stats = crawler.stats
+        self.engine = EngineView(crawler)
+        self.config = Config(crawler.settings)
+        if is_shell_or_fetch(crawler):  # a person waits for the page
+            self.config.unreachable_wait = 0
+            self.config.backoff = False
         self.events = Events()
-        self.clock = Clock(lambda: engine.closing)
+        self.clock = Clock(lambda: self.engine.closing)
         self.run = uuid.uuid4().hex[:12]
         self.log = logging.LoggerAdapter(logging.getLogger(__package__), {"spider": crawler.spider})
-        self.summary: list[str] = []  # lines that parts add to the one logged at the close
+        self._summary: list[str] = []
         self._seen: dict[str, set[str]] = defaultdict(set)
-        self.on_open: list[Callable[[], object]] = []
-        self.on_close: list[Callable[[], None]] = []
-        self.after_tasks: list[Callable[[], Awaitable[None] | None]] = []  # the last runs first
+        self._opening: deque[Callable[[], object]] = deque()
+        self._closing: list[Callable[[], None]] = []
+        self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
         crawler.signals.connect(self.open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
 
@@ -52,48 +55,76 @@ class Context:
 
     def announce(self, message: str, origin: str, *rest: object, level: int = logging.INFO) -> None:
         """Log a line about an origin: once for each, and for a few origins only."""
-        if len(origins := self._seen[message]) < MAX_ANNOUNCED and self.is_first(message, origin):
-            message += ". Further such sites are not announced" * (len(origins) == MAX_ANNOUNCED)
-            self.log.log(level, message, printable(origin), *rest)
+        announced = self._seen[message]
+        if len(announced) >= MAX_ANNOUNCED or origin in announced:
+            return
+        announced.add(origin)
+        if len(announced) == MAX_ANNOUNCED:
+            message += ". Further such sites are not announced"
+        self.log.log(level, message, printable(origin), *rest)
+
+    def add_to_summary(self, line: str) -> None:
+        """Add a line to the summary that is logged at the close."""
+        self._summary.append(line)
+
+    def summary_lines(self) -> list[str]:
+        return list(self._summary)
+
+    def on_open(self, step: Callable[[], object]) -> None:
+        """Run `step` as the crawl opens, when its engine exists. Steps run in the order given."""
+        self._opening.append(step)
+
+    def on_close(self, step: Callable[[], None]) -> None:
+        """Run `step` when the spider has closed, before our tasks are ended."""
+        self._closing.append(step)
+
+    def after_tasks(self, step: Callable[[], Awaitable[None] | None]) -> None:
+        """Run `step` when our tasks have ended. The step that was given last runs first."""
+        self._after_tasks.append(step)
 
     def patch(self, apply: Callable[[Crawler, _T], object], hook: _T) -> None:
-        """Hook into Scrapy as the crawl opens, when its engine exists."""
-        self.on_open.append(partial(apply, self.crawler, hook))
+        """Hook into Scrapy as the crawl opens."""
+        self.on_open(partial(apply, self.crawler, hook))
 
     def every(self, seconds: float, function: Callable[[], object]) -> None:
-        self.on_open.append(partial(self.clock.every, seconds, function))
+        """Call `function` at this interval, from the crawl's opening to its close."""
+        self.on_open(partial(self.clock.every, seconds, function))
 
     def require(self, needs: dict[str, str]) -> None:
         """Stop at start if Scrapy lacks one of these internals."""
 
         def check() -> None:
-            if lacking := internals.missing(self.crawler, needs):
+            lacking = internals.missing(self.crawler, needs)
+            if lacking:
                 self.abort(f"The crawl stops, since the rules could not be enforced. {lacking}")
 
-        self.on_open.append(check)
+        self.on_open(check)
 
     def open(self) -> None:
-        """Open it, once. The first request calls this too: a pipeline may download very early."""
-        while self.on_open:
-            self.on_open.pop(0)()
+        """Open the crawl, once. The first request calls this too: a pipeline may download early."""
+        while self._opening:
+            step = self._opening.popleft()
+            step()
 
     def abort(self, message: str) -> None:
         """Stop before anything is sent. Scrapy may only log what `open` raises."""
         self.log.error("%s", message)
-        self.on_open.clear()
+        self._opening.clear()
         Timer(self.clock, partial(self.stop, "robots_error")).set(0)
 
     def stop(self, reason: str) -> None:
+        """Close the spider with this reason."""
         assert self.crawler.engine
         self.clock.start(self.crawler.engine.close_spider_async(reason=reason))
 
     async def _close(self) -> None:
-        for step in self.on_close:
+        for step in self._closing:
             step()
         await self.clock.close()  # its tasks may still report
-        for close in reversed(self.after_tasks):
-            if closing := close():
-                await closing
+        for last_step in reversed(self._after_tasks):
+            pending = last_step()
+            if pending:
+                await pending
 
 
 class Part:

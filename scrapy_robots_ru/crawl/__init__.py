@@ -30,7 +30,7 @@ class RobotsCrawl:
     def __init__(self, crawler: Crawler) -> None:
         self.context = context = Context(crawler)
         self.config = config = context.config
-        DropReporter(context)
+        context.patch(patches.before_spider_closed, DropReporter(context).name_given_up)
         context.patch(patches.before_spider_closed, EmptiedCrawl(context).warn)
         announce(context)
         self.pages = (dry_run.ObservedPages if config.dry_run else PageFilter)(context)
@@ -55,7 +55,7 @@ class RobotsCrawl:
 
         try:
             if patches.add_component(settings, "SPIDER_MIDDLEWARES", middleware, priority):
-                context.on_open.append(confirm)
+                context.on_open(confirm)
         except TypeError as error:
             raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error
 

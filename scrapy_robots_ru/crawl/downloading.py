@@ -53,7 +53,7 @@ class Downloading(Part):
         if self.has_browser:
             from ..integrations.playwright.socks import SocksDownloads
 
-            context.after_tasks.append((socks := SocksDownloads()).close)
+            context.after_tasks((socks := SocksDownloads()).close)
             context.patch(patches.wrap_transfers, socks.transfer)
         context.patch(patches.wrap_transfers, self.files.transfer)
         context.patch(patches.on_leaving, self.tickets.left)

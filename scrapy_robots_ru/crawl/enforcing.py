@@ -28,7 +28,7 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     crawler, config = context.crawler, context.config
     origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
     services, settings = downloading.services, crawler.settings
-    context.on_open.append(partial(patches.remove_stock_middleware, crawler))
+    context.on_open(partial(patches.remove_stock_middleware, crawler))
     is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]
     if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
         context.log.warning(
@@ -48,12 +48,12 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     context.patch(patches.process_responses_first, sending.process_response)
     context.patch(patches.on_leaving, as_in_scrapy)
     context.every(TICK, tickets.free_the_stuck)
-    context.on_close.append(tickets.close)
+    context.on_close(tickets.close)
     gate = Gate(context, tickets, steps, lambda _, part: admission.check(part))
     downloading.follow_responses(gate)
 
     if folder := settings["JOBDIR"]:
-        context.on_open.append(partial(_resume_turns, context, downloading.paces, folder))
+        context.on_open(partial(_resume_turns, context, downloading.paces, folder))
     Scheduling(context, downloading)
     if config.backoff:
         context.patch(patches.ignore_in_cache, is_refusal)
@@ -76,4 +76,4 @@ def _resume_turns(context: Context, paces: Paces, folder: str) -> None:
     path = Path(folder, "robots-turns.json")
     for name, seconds in restore_turns(path, paces.name_of).items():
         paces.of(name).backoff.pause(seconds)
-    context.on_close.append(lambda: save_turns(path, paces.pauses()))
+    context.on_close(lambda: save_turns(path, paces.pauses()))

@@ -26,7 +26,8 @@ class Scheduling(Part):
         self._build: BuildQueue = partial(BacklogQueue, context, origins, judge, loader, let_go)
         loader.outages.many_wait = self._many_wait
         restore = queues.replace_priority_queue(context.crawler, self._build_local_queue)
-        context.on_open += restore, self._open
+        context.on_open(restore)
+        context.on_open(self._open)
         context.patch(patches.before_spider_closed, partial(sum_up_waiting, context, origins))
         if context.config.logstats_interval:
             context.every(context.config.logstats_interval, self._log_waiting)

@@ -30,7 +30,7 @@ class Audit(Part):
         assert self._config.audit
         name = f"kept-{time_for_a_name()}-{context.run}.jsonl"
         self._file = JsonLines(context, "ROBOTS_AUDIT", self._config.audit, name)
-        context.on_close.append(self._file.close)
+        context.on_close(self._file.close)
         self._events.on(RulesLoaded, lambda event: self._save(event.body, "txt"))
         self._events.on(TdmRepLoaded, lambda event: self._save(event.body, "json"))
 

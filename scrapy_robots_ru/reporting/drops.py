@@ -9,7 +9,6 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.events import REPLACED, Dropped, robots_dropped
-from ..compat.patches import before_spider_closed
 from ..context import TICK, Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
@@ -55,8 +54,7 @@ class DropReporter(Part):
         if self._file:
             context.every(TICK, self._file.flush)
         self._events.on(Dropped, self._dropped)
-        context.patch(before_spider_closed, self._name_given_up)
-        context.after_tasks.append(self._close)
+        context.after_tasks(self._close)
 
     def _record(self, drop: Dropped) -> dict[str, Any]:
         return {
@@ -104,7 +102,7 @@ class DropReporter(Part):
             robots_dropped, record=record, request=request, item=item, spider=self._crawler.spider
         )
 
-    def _name_given_up(self) -> None:
+    def name_given_up(self) -> None:
         """Once, and while Scrapy still counts log lines: monitors watch `log_count/ERROR`."""
         if (total := self._given_up.total) and not self._config.dry_run:
             sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
@@ -112,7 +110,7 @@ class DropReporter(Part):
             self._log.error(message, total, first_few(sites))
 
     def _close(self) -> None:
-        lines = [self._summary.describe(self._config.dry_run), *self._context.summary]
+        lines = [self._summary.describe(self._config.dry_run), *self._context.summary_lines()]
         if pages := self._stats.get_value("robotstxt/noindex_pages"):
             lines.append(f"Pages that said noindex: {pages}")
         lines += self._doubts.summary()

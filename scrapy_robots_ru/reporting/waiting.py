@@ -21,7 +21,7 @@ def sum_up_waiting(context: Context, origins: Origins) -> None:
     total, sites = _waiting(origins, lambda each: (each.waiting,))
     if total:
         context.stats.set_value("robotstxt/left_waiting", total)
-        context.summary.append(f"Left waiting: {total} requests for {sites}")
+        context.add_to_summary(f"Left waiting: {total} requests for {sites}")
 
 
 def _waiting(origins: Origins, weight: Callable[[Origin], tuple[float, ...]]) -> tuple[int, str]:

@@ -25,6 +25,6 @@ def share(context: Context, source: FileSource, paces: Paces) -> FileSource:
     from .source import SharedSource
 
     connection = Connection(context)
-    context.after_tasks.append(connection.close)
+    context.after_tasks(connection.close)
     paces.shared = RedisTurns(context, connection)
     return SharedSource(context, source, connection, RedisPauses(context, connection, paces))
