@@ -19,7 +19,7 @@ from .rules.text import printable
 
 _T = TypeVar("_T")
 
-TICK = 1.0
+UPKEEP_INTERVAL = 1.0  # for work that is repeated all through a crawl
 MAX_ANNOUNCED = 10  # origins, for each kind of line
 
 

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-TICK = 0.1
+CLOSING_CHECK_INTERVAL = 0.1  # Scrapy has no signal for the start of a close
 
 
 def wake(waiter: Deferred[None]) -> None:
@@ -48,7 +48,7 @@ class Clock:
             if self.stopped:
                 waiter.errback(CrawlClosing())
             elif self._ticker not in self._timers:
-                self._ticker.set(TICK)
+                self._ticker.set(CLOSING_CHECK_INTERVAL)
         self._waiters[waiter] = None
         try:
             return await self._awaitable(waiter)
@@ -145,7 +145,7 @@ class Clock:
         if self.stopped:
             self.stop()
         elif self._waiters:
-            self._ticker.set(TICK)
+            self._ticker.set(CLOSING_CHECK_INTERVAL)
 
 
 class Timer:

@@ -67,7 +67,8 @@ class Config:
         self.host_header = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host")
         self.logstats_interval = settings.getfloat("LOGSTATS_INTERVAL")
 
-    def parse(self, body: bytes) -> RobotsTxt:
+    def parse_robots_txt(self, body: bytes) -> RobotsTxt:
+        """The rules in `body` for the robot names and purposes of this crawl."""
         return RobotsTxt.parse(body, self.agents, purpose=self.purposes, also_obey=self.also_obey)
 
 

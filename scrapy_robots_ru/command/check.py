@@ -34,7 +34,9 @@ class Check:
         self._config = config
         self._draft = None
         if draft is not None:
-            self._draft = CachedRobotsTxt.of(Fetched(200, draft, time.time()), config.parse(draft))
+            self._draft = CachedRobotsTxt.of(
+                Fetched(200, draft, time.time()), config.parse_robots_txt(draft)
+            )
         self._with_pages = with_pages
         self._print = show
         self._judge = Judge(config, Events())

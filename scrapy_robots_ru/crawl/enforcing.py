@@ -7,7 +7,7 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.signals import request_scheduled
 
 from ..compat import internals, patches
-from ..context import TICK, Context
+from ..context import UPKEEP_INTERVAL, Context
 from ..downloader.admission import Admission
 from ..downloader.clean_param import allow_uncleaned_url
 from ..downloader.gate import Gate, Steps
@@ -47,7 +47,7 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     context.patch(patches.wrap_transfers, sending.transfer)
     context.patch(patches.process_responses_first, sending.process_response)
     context.patch(patches.on_leaving, as_in_scrapy)
-    context.every(TICK, tickets.free_the_stuck)
+    context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
     context.on_close(tickets.close)
     gate = Gate(context, tickets, steps, lambda _, part: admission.check(part))
     downloading.follow_responses(gate)

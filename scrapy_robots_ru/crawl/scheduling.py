@@ -8,7 +8,7 @@ from ..backlog.foreign import ForeignScheduler
 from ..backlog.local import LocalQueue
 from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
 from ..compat import internals, patches, queues
-from ..context import TICK, Context, Part
+from ..context import UPKEEP_INTERVAL, Context, Part
 from ..integrations import scrapy_redis
 from ..origins.outage import FEW
 from ..reporting.waiting import log_waiting, sum_up_waiting
@@ -46,7 +46,7 @@ class Scheduling(Part):
             return
         if scrapy_redis.is_its(engine.scheduler):
             self._queues.append(queue := scrapy_redis.RedisQueue(self._build, engine.scheduler))
-            clock.every(TICK, queue.poll)
+            clock.every(UPKEEP_INTERVAL, queue.poll)
         elif not self._queues:
             self._queues.append(ForeignScheduler(self._build, self._context))
             self._log.info(
@@ -58,7 +58,9 @@ class Scheduling(Part):
             )
         scrapy_redis.read_start_urls(self._context, self._queues)
         if config.unreachable_wait is None:
-            clock.every(TICK, Ending(self._context, self._downloading.loader, self._queues).watch)
+            clock.every(
+                UPKEEP_INTERVAL, Ending(self._context, self._downloading.loader, self._queues).watch
+            )
 
     def _many_wait(self) -> bool:
         """Whether more than a few requests wait. The user's queue is asked last: it is slow."""

@@ -11,7 +11,7 @@ from scrapy.utils.python import to_unicode
 
 from ..backlog.queue import BuildQueue, SchedulerQueue
 from ..backlog.storage import Key
-from ..context import TICK, Context
+from ..context import UPKEEP_INTERVAL, Context
 from ..exceptions import SettingError
 
 FORMAT = 1
@@ -177,4 +177,4 @@ def read_start_urls(context: Context, queues: list[SchedulerQueue]) -> None:
         if 0 < sum(map(len, queues)) <= sum(q.queue.size for q in queues):
             spider.schedule_next_requests()
 
-    context.clock.every(TICK, read)
+    context.clock.every(UPKEEP_INTERVAL, read)

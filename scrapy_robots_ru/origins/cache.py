@@ -79,7 +79,7 @@ class Origins(Part):
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         """Make it the origin's robots.txt, for as long as it is good."""
-        rules = CachedRobotsTxt.of(fetched, self._config.parse(fetched.body))
+        rules = CachedRobotsTxt.of(fetched, self._config.parse_robots_txt(fetched.body))
         loaded = RulesLoaded(origin.name, rules.robots, fetched.body, page, rules.unreadable)
         await self._events.publish_and_wait(loaded)
         ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)

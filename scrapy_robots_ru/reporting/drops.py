@@ -9,7 +9,7 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.events import REPLACED, Dropped, robots_dropped
-from ..context import TICK, Context, Part
+from ..context import UPKEEP_INTERVAL, Context, Part
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
 from .doubts import DoubtReporter
@@ -52,7 +52,7 @@ class DropReporter(Part):
         report = self._config.report
         self._file = JsonLines(context, "ROBOTS_REPORT", report) if report else None
         if self._file:
-            context.every(TICK, self._file.flush)
+            context.every(UPKEEP_INTERVAL, self._file.flush)
         self._events.on(Dropped, self._dropped)
         context.after_tasks(self._close)
 
