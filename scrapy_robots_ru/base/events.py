@@ -47,18 +47,24 @@ class RobotsFile(NamedTuple):
     fetched_at: float  # seconds since the epoch
 
 
-class Dropped(NamedTuple):
-    """A request or an item that may not go on. Who finds the rule may not know the rest."""
+class Objection(NamedTuple):
+    """Why a request or an item may not go on as it is."""
 
     reason: Reason
     verdict: Verdict  # with the rule, whether of robots.txt or of a page
-    url: str = ""
-    page: str | None = None
+    clean_url: str | None = None  # what Clean-param makes of the URL
+    cause: str | None = None  # what went wrong, where there is no rule
+
+
+class Dropped(NamedTuple):
+    """An objection was acted on: this request or item did not go on."""
+
+    objection: Objection
+    url: str
+    page: str | None  # where the request or the item came from
     request: Request | None = None
     item: object = None
     file: RobotsFile | None = None
-    clean_url: str | None = None
-    cause: str | None = None
 
 
 class TdmRepLoaded(NamedTuple):

@@ -8,7 +8,7 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events
+from ..base.events import Dropped, Events, Objection
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import failure_of
@@ -126,7 +126,8 @@ class Check:
             response = await engine.download_async(request.replace(meta={metakeys.DROPS: drops}))
         except RobotsForbidden as error:
             page: Row = {"forbidden_by": f"{error.verdict.rule} (line {error.verdict.line})"}
-            return {"page": page, "final_url": printable(drops[-1].url), "reason": _ban(drops[-1])}
+            ban = _ban(drops[-1].objection)
+            return {"page": page, "final_url": printable(drops[-1].url), "reason": ban}
         except Exception as error:
             return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
         rules, unread = NO_RULES, None
@@ -144,8 +145,8 @@ class Check:
         return {"page": page, "final_url": printable(response.url), "hops": hops}
 
 
-def _ban(drop: Dropped) -> str:
-    return "usage" if drop.reason == "usage" else "disallow"
+def _ban(objection: Objection) -> str:
+    return "usage" if objection.reason == "usage" else "disallow"
 
 
 def _advice(row: Row, ban: str | None, hops: list[object]) -> tuple[str, str | None]:

@@ -11,7 +11,7 @@ from scrapy.http.request import NO_CALLBACK
 from w3lib.url import safe_url_string
 
 from ..base import metakeys
-from ..base.events import Dropped
+from ..base.events import Dropped, Objection
 from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..fetching.errors import failure_of
@@ -34,7 +34,7 @@ class ItemPages(Part):
         # More would sit in the site's slot, and take the room of other sites' pages.
         per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
         self._per_origin = max(min(per_domain, self._config.concurrency // 2), 1)
-        self._seen: OrderedDict[str, Dropped | None] = OrderedDict()
+        self._seen: OrderedDict[str, Objection | None] = OrderedDict()
         pages.has_own_page = self._own_page
         self._crawler.signals.connect(self._remember, signals.response_received)
 
@@ -50,7 +50,7 @@ class ItemPages(Part):
             self._extra.add(items=-1)
         if drop:
             page = response.url if response else None
-            self._events.publish(drop._replace(url=url, page=page, request=None, item=item))
+            self._events.publish(Dropped(drop, url=url, page=page, item=item))
         return not drop
 
     def _own_page(self, item: object, carrier: Response | None) -> str | None:
@@ -70,7 +70,7 @@ class ItemPages(Part):
         suffixes = tuple(f".{domain}".lower() for domain in domains or ()) or ""
         return bool(origin and f".{host_of(origin)}".endswith(suffixes))
 
-    async def _objection(self, url: str, carrier: Response | None) -> Dropped | None:
+    async def _objection(self, url: str, carrier: Response | None) -> Objection | None:
         drops: list[Dropped] = []
         try:
             async with self._semaphores.hold(url, 1):  # several items may name one page
@@ -82,10 +82,10 @@ class ItemPages(Part):
                     return self._seen[url]
                 cause = f"its page answered HTTP {response.status}"
         except Exception as error:
-            if drops and drops[-1].reason != "clean_param":
-                return drops[-1]
+            if drops and drops[-1].objection.reason != "clean_param":
+                return drops[-1].objection
             cause = f"its page: {failure_of(error).reason}"
-        return Dropped("unreachable", Verdict(False), cause=cause)
+        return Objection("unreachable", Verdict(False), cause=cause)
 
     async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:
         """Download `url` through the carrier's proxy, browser and cookie jar."""

@@ -6,7 +6,7 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.config import Config
-from ..base.events import Dropped, Events, Reason, RobotsFile
+from ..base.events import Dropped, Events, Objection, Reason, RobotsFile
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
 from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
@@ -35,26 +35,27 @@ class Judge:
     ) -> Request | None:
         """Record any objection, and then raise or give another request to send."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
-        drop = self.objection(page, rules, may_rewrite and not is_our_own)
-        if not drop or (is_our_own and drop.reason == "usage"):
+        objection = self.objection(page, rules, may_rewrite and not is_our_own)
+        if not objection or (is_our_own and objection.reason == "usage"):
             return None
         if not is_our_own:
-            self._record(drop, page, None if isinstance(rules, Failed) else rules.file)
+            self._record(objection, page, None if isinstance(rules, Failed) else rules.file)
         if isinstance(rules, Failed):
             raise RobotsUnreachable(address_of(origin.name), rules.reason) from rules.cause
-        if not drop.verdict.allowed:
-            raise RobotsForbidden(drop.verdict)
+        if not objection.verdict.allowed:
+            raise RobotsForbidden(objection.verdict)
         # It goes through the scheduler again, so that Scrapy's own filter finds the duplicates.
-        return page.replace(url=drop.clean_url, meta={**page.meta, metakeys.ORIGINAL_URL: page.url})
+        meta = {**page.meta, metakeys.ORIGINAL_URL: page.url}
+        return page.replace(url=objection.clean_url, meta=meta)
 
-    def _record(self, drop: Dropped, page: Request, file: RobotsFile | None) -> None:
+    def _record(self, objection: Objection, page: Request, file: RobotsFile | None) -> None:
         url, source = self._url_asked_for(page), source_of(page)
-        drop = drop._replace(url=url, page=source, request=page, file=file)
+        drop = Dropped(objection, url=url, page=source, request=page, file=file)
         recorded = page.meta.get(metakeys.RECORDED, set())
         if metakeys.DROPS in page.meta:
             page.meta[metakeys.DROPS].append(drop)
-        elif (drop.reason, url, source) not in recorded:
-            recorded.add((drop.reason, url, source))
+        elif (objection.reason, url, source) not in recorded:
+            recorded.add((objection.reason, url, source))
             self._events.publish(drop)
 
     def takes_no_turn(self, request: Request, origin: Origin) -> bool:
@@ -72,12 +73,14 @@ class Judge:
             request.meta[metakeys.CACHED] = request.url
         return True
 
-    def objection(self, request: Request, rules: Rules, may_rewrite: bool = True) -> Dropped | None:
+    def objection(
+        self, request: Request, rules: Rules, may_rewrite: bool = True
+    ) -> Objection | None:
         """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
-            return Dropped("unreachable", Verdict(False), cause=rules.reason)
+            return Objection("unreachable", Verdict(False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
-            return Dropped("unreadable", Verdict(False), cause=rules.unreadable)
+            return Objection("unreadable", Verdict(False), cause=rules.unreadable)
         robots, asked = rules.robots, self._url_asked_for(request)
         if not robots.allowed(asked):
             return _ban(robots.explain(asked))
@@ -92,12 +95,12 @@ class Judge:
             return None
         if not robots.allowed(url):
             return _ban(robots.explain(url), url)
-        return Dropped("clean_param", directive, clean_url=url)
+        return Objection("clean_param", directive, clean_url=url)
 
 
-def _ban(verdict: Verdict, clean_url: str | None = None) -> Dropped:
+def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
     reason: Reason = "usage" if is_refusal_of_use(verdict) else "disallow"
-    return Dropped(reason, verdict, clean_url=clean_url)
+    return Objection(reason, verdict, clean_url=clean_url)
 
 
 def was_redirected_from(request: Request, url: str) -> bool:

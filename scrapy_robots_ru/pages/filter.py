@@ -11,7 +11,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
-from ..base.events import Dropped, Reason
+from ..base.events import Dropped, Objection, Reason
 from ..context import Context, Part
 from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
@@ -77,21 +77,23 @@ class PageFilter(Part):
     def _passes(self, rules: PageRules, links: Links, response: Response, output: object) -> bool:
         if isinstance(output, Request):
             note_source(output, response.url)
-            drop = self._link_objection(rules, links, output)
+            objection = self._link_objection(rules, links, output)
         else:
             has_own_page = rules.noindex and self.has_own_page(output, response)
-            drop = objection_to_keeping(replace(rules, noindex=False) if has_own_page else rules)
-        if drop:
-            self._report(drop, response.url, output)
-        return not drop
+            objection = objection_to_keeping(
+                replace(rules, noindex=False) if has_own_page else rules
+            )
+        if objection:
+            self._report(objection, response.url, output)
+        return not objection
 
-    def _link_objection(self, rules: PageRules, links: Links, link: Request) -> Dropped | None:
+    def _link_objection(self, rules: PageRules, links: Links, link: Request) -> Objection | None:
         if link.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or link not in links:
             return None
         if rules.nofollow and (self._config.nofollow_scope == "all" or links.is_external(link)):
-            return _drop("nofollow", rules.nofollow_rule, rules.nofollow_line)
+            return _objection("nofollow", rules.nofollow_rule, rules.nofollow_line)
         anchor = links.nofollow_anchor(link)
-        return anchor and _drop("rel_nofollow", *anchor)
+        return anchor and _objection("rel_nofollow", *anchor)
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
         """The meta key or setting that frees the response from page rules, if any."""
@@ -100,16 +102,16 @@ class PageFilter(Part):
         site = self._config.sites.of_url(response.url)
         return None if site.page_rules else f"ROBOTS_SITES: {site}"
 
-    def _report(self, drop: Dropped, page: str, dropped: object = None) -> None:
+    def _report(self, objection: Objection, page: str, dropped: object = None) -> None:
         request, item = (dropped, None) if isinstance(dropped, Request) else (None, dropped)
         url = request.url if request else page
-        self._events.publish(drop._replace(url=url, page=page, request=request, item=item))
+        self._events.publish(Dropped(objection, url=url, page=page, request=request, item=item))
 
     def check_file(self, request: Request, response: Response) -> None:
         """Raise if a media pipeline may not store it."""
-        if drop := objection_to_keeping(self.rules_of(request, response, is_file=True)):
-            self._report(drop, response.url, request)
-            raise IgnoreRequest(f"Not stored, because of {excerpt(drop.verdict.rule or '')}")
+        if objection := objection_to_keeping(self.rules_of(request, response, is_file=True)):
+            self._report(objection, response.url, request)
+            raise IgnoreRequest(f"Not stored, because of {excerpt(objection.verdict.rule or '')}")
 
     def strip_blocks(self, request: Request, response: Response) -> Response:
         """The page without its noindex blocks. Files are saved as they are."""
@@ -117,19 +119,19 @@ class PageFilter(Part):
             return response
         stripped_response, stripped = without_blocks(response)
         if stripped:
-            self._report(_drop("noindex_block", stripped.mark, stripped.line), response.url)
+            self._report(_objection("noindex_block", stripped.mark, stripped.line), response.url)
         return stripped_response
 
 
-def objection_to_keeping(rules: PageRules) -> Dropped | None:
+def objection_to_keeping(rules: PageRules) -> Objection | None:
     """Why what a page gives may not be kept."""
     if rules.noindex:
-        return _drop("noindex", rules.noindex_rule, rules.noindex_line)
-    return _drop("usage", rules.usage_rule, rules.usage_line) if rules.refuses_use else None
+        return _objection("noindex", rules.noindex_rule, rules.noindex_line)
+    return _objection("usage", rules.usage_rule, rules.usage_line) if rules.refuses_use else None
 
 
-def _drop(reason: Reason, rule: str | None, line: int | None) -> Dropped:
-    return Dropped(reason, Verdict(False, rule, line))
+def _objection(reason: Reason, rule: str | None, line: int | None) -> Objection:
+    return Objection(reason, Verdict(False, rule, line))
 
 
 def _unrestricted(response: Response, output: object) -> bool:

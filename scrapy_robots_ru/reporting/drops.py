@@ -60,17 +60,17 @@ class DropReporter(Part):
         return {
             "version": FORMAT,
             "time": timestamp(time.time()),
-            "reason": drop.reason,
+            "reason": drop.objection.reason,
             "url": printable(drop.url),
             "page": drop.page and printable(drop.page),
             "agent": self._config.agents[0],
-            "group": drop.verdict.group,
-            "rule": drop.verdict.rule and excerpt(drop.verdict.rule),
-            "line": drop.verdict.line,
+            "group": drop.objection.verdict.group,
+            "rule": drop.objection.verdict.rule and excerpt(drop.objection.verdict.rule),
+            "line": drop.objection.verdict.line,
             "robots_sha256": drop.file and drop.file.sha256,
             "robots_fetched_at": drop.file and timestamp(drop.file.fetched_at),
-            "clean_url": drop.clean_url and printable(drop.clean_url),
-            "cause": drop.cause,
+            "clean_url": drop.objection.clean_url and printable(drop.objection.clean_url),
+            "cause": drop.objection.cause,
             "dry_run": self._config.dry_run,
             "spider": getattr(self._crawler.spider, "name", None),
             "run": self._context.run,
@@ -78,15 +78,15 @@ class DropReporter(Part):
 
     def _dropped(self, drop: Dropped) -> None:
         record, request, item = self._record(drop), drop.request, drop.item
-        reason, headline = drop.reason, _HEADLINES[drop.reason]
+        reason, headline = drop.objection.reason, _HEADLINES[drop.objection.reason]
         stat = "forbidden" if reason in ("disallow", "unreadable") else reason
         self._stats.inc_value(f"robotstxt/{stat}")
-        if item is not None and drop.reason == "unreachable":
+        if item is not None and drop.objection.reason == "unreachable":
             headline = "Dropped an item whose page cannot be read"
         is_first = self._summary.add(record)
         is_browsers = request is not None and metakeys.RECORDED in request.meta
-        has_own_error = REPLACED in (drop.cause or "")
-        if drop.reason == "unreachable" and not (is_browsers or has_own_error):
+        has_own_error = REPLACED in (drop.objection.cause or "")
+        if drop.objection.reason == "unreachable" and not (is_browsers or has_own_error):
             self._given_up.add(site_of(record))
         if is_first or self._log.isEnabledFor(logging.DEBUG):
             line = _describe(headline, record, request)
@@ -128,12 +128,12 @@ def _describe(headline: str, record: dict[str, Any], request: Request | None) ->
 
 def _page_rule_remedies(drop: Dropped) -> str:
     """The settings that lift this NOINDEX or NOFOLLOW, the narrowest first."""
-    is_link = drop.reason == "nofollow"
+    is_link = drop.objection.reason == "nofollow"
     page = drop.page if is_link and drop.page else drop.url
     remedies = []
     if is_link and is_same_host(page, drop.url):
         remedies.append('ROBOTS_NOFOLLOW_SCOPE = "external" follows links within a site')
-    if (drop.verdict.rule or "").startswith("X-Robots-Tag"):
+    if (drop.objection.verdict.rule or "").startswith("X-Robots-Tag"):
         remedies.append("ROBOTS_HEADER_ENABLED = False ignores the header")
     host = excerpt(urlsplit(page).hostname or "")
     remedies.append(f'ROBOTS_SITES = {{"{host}": {{"page_rules": False}}}} exempts the site')
