@@ -15,8 +15,8 @@ from ..exceptions import RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.fetch import Fetcher
 from ..fetching.loader import Loader
-from ..integrations import playwright, redis
-from ..integrations.services import Services
+from ..integrations import redis
+from ..integrations.plugins import Plugins
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
@@ -33,15 +33,16 @@ class Downloading(Part):
     def __init__(self, context: Context, pages: PageFilter) -> None:
         super().__init__(context)
         self.pages = pages
-        self.has_browser = playwright.is_configured(self._crawler.settings)
-        self.services = services = Services(context, self.has_browser)
+        self.plugins = plugins = Plugins(context)
         self.paces = Paces(context)
         self.origins = Origins(context, self.paces)
-        spellings = services.url_asked_for, services.url_on_the_wire
+        spellings = plugins.url_asked_for, plugins.url_on_the_wire
         self.judge = Judge(self._config, self._events, *spellings, self._engine.cache_will_answer)
         self.tickets = tickets = Tickets(context, ExtraConcurrency(context))
         tickets.before_closing.append(note_replacement)
-        self.files = FileDownloads(context, services, tickets.holds_fetch, tickets.extra.for_fetch)
+        self.files = FileDownloads(
+            context, plugins.routing, tickets.holds_fetch, tickets.extra.for_fetch
+        )
         self.fetcher = Fetcher(context, self.files)
         source: FileSource = BoundedSource(context, self.fetcher)
         if self._config.redis_url:
@@ -50,7 +51,7 @@ class Downloading(Part):
         self.reservations = None
         if tdmrep.PURPOSES & {*self._config.purposes}:
             self.reservations = Reservations(context, self.origins, self.loader, pages)
-        if self.has_browser:
+        if plugins.browser_proxies:
             from ..integrations.playwright.socks import SocksDownloads
 
             context.after_tasks((socks := SocksDownloads()).close)

@@ -69,10 +69,10 @@ class Observer(Gate):
         context.patch(patches.process_responses_first, self._note_sent)
         self.on_arrival.append(self._settle)
         downloading.follow_responses(self)
-        if downloading.has_browser:
+        if proxies := downloading.plugins.browser_proxies:
             from ..integrations.playwright.watch import WatchedBrowser
 
-            browser = WatchedBrowser(context, self._tickets, downloading.services, self.check)
+            browser = WatchedBrowser(context, self._tickets, proxies, self.check)
             context.patch(patches.wrap_transfers, browser.transfer)
 
     async def _let_through(self, request: Request) -> None:

@@ -17,6 +17,7 @@ from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
 from ..fetching.errors import as_in_scrapy
 from ..fetching.fetch import is_refusal
+from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
 from ..reporting.stock_parser import send_robots_parsed
@@ -27,7 +28,7 @@ from .scheduling import Scheduling
 def enforce(context: Context, downloading: Downloading) -> Gate:
     crawler, config = context.crawler, context.config
     origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
-    services, settings = downloading.services, crawler.settings
+    plugins, settings = downloading.plugins, crawler.settings
     context.on_open(partial(patches.remove_stock_middleware, crawler))
     is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]
     if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
@@ -42,8 +43,8 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
 
-    refusals = Refusals(context, loader, downloading.files, services.is_proxied)
-    sending = Sending(context, refusals, tickets, services)
+    refusals = Refusals(context, loader, downloading.files, impersonate.is_proxied)
+    sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
     context.patch(patches.wrap_transfers, sending.transfer)
     context.patch(patches.process_responses_first, sending.process_response)
     context.patch(patches.on_leaving, as_in_scrapy)
@@ -64,10 +65,10 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
         context.require(internals.FOR_ITEM_URLS)
         items = ItemPages(context, downloading.pages, tickets.extra)
         context.patch(patches.check_items, items.keeps)
-    if downloading.has_browser:
+    if plugins.browser_proxies:
         from ..integrations.playwright.guard import GuardedBrowser
 
-        browser = GuardedBrowser(context, tickets, services, admission, sending)
+        browser = GuardedBrowser(context, tickets, plugins.browser_proxies, admission, sending)
         context.patch(patches.wrap_transfers, browser.transfer)
     return gate
 

@@ -1,7 +1,6 @@
 """Keeps the turn of a request from our middleware to the network, and hears its answer."""
 
-from collections.abc import Awaitable
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Sequence
 
 from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest
@@ -14,19 +13,21 @@ from ..origins.targets import page_behind
 from .refusals import Refusals
 from .ticket import Stage, Ticket, Tickets
 
-
-class SendingPlugins(Protocol):
-    def adapted(self, request: Request, download: patches.Download) -> patches.Download: ...
-
-    def is_placeholder(self, response: Response) -> bool: ...
+Adapter = Callable[[Request, patches.Download], patches.Download]
 
 
 class Sending(Part):
     def __init__(
-        self, context: Context, refusals: Refusals, tickets: Tickets, plugins: SendingPlugins
+        self,
+        context: Context,
+        refusals: Refusals,
+        tickets: Tickets,
+        adapters: Sequence[Adapter],
+        is_placeholder: Callable[[Response], bool],
     ) -> None:
         super().__init__(context)
-        self._plugins = plugins
+        self._adapters = adapters
+        self._is_placeholder = is_placeholder
         self.hear = refusals.hear
         self._tickets = tickets
         self._is_listening = False
@@ -46,7 +47,9 @@ class Sending(Part):
         if not ticket or ticket.stage is not Stage.ADMITTED:
             return download(request)
         send = self._send_in_turn if ticket.turn or ticket.origin.is_paced else self._send
-        return send(ticket, self._plugins.adapted(request, download))
+        for adapt in self._adapters:
+            download = adapt(request, download)
+        return send(ticket, download)
 
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
         ticket.stage, departed = Stage.SENT, self._clock.now()
@@ -93,7 +96,7 @@ class Sending(Part):
         ticket = self._tickets.get(request)
         if ticket and ticket.stage is Stage.ADMITTED:
             ticket.stage = Stage.SENT
-            if "cached" in response.flags or self._plugins.is_placeholder(response):
+            if "cached" in response.flags or self._is_placeholder(response):
                 ticket.release_turn()
             else:
                 self.hear(ticket, response, self._clock.now())

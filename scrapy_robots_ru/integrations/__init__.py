@@ -1,1 +1,1 @@
-"""Outside systems. Each is imported only where it is in use."""
+"""One module or folder for each outside system. Its library is imported only on use."""

@@ -1,69 +1,126 @@
 """scrapy-impersonate hands options to curl, which may then ask for URLs that Scrapy never saw."""
 
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
-from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
 
+from ..compat import handlers
 from ..compat.patches import Download
+from ..compat.queries import EngineView
 
-HANDLER = "ImpersonateDownloadHandler"
-ARGS = "impersonate_args"
-CURL = "impersonate_curl_options"
+PACKAGE = "scrapy_impersonate"
 
-# Those that choose a way to the site. Others would change the request, or carry credentials.
+_HANDLER = "ImpersonateDownloadHandler"
+_BROWSER = "impersonate"
+_ARGS = "impersonate_args"
+_CURL = "impersonate_curl_options"
+
+# The options that choose a way to the site. Others would change the request, or carry credentials.
 _WAY = (
-    *("akamai", "default_headers", "doh_url", "extra_fp", "http_version", "interface", "ja3"),
-    *("verify", "connect_to", "dns_servers", "ipresolve", "resolve"),
+    "akamai",
+    "connect_to",
+    "default_headers",
+    "dns_servers",
+    "doh_url",
+    "extra_fp",
+    "http_version",
+    "interface",
+    "ipresolve",
+    "ja3",
+    "resolve",
+    "verify",
 )
 _FOLLOWING = ("allow_redirects", "followlocation")
 
-
-def _name(option: object) -> str:
-    return str(getattr(option, "name", option)).lower()  # a string or a CurlOpt
+_Options = dict[object, object]  # a key is a string or a CurlOpt
 
 
-def _options(request: Request) -> dict[str, dict[Any, Any]]:
-    return {key: request.meta[key] for key in (ARGS, CURL) if request.meta.get(key)}
+class Spellings:
+    """The URLs to judge for a request, since curl adds its `params` to the query."""
+
+    def __init__(self, engine: EngineView) -> None:
+        self._engine = engine
+
+    def url_asked_for(self, request: Request) -> str:
+        """The URL with the query that the handler is certain to add."""
+        return self._with_params(request) if request.meta.get(_BROWSER) else request.url
+
+    def url_on_the_wire(self, request: Request) -> str:
+        """What may be sent in its place: a later middleware may yet name a browser."""
+        url = self._with_params(request)
+        return url if url != request.url else handlers.url_on_the_wire(self._engine, request)
+
+    def _with_params(self, request: Request) -> str:
+        params = (request.meta.get(_ARGS) or {}).get("params")
+        if not params:
+            return request.url
+        scheme = request.url.partition(":")[0].lower()
+        if _HANDLER not in handlers.handler_names(self._engine, scheme):
+            return request.url
+        url: str = import_module("curl_cffi.requests.utils").update_url_params(request.url, params)
+        return url
 
 
-def way_of(page: Request) -> dict[str, Any]:
+def way_of(page: Request) -> dict[str, object]:
     """The meta that sends another request the same way."""
-    way: dict[str, Any] = {
-        key: {k: v for k, v in options.items() if "prox" in _name(k) or _name(k) in _WAY}
-        for key, options in _options(page).items()
-    }
-    browser = page.meta.get("impersonate")
-    return way | {"impersonate": browser} if browser else way
+    way: dict[str, object] = {}
+    for meta_key, options in _options_by_meta_key(page).items():
+        way[meta_key] = {option: value for option, value in options.items() if _is_way(option)}
+    if page.meta.get(_BROWSER):
+        way[_BROWSER] = page.meta[_BROWSER]
+    return way
 
 
-def has_proxy(request: Request) -> bool:
-    names = (_name(option) for options in _options(request).values() for option in options)
-    return any(name in ("proxy", "proxies") for name in names)
+def is_proxied(request: Request) -> bool:
+    """Whether the request has a proxy, in Scrapy's meta or among curl's options."""
+    if request.meta.get("proxy"):
+        return True
+    return any(name in ("proxy", "proxies") for name, _ in _named_options(request))
 
 
-def url_with_params(request: Request) -> str:
-    if not (params := (request.meta.get(ARGS) or {}).get("params")):
-        return request.url
-    url: str = import_module("curl_cffi.requests.utils").update_url_params(request.url, params)
-    return url
+def adapt(request: Request, download: Download) -> Download:
+    """A `download` that leaves redirects to Scrapy, so that their targets are judged."""
+    if not request.meta.get(_BROWSER):
+        return download
+    if any(value and name in _FOLLOWING for name, value in _named_options(request)):
+        return partial(_without_following, download)
+    return download
 
 
-def follows_redirects(request: Request) -> bool:
-    options = (each for options in _options(request).values() for each in options.items())
-    return any(value and _name(option) in _FOLLOWING for option, value in options)
-
-
-async def without_following(download: Download, request: Request) -> Response:
-    """Scrapy follows the redirect instead, and so its target is judged."""
-    own = _options(request)
-    for key, options in own.items():
-        request.meta[key] = {k: v for k, v in options.items() if _name(k) not in _FOLLOWING}
+async def _without_following(download: Download, request: Request) -> Response:
+    own = _options_by_meta_key(request)
+    for meta_key, options in own.items():
+        request.meta[meta_key] = _without(options, _FOLLOWING)
     try:
         response = await download(request)
     finally:
         request.meta.update(own)
-    if ARGS in own and 300 <= response.status < 400:  # curl would not add them to the target
-        request.meta[ARGS] = {k: v for k, v in own[ARGS].items() if k != "params"}
+    if _ARGS in own and 300 <= response.status < 400:  # curl would not add them to the target
+        request.meta[_ARGS] = _without(own[_ARGS], ("params",))
     return response
+
+
+def _name(option: object) -> str:
+    return str(getattr(option, "name", option)).lower()
+
+
+def _is_way(option: object) -> bool:
+    name = _name(option)
+    return "prox" in name or name in _WAY
+
+
+def _without(options: _Options, names: tuple[str, ...]) -> _Options:
+    return {option: value for option, value in options.items() if _name(option) not in names}
+
+
+def _options_by_meta_key(request: Request) -> dict[str, _Options]:
+    return {key: request.meta[key] for key in (_ARGS, _CURL) if request.meta.get(key)}
+
+
+def _named_options(request: Request) -> Iterator[tuple[str, object]]:
+    for options in _options_by_meta_key(request).values():
+        for option, value in options.items():
+            yield _name(option), value

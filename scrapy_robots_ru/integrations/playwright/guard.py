@@ -10,10 +10,10 @@ from ...context import Context
 from ...downloader.admission import Admission
 from ...downloader.sending import Sending
 from ...downloader.ticket import Ticket, Tickets
-from ..services import Services
 from .chromium import Answered, Chromium
 from .navigation import Navigation
 from .pages import BrowserPages
+from .proxies import BrowserProxies
 from .visit import Visit
 
 
@@ -22,11 +22,11 @@ class GuardedBrowser(BrowserPages):
         self,
         context: Context,
         tickets: Tickets,
-        services: Services,
+        proxies: BrowserProxies,
         admission: Admission,
         sending: Sending,
     ) -> None:
-        super().__init__(context, tickets, services)
+        super().__init__(context, tickets, proxies)
         self._admission = admission
         self._sending = sending
         self._browsers: dict[Browser, Chromium] = {}

@@ -12,18 +12,18 @@ from ...compat.patches import Download
 from ...context import Context, Part
 from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
-from ..services import Services
 from . import HANDLER
+from .proxies import BrowserProxies
 from .visit import Visit
 
 _INIT_CALLBACK = "playwright_page_init_callback"
 
 
 class BrowserPages(Part):
-    def __init__(self, context: Context, tickets: Tickets, services: Services) -> None:
+    def __init__(self, context: Context, tickets: Tickets, proxies: BrowserProxies) -> None:
         super().__init__(context)
         self._tickets = tickets
-        self._services = services
+        self._proxies = proxies
         self._visits: dict[Page, Visit] = {}
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
@@ -33,7 +33,7 @@ class BrowserPages(Part):
         return download(request)
 
     async def _download(self, request: Request, download: Download) -> Response:
-        self._services.note_context(request)
+        self._proxies.note_context(request)
         ticket = self._tickets.get(request)
         ticket = ticket if ticket and ticket.is_admitted else None
         visit, own_callback = Visit(request, ticket), request.meta.get(_INIT_CALLBACK)

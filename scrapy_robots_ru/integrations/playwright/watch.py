@@ -7,16 +7,16 @@ from playwright.async_api import Page, Request, WebSocket
 from ...context import Context
 from ...downloader.gate import Check
 from ...downloader.ticket import Tickets
-from ..services import Services
 from .pages import BrowserPages
+from .proxies import BrowserProxies
 from .visit import Visit
 
 
 class WatchedBrowser(BrowserPages):
     def __init__(
-        self, context: Context, tickets: Tickets, services: Services, check: Check
+        self, context: Context, tickets: Tickets, proxies: BrowserProxies, check: Check
     ) -> None:
-        super().__init__(context, tickets, services)
+        super().__init__(context, tickets, proxies)
         self._check = check
 
     async def _enter(self, page: Page, visit: Visit) -> None:

@@ -1,0 +1,45 @@
+"""Sends our own requests their page's way through plug-ins, to come back as the site's bytes."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from scrapy import Request
+
+from . import impersonate
+from .zyte_api import ZyteApi
+
+if TYPE_CHECKING:
+    from .playwright.proxies import BrowserProxies
+
+
+class Routing:
+    """Sets the plug-ins' meta on a request for robots.txt or tdmrep.json."""
+
+    def __init__(self, zyte_api: ZyteApi, browser_proxies: BrowserProxies | None) -> None:
+        self._zyte_api = zyte_api
+        self._browser_proxies = browser_proxies
+
+    def before_middlewares(self, request: Request, page: Request) -> None:
+        """Take the way that the spider chose for `page`."""
+        request.meta.update(impersonate.way_of(page))
+        if "dont_proxy" in page.meta:  # scrapy-zyte-smartproxy's
+            request.meta["dont_proxy"] = page.meta["dont_proxy"]
+        self._zyte_api.route(request, page)
+        if "scrapy_splash" in sys.modules:  # Splash would render the file
+            request.meta["splash"] = {}
+            request.meta["_splash_processed"] = True
+        if self._browser_proxies:  # a browser's page may hold its slot until this file has come
+            request.meta["download_slot"] = f"robots.txt of {urlsplit(request.url).hostname}"
+
+    def after_middlewares(self, request: Request, page: Request) -> None:
+        """Take the request out of any browser to which a middleware sends every request."""
+        self._zyte_api.undo_rendering(request)
+        if self._browser_proxies:
+            if page.meta.get("playwright"):
+                self._browser_proxies.route(request, page)
+            elif request.meta.get("playwright"):
+                self._browser_proxies.route(request, request)
+        request.meta.pop("playwright", None)
