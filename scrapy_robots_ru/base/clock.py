@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
@@ -20,12 +20,21 @@ _T = TypeVar("_T")
 CLOSING_CHECK_INTERVAL = 0.1  # Scrapy has no signal for the start of a close
 
 
+class _Scheduled(Protocol):
+    """A call that asyncio or the reactor will make."""
+
+    def cancel(self) -> None: ...
+
+
 def wake(waiter: Deferred[None]) -> None:
+    """End a wait, unless it has ended."""
     if not waiter.called:
         waiter.callback(None)
 
 
 class Clock:
+    """The waits, timers and background tasks of one crawl."""
+
     start = staticmethod(deferred_from_coro)
     _awaitable = staticmethod(maybe_deferred_to_future)
 
@@ -33,9 +42,9 @@ class Clock:
         self._is_closing = is_closing
         self._stopped = False
         self._waiters: dict[Deferred[Any], None] = {}
-        self._timers: dict[Timer, Any] = {}
+        self._timers: dict[Timer, _Scheduled] = {}
         self._tasks: set[Deferred[None]] = set()
-        self._ticker = Timer(self, self._tick)
+        self._ticker = Timer(self, self._end_waits_if_closing)
         self.now = time.monotonic
 
     @property
@@ -43,7 +52,10 @@ class Clock:
         return self._stopped or self._is_closing()
 
     async def wait(self, waiter: Deferred[_T]) -> _T:
-        """Each waiter needs a Deferred of its own: only the first on one gets the result."""
+        """Wait for a result, or raise CrawlClosing as the crawl closes.
+
+        Each caller needs a Deferred of its own: only the first on one gets the result.
+        """
         if not waiter.called:
             if self.stopped:
                 waiter.errback(CrawlClosing())
@@ -75,14 +87,16 @@ class Clock:
         if self.stopped:
             raise CrawlClosing
         done: Deferred[_T] = Deferred()
-        left, step = timeout, 1.0 if is_excused else timeout
+        left = timeout
+        step = 1.0 if is_excused else timeout
 
         async def run() -> _T:
             return await work()
 
         def count_down() -> None:
             nonlocal left
-            left -= 0 if is_excused and is_excused() else step
+            if not (is_excused and is_excused()):
+                left -= step
             if left > 0:
                 timer.set(step)
             elif not done.called:
@@ -99,6 +113,8 @@ class Clock:
             running.cancel()
 
     def every(self, seconds: float, function: Callable[[], object]) -> None:
+        """Call `function` at this interval, until the crawl closes."""
+
         def ring() -> None:
             timer.set(seconds)
             if not self.stopped:
@@ -108,6 +124,8 @@ class Clock:
         timer.set(seconds)
 
     def spawn(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        """Run a task in the background. The crawl's close waits for it, and its error is logged."""
+
         async def run() -> None:
             try:
                 await coroutine
@@ -121,6 +139,7 @@ class Clock:
         task.addBoth(lambda _: self._tasks.discard(task))
 
     def stop(self) -> None:
+        """Cancel every timer, and end every wait with CrawlClosing."""
         self._stopped = True
         for timer in list(self._timers):
             timer.cancel()
@@ -134,14 +153,15 @@ class Clock:
         while self._tasks:
             await self._awaitable(self._tasks.pop())
 
-    def _call_later(self, delay: float, function: Callable[[], object]) -> Any:
+    def _call_later(self, delay: float, function: Callable[[], object]) -> _Scheduled:
         if is_asyncio_available():
             return asyncio.get_event_loop().call_later(delay, function)
         from twisted.internet import reactor
 
-        return cast(Any, reactor).callLater(delay, function)
+        scheduled: _Scheduled = cast(Any, reactor).callLater(delay, function)
+        return scheduled
 
-    def _tick(self) -> None:
+    def _end_waits_if_closing(self) -> None:
         if self.stopped:
             self.stop()
         elif self._waiters:
@@ -165,8 +185,9 @@ class Timer:
             clock._timers[self] = clock._call_later(max(delay, 0), self._ring)
 
     def cancel(self) -> None:
-        if timer := self._clock._timers.pop(self, None):
-            timer.cancel()
+        scheduled = self._clock._timers.pop(self, None)
+        if scheduled:
+            scheduled.cancel()
 
     def _ring(self) -> None:
         del self._clock._timers[self]

@@ -12,12 +12,15 @@ from ..exceptions import SettingError
 from ..rules.origin import host_of, origin_of
 
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:.]+")
+_MORE_THAN_A_HOST = re.compile(r"[/@?#*\s]|^[^:]*:\d*$")  # a part of a URL, or a port
 _FLAGS = {"robotstxt": "no robots.txt", "page_rules": "no page rules", "backoff": "no backoff"}
 _FORM = "{'example.ru': {'robotstxt': False, 'page_rules': False, 'crawl_delay': 1}}"
 
 
 @dataclass(frozen=True, slots=True)
 class SiteSettings:
+    """One entry of ROBOTS_SITES. The defaults are those of a site that has no entry."""
+
     key: str | None = None  # as the user wrote it
     robotstxt: bool = True
     page_rules: bool = True
@@ -25,9 +28,10 @@ class SiteSettings:
     backoff: bool = True
 
     def __str__(self) -> str:
-        delay = "" if self.crawl_delay is None else f"crawl_delay {self.crawl_delay:g} s"
         parts = [words for flag, words in _FLAGS.items() if not getattr(self, flag)]
-        return f"{self.key} ({', '.join(filter(None, [*parts, delay])) or 'all rules'})"
+        if self.crawl_delay is not None:
+            parts.append(f"crawl_delay {self.crawl_delay:g} s")
+        return f"{self.key} ({', '.join(parts) or 'all rules'})"
 
 
 _USUAL = SiteSettings()
@@ -35,6 +39,8 @@ _bad_entry = partial(SettingError, "ROBOTS_SITES")
 
 
 class Sites:
+    """All entries of ROBOTS_SITES, checked, by host. A leading dot takes in the subdomains."""
+
     def __init__(self, setting: object) -> None:
         entries = setting or {}
         if isinstance(entries, str):
@@ -56,11 +62,11 @@ class Sites:
         if not self.entries:
             return _USUAL
         host = host_of(origin).rstrip(".")
-        if exact := self.entries.get(host):
-            return exact
+        if host in self.entries:
+            return self.entries[host]
         while host:
-            if wider := self.entries.get(f".{host}"):
-                return wider
+            if f".{host}" in self.entries:
+                return self.entries[f".{host}"]
             host = host.partition(".")[2]
         return _USUAL
 
@@ -72,15 +78,26 @@ class Sites:
 
 
 def _normal_key(key: object, entry: object) -> str:
+    """The key's host as an origin spells it, with the key's leading dot if it has one."""
     if isinstance(key, str):
-        name = key.strip().removeprefix(".").rstrip(".")
-        with suppress(ValueError):
-            if not re.search(r"[/@?#*\s]|^[^:]*:\d*$", name):
-                name = f"[{name.strip('[]')}]" if ":" in name else name
-                if _HOST.fullmatch(host := host_of(origin_of(f"http://{name}") or "")):
-                    return "." * key.strip().startswith(".") + host
+        host = _normal_host(key.strip().removeprefix(".").rstrip("."))
+        if host:
+            return f".{host}" if key.strip().startswith(".") else host
     valid = "a host as the key, with no scheme, port or path; a leading dot adds its subdomains"
     raise _bad_entry(entry, valid)
+
+
+def _normal_host(name: str) -> str | None:
+    """None if `name` is not just a host."""
+    if _MORE_THAN_A_HOST.search(name):
+        return None
+    if ":" in name:  # IPv6
+        name = f"[{name.strip('[]')}]"
+    try:
+        host = host_of(origin_of(f"http://{name}") or "")
+    except ValueError:
+        return None
+    return host if _HOST.fullmatch(host) else None
 
 
 def _site_settings(key: str, options: object, entry: object) -> SiteSettings:

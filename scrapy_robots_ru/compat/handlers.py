@@ -11,6 +11,7 @@ from scrapy import Request
 
 from .queries import EngineView
 
+# What one handler or another spells in its own way.
 _MAY_CHANGE = re.compile(r"%(?:2[6BFbf]|3[BDFbdf])|[;\t\r\n]|\?(?:#|$)").search
 
 
@@ -34,7 +35,9 @@ def url_on_the_wire(engine: EngineView, request: Request) -> str:
         as_is = bool(request.meta.get("verbatim_url"))
         path = import_module("yarl").URL(url, encoded=as_is).raw_path_qs
         return f"{parts.scheme}://{parts.netloc}{path}"
-    return (parts._replace(params="") if "H2DownloadHandler" in names else parts).geturl()
+    if "H2DownloadHandler" in names:
+        parts = parts._replace(params="")
+    return parts.geturl()
 
 
 def limit_http2_bodies(meta_key: str, limit: int) -> None:

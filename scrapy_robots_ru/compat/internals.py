@@ -16,16 +16,22 @@ FOR_PAGE_RULES = {
     "downloader.middleware.methods": "removing noindex blocks",
     "scraper.itemproc.middlewares": "checking the files that a pipeline stores",
 }
-FOR_ITEM_URLS = dict.fromkeys(
-    ("scraper.start_itemproc_async", "scraper.slot.itemproc_size"), "ROBOTS_ITEM_URL_FIELD"
-)
+FOR_ITEM_URLS = {
+    "scraper.start_itemproc_async": "ROBOTS_ITEM_URL_FIELD",
+    "scraper.slot.itemproc_size": "ROBOTS_ITEM_URL_FIELD",
+}
 
 # Without one of these the rules still hold.
 FOR_BACKLOGS = dict.fromkeys(
-    (
-        *("_slot.scheduler", "_slot.closing", "_slot.nextcall.schedule", "_start", "scraper.slot"),
-        *("downloader.total_concurrency", "downloader.active"),
-    ),
+    [
+        "_slot.scheduler",
+        "_slot.closing",
+        "_slot.nextcall.schedule",
+        "_start",
+        "scraper.slot",
+        "downloader.total_concurrency",
+        "downloader.active",
+    ],
     "backlogs, so requests wait in place, which can slow other sites",
 )
 NICETIES = FOR_BACKLOGS | {

@@ -40,11 +40,15 @@ def header_of(request: Request, name: bytes) -> bytes | None:
 def gets_http_auth(crawler: Crawler, request: Request) -> bool:
     """Whether HttpAuthMiddleware would add credentials to `request`."""
     probe = request.copy()
-    if middleware := crawler.get_downloader_middleware(HttpAuthMiddleware):
+    middleware = crawler.get_downloader_middleware(HttpAuthMiddleware)
+    if middleware:
         method: Any = middleware.process_request
         if inspect.iscoroutinefunction(method):  # a subclass that cannot be asked here
             return True
-        method(probe, *[crawler.spider] * argument_is_required(method, "spider"))
+        if argument_is_required(method, "spider"):
+            method(probe, crawler.spider)
+        else:
+            method(probe)
     return "Authorization" in probe.headers
 
 
@@ -88,7 +92,7 @@ class HttpCache:
 
 
 class EngineView:
-    """The engine's downloader and its slots. It can be made before the engine is."""
+    """What we read of the engine and its downloader. It can be made before the engine is."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -130,12 +134,12 @@ class EngineView:
 
     @cached_property
     def connections_per_host(self) -> int | None:
-        """Set if the handler has a connection pool of a fixed size, as the aiohttp one has."""
+        """The size of the handler's connection pool, if it is fixed, as the aiohttp one's is."""
         return getattr(self.handler("https"), "_pool_size_per_host", None) or None
 
     @cached_property
     def has_earlier_middleware(self) -> bool:
-        """Whether one that is not Scrapy's own sees requests before ours does."""
+        """Whether a middleware that is not Scrapy's own sees requests before ours does."""
         for middleware in self._downloader.middleware.middlewares:
             kind = type(middleware)
             if any(each.__module__.startswith("scrapy_robots_ru.") for each in kind.__mro__):
@@ -150,12 +154,15 @@ class EngineView:
         return HttpCache(self._crawler, middleware) if middleware else None
 
     def cache_will_answer(self, request: Request) -> bool:
+        """Whether HTTPCACHE is on, and `request` will stop there."""
         return bool(self.http_cache and self.http_cache.will_answer(request))
 
     def handler(self, scheme: str) -> object:
+        """The download handler of this scheme, which is built on first use."""
         return self._downloader.handlers._get_handler(scheme)
 
     def slot(self, request: Request) -> Any:
+        """The request's downloader slot, or None before it has reached one."""
         return getattr(self._downloader, "slots", {}).get(request.meta.get("download_slot"))
 
     def slot_delay(self, request: Request) -> float:

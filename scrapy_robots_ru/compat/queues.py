@@ -15,10 +15,12 @@ _SETTING = "SCHEDULER_PRIORITY_QUEUE"
 
 
 def slot_folder(folder: str, slot: str) -> str:
+    """Where DownloaderAwarePriorityQueue keeps the requests of a slot."""
     return f"{folder}/{pqueues._path_safe(slot)}"
 
 
 def head_priority(queue: Any) -> int | None:
+    """The priority of the queue's next request. None if it is empty, or of another class."""
     if type(queue) is not pqueues.ScrapyPriorityQueue or queue.curprio is None:
         return None
     return -queue.curprio
@@ -39,10 +41,13 @@ class QueueFactory:
         return cls(crawler, pqueues.ScrapyPriorityQueue, {"downstream_queue_cls": FifoMemoryQueue})
 
     def own(self, folder: str, state: Any) -> Any:
-        speed_up(queue := self._build(self._own_class, folder, state))
+        """The queue that the scheduler would have had without us."""
+        queue = self._build(self._own_class, folder, state)
+        speed_up(queue)
         return queue
 
     def for_backlog(self, folder: str, state: Any) -> Any:
+        """A queue for the requests of one site, which needs no choice among slots."""
         kind = pqueues.ScrapyPriorityQueue if self.is_by_slot else self._own_class
         return self._build(kind, folder, state)
 

@@ -14,6 +14,8 @@ _TESTED = (2, 14) <= scrapy.version_info[:2] <= (2, 19)
 
 
 class _SortedSlots(dict[str, Any]):
+    """The queue's dict of slots, with their names kept in order."""
+
     def __init__(self, slots: dict[str, Any]) -> None:
         super().__init__(slots)
         self.names = sorted(slots)
@@ -33,6 +35,7 @@ class _SortedSlots(dict[str, Any]):
 
 
 def _is_unmodified(kind: type) -> bool:
+    """Whether nobody has patched a method of this class of Scrapy's."""
     methods = [getattr(each, "__func__", each) for each in vars(kind).values()]
     return all(
         getattr(each, "__module__", "") == "scrapy.pqueues" for each in methods if callable(each)
@@ -42,11 +45,14 @@ def _is_unmodified(kind: type) -> bool:
 def speed_up(queue: Any) -> bool:
     """Show the queue only the slot that it would pick. False if the queue is left as it is."""
     interface: Any = getattr(queue, "_downloader_interface", None)
-    kinds = pqueues.DownloaderAwarePriorityQueue, getattr(pqueues, "DownloaderInterface", object)
-    if not (_TESTED and interface and type(queue) is kinds[0] and all(map(_is_unmodified, kinds))):
+    if not _TESTED or not interface or type(queue) is not pqueues.DownloaderAwarePriorityQueue:
+        return False
+    interface_class = getattr(pqueues, "DownloaderInterface", object)
+    if not _is_unmodified(type(queue)) or not _is_unmodified(interface_class):
         return False
     slots = _SortedSlots(queue.pqueues)
-    stats_of, names = interface.stats, slots.names
+    stats_of = interface.stats
+    names = slots.names
 
     def first_idle_or_all(_: object) -> Any:
         last = getattr(queue, "_last_selected_slot", None)
@@ -57,5 +63,6 @@ def speed_up(queue: Any) -> bool:
                 return [(0, name)]
         return stats_of(slots)
 
-    queue.pqueues, interface.stats = slots, first_idle_or_all
+    queue.pqueues = slots
+    interface.stats = first_idle_or_all
     return True
