@@ -2,18 +2,18 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from scrapy import Request
 
 from ..compat.queues import QueueFactory, head_priority, slot_folder
 from ..rules.text import printable
 from .queue import BuildQueue
-from .storage import Key
+from .storage import Key, UsersQueue
 
 logger = logging.getLogger(__name__)
 
@@ -23,16 +23,25 @@ PREFIX = "robots1|"
 MAX_OPEN = 48  # on disk; each has up to three files for each priority
 
 
+class PriorityQueue(UsersQueue, Protocol):
+    """An instance of SCHEDULER_PRIORITY_QUEUE."""
+
+    def __len__(self) -> int: ...
+
+    def close(self) -> object:
+        """Close it, and return the state from which it can be opened again."""
+
+
 class Queues:
     """One of the user's queues for each backlog."""
 
     is_shared = False
 
-    def __init__(self, factory: QueueFactory, folder: str, states: dict[str, Any]) -> None:
+    def __init__(self, factory: QueueFactory, folder: str, states: Mapping[str, object]) -> None:
         self._factory = factory
         self._folder = folder
-        self._open: OrderedDict[Key, Any] = OrderedDict()
-        self._closed = {Key(*name.split("|", 2)[1:]): state for name, state in states.items()}
+        self._open: OrderedDict[Key, PriorityQueue] = OrderedDict()  # the last used is last
+        self._closed = {_key(name): state for name, state in states.items()}
         self._priorities: dict[Key, int | None] = {}
         self.is_durable = bool(folder)
         self.keeps_places = factory.is_scrapys  # another class may not go by `priority`
@@ -55,7 +64,7 @@ class Queues:
         if key not in self.sizes:
             return None
         queue = self._queue(key)
-        request: Request | None = queue.pop()
+        request = queue.pop()
         self._measure(key, queue)
         return request
 
@@ -63,15 +72,18 @@ class Queues:
         return self._priorities.get(key)
 
     def drain(self) -> Iterator[Request]:
+        """Take out every request."""
         for key in list(self.sizes):
             yield from iter(partial(self.pop, key), None)
 
-    def close(self) -> dict[str, Any]:
+    def close(self) -> dict[str, object]:
+        """Close the queues, and return their states by the names of their slots."""
         while self._open:
             self._close_oldest()
         return {_name(key): state for key, state in self._closed.items()}
 
-    def _queue(self, key: Key) -> Any:
+    def _queue(self, key: Key) -> PriorityQueue:
+        """The backlog's queue, open. Another may be closed to make room for it."""
         if key in self._open:
             self._open.move_to_end(key)
         else:
@@ -82,15 +94,18 @@ class Queues:
         return self._open[key]
 
     def _path(self, key: Key) -> str:
-        return self._folder and slot_folder(self._folder, _name(key))
+        return slot_folder(self._folder, _name(key)) if self._folder else ""
 
     def _close_oldest(self) -> None:
         key, queue = self._open.popitem(last=False)
         self._closed[key] = queue.close()
 
-    def _measure(self, key: Key, queue: Any) -> None:
-        if size := len(queue):
-            self.sizes[key], self._priorities[key] = size, head_priority(queue)
+    def _measure(self, key: Key, queue: PriorityQueue) -> None:
+        """Note the queue's size and priority after a change, or remove it if it is empty."""
+        size = len(queue)
+        if size:
+            self.sizes[key] = size
+            self._priorities[key] = head_priority(queue)
             return
         self.sizes.pop(key, None)
         self._priorities.pop(key, None)
@@ -104,10 +119,16 @@ def _name(key: Key) -> str:
     return f"{PREFIX}{key.origin}|{key.slot}"
 
 
+def _key(name: str) -> Key:
+    return Key(*name.removeprefix(PREFIX).split("|", 1))
+
+
 class LocalQueue:
     """What the scheduler gets in place of its SCHEDULER_PRIORITY_QUEUE."""
 
-    def __init__(self, build: BuildQueue, factory: QueueFactory, folder: str, state: Any) -> None:
+    def __init__(
+        self, build: BuildQueue, factory: QueueFactory, folder: str, state: object
+    ) -> None:
         ours = {}
         self._is_by_slot = factory.is_by_slot
         if self._is_by_slot and isinstance(state, dict):
@@ -121,10 +142,11 @@ class LocalQueue:
     def __len__(self) -> int:
         return len(self._own) + self.queue.size
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._own, name)
 
-    def close(self) -> Any:
+    def close(self) -> object:
+        """Store all that waits, and return the state that the scheduler keeps for a resume."""
         for key, request in self.queue.take_returned():
             try:
                 self._queues.push(key, request)

@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
 
 from ..compat.patches import wake
 from ..compat.queues import head_priority
-from ..context import Context, Part
+from ..context import Context
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import WAITING, Origin, State
@@ -35,7 +35,7 @@ class Place(NamedTuple):
 
     queue: BacklogQueue
     order: int
-    meta: dict[str, Any] | None  # as it was read from disk or Redis
+    meta: dict[str, object] | None  # as it was read from disk or Redis
 
     def storable_copy(self, request: Request) -> Request:
         """A copy, with its stored meta if a middleware has added something that pickle refuses."""
@@ -47,7 +47,20 @@ class Place(NamedTuple):
         return request.copy()
 
 
-LetGo = Callable[[Request, Origin, Place, bool], Request]
+class LetGo(Protocol):
+    """Hands a request that leaves the scheduler over to the downloader."""
+
+    def __call__(
+        self, request: Request, origin: Origin, place: Place, *, takes_turn: bool
+    ) -> Request: ...
+
+
+class Returned(NamedTuple):
+    """A request that has left the user's queue once. The lowest goes first."""
+
+    negated_priority: int
+    order: int
+    request: Request
 
 
 class Backlog:
@@ -57,8 +70,7 @@ class Backlog:
         self._queue = queue
         self.key = key
         self.origin = origin
-        # Requests that have left the user's queue once, in a heap: a stack would reverse them.
-        self.returned: list[tuple[int, int, Request]] = []
+        self.returned: list[Returned] = []  # in a heap: a LIFO queue would reverse them
         self.rank: int | None = None  # set while it is ready; the lowest goes first
         self.is_abandoned = False
 
@@ -67,16 +79,26 @@ class Backlog:
 
     @property
     def priority(self) -> int:
-        stored = self._queue.storage.priority(self.key)
-        heads = [stored, -self.returned[0][0] if self.returned else None]
+        """The priority of its next request."""
+        heads = [self._queue.storage.priority(self.key), self.priority_of_returned]
         return max((each for each in heads if each is not None), default=0)
 
+    @property
+    def priority_of_returned(self) -> int | None:
+        return -self.returned[0].negated_priority if self.returned else None
+
     def review(self) -> None:
+        """Check whether its requests can go now, and wake the engine if so."""
         if self._queue.review(self):
             self._queue.wake()
 
 
-class BacklogQueue(Part):
+class BacklogQueue:
+    """Chooses the next request: from the user's queue, or from a backlog that is ready.
+
+    With `by_priority`, priorities hold between origins too.
+    """
+
     def __init__(
         self,
         context: Context,
@@ -86,24 +108,25 @@ class BacklogQueue(Part):
         let_go: LetGo,
         own: UsersQueue,
         storage: Storage,
+        *,
         by_priority: bool,
     ) -> None:
-        """`by_priority`: priorities hold between origins too."""
-        super().__init__(context)
+        self._engine = context.engine
         self._own = own
         self._by_priority = by_priority
         self._origins = origins
         self._judge = judge
         self._loader = loader
         self._let_go = let_go
-        self.ready: dict[int, OrderedDict[Backlog, None]] = {}
+        self.ready: dict[int, OrderedDict[Backlog, None]] = {}  # by rank
         self._order = count()
-        self._places = 0
+        self._places = 0  # how many returned requests wait in memory
         self._last_origins_tickets = 0  # as the last request left the user's queue
         self._own_went_last = False
         self.wake = partial(wake, self._engine)
         self.storage = storage
         self.backlogs: dict[Key, Backlog] = {}
+        # Requests on their way back from the downloader, each with the order in which it left.
         self.returning: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         self.size = 0  # of the backlogs together
         self.takes_from_own = True
@@ -117,31 +140,38 @@ class BacklogQueue(Part):
             self.review(backlog)
 
     def push(self, request: Request) -> None:
-        if isinstance(origin := self._origins.if_known(request), Origin):
+        """Put the request in its origin's backlog if it must wait, or else in the user's queue."""
+        origin = self._origins.if_known(request)
+        if isinstance(origin, Origin):
             if self.returning and request in self.returning:
-                return self._park(origin, request, self.returning.pop(request))
+                self._park(origin, request, self.returning.pop(request))
+                return
             if origin.state in WAITING and self._must_wait(origin, request):
-                return self._park(origin, request)
+                self._park(origin, request)
+                return
         self._own.push(request)
         if origin and not self.storage.is_shared:
             self._origins.count_queued(origin)
-        return None
 
     def pop(self) -> Request | None:
+        """The next request that may go. Those met on the way that must wait go to backlogs."""
         for _ in range(MOVED_AT_A_TIME):
             backlog = self._next_ready() if self.ready else None
             if backlog is None or self._is_turn_of_own(backlog):
                 request = self._own.pop() if self.takes_from_own else None
                 if request is not None:
-                    if request := self._passed(request):
-                        return request
+                    passed = self._pass_or_park(request)
+                    if passed is not None:
+                        return passed
                     continue
                 if backlog is None:
                     return None
-            if request := self._take(backlog):
+            request = self._take(backlog)
+            if request is not None:
                 return request
         self.wake()
-        return None if (backlog := self._next_ready()) is None else self._take(backlog)
+        backlog = self._next_ready()
+        return None if backlog is None else self._take(backlog)
 
     def abandon(self) -> None:
         """Let all that waits now go, to fail in the middleware."""
@@ -150,13 +180,15 @@ class BacklogQueue(Part):
             backlog.review()
 
     def take_returned(self) -> Iterator[tuple[Key, Request]]:
-        """Give up the returned requests, the last first, so that a stack keeps their order."""
+        """Take out the returned requests, the last first, so that a stack keeps their order."""
         for backlog in self.backlogs.values():
-            returned, backlog.returned = sorted(backlog.returned, reverse=True), []
-            yield from ((backlog.key, request) for _, _, request in returned)
+            returned = sorted(backlog.returned, reverse=True)
+            backlog.returned = []
+            for each in returned:
+                yield backlog.key, each.request
 
     def review(self, backlog: Backlog) -> bool:
-        """Put it among the ready or take it out, and forget it if it is empty."""
+        """Whether the backlog is ready. Files it accordingly, and forgets it if it is empty."""
         rank = None
         if not backlog:
             del self.backlogs[backlog.key]
@@ -174,38 +206,45 @@ class BacklogQueue(Part):
         return rank is not None
 
     def _must_wait(self, origin: Origin, request: Request) -> bool:
+        """Whether the request belongs in the backlog of an origin whose requests wait."""
         if origin.state is not State.PACED and self._engine.has_earlier_middleware:
             return False  # that middleware may exempt it; if not, ours sends it back
         return len(origin.name) <= _LONGEST_NAME and not self._judge.takes_no_turn(request, origin)
 
     def _may_go(self, origin: Origin) -> bool:
         """Whether the origin can send now. If not, its backlogs are reviewed when it can."""
-        if (state := origin.state) in (State.DOWN, State.LOADING):
+        state = origin.state
+        if state in (State.DOWN, State.LOADING):
             self._loader.keep_trying(origin)
             return False
         if origin.held and state is not State.GIVEN_UP:  # those are first
             return False
         return state is not State.PACED or origin.pace.is_due(origin)
 
-    def _passed(self, request: Request) -> Request | None:
+    def _pass_or_park(self, request: Request) -> Request | None:
         """Let a request from the user's queue go, or move it to its backlog."""
-        if not (origin := self._origins.to_wait_for(request)):
+        origin = self._origins.to_wait_for(request)
+        if not origin:
             return request
         origin.queued = max(origin.queued - 1, 0)  # those of a resumed job were not counted
         if origin.state in WAITING and self._must_wait(origin, request):
             is_in_order = request.meta.get("is_start_request")  # Scrapy keeps those FIFO
             self._park(origin, request, None if is_in_order else next(self._order))
             return None
-        self._last_origins_tickets, self._own_went_last = origin.tickets, True
-        return self._let_go(request, origin, self._place(request, next(self._order)), False)
+        self._last_origins_tickets = origin.tickets
+        self._own_went_last = True
+        place = self._place(request, next(self._order))
+        return self._let_go(request, origin, place, takes_turn=False)
 
     def _place(self, request: Request, order: int) -> Place:
         return Place(self, order, dict(request.meta) if self.storage.is_durable else None)
 
     def _park(self, origin: Origin, request: Request, order: int | None = None) -> None:
+        """Put the request in its backlog. With an `order`, it keeps its place if it can."""
         key = Key(origin.name)
         if order is not None and self.storage.keeps_places and self._places < MAX_PLACES:
-            heappush((backlog := self._backlog(key)).returned, (-request.priority, order, request))
+            backlog = self._backlog(key)
+            heappush(backlog.returned, Returned(-request.priority, order, request))
             self._places += 1
         else:
             self.storage.push(key, request)
@@ -219,19 +258,21 @@ class BacklogQueue(Part):
     def _backlog(self, key: Key) -> Backlog:
         if key not in self.backlogs:
             origin = self._origins.named(key.origin)
-            origin.backlogs.append(backlog := Backlog(self, key, origin))
+            backlog = Backlog(self, key, origin)
+            origin.backlogs.append(backlog)
             self.backlogs[key] = backlog
         return self.backlogs[key]
 
     def _next_ready(self) -> Backlog | None:
-        """Of the most urgent, the one with the fewest requests in the downloader."""
+        """The backlog to take from: of the most urgent, the least busy in the downloader."""
         while self.ready:
             rank = min(self.ready)
             best = next(iter(self.ready[rank]))
             for backlog in self.ready[rank]:
                 if not best.origin.tickets:
                     break
-                best = backlog if backlog.origin.tickets < best.origin.tickets else best
+                if backlog.origin.tickets < best.origin.tickets:
+                    best = backlog
             if self.review(best) and best.rank == rank:
                 return best
         return None
@@ -244,24 +285,30 @@ class BacklogQueue(Part):
         return not self._own_went_last or backlog.origin.tickets > self._last_origins_tickets
 
     def _take(self, backlog: Backlog) -> Request | None:
+        """Let the next request of a ready backlog go. None if another worker has taken it."""
         assert backlog.rank is not None
         self.ready[backlog.rank].move_to_end(backlog)
-        self._own_went_last, before = False, len(backlog)
+        self._own_went_last = False
+        size_before = len(backlog)
         request: Request | None
-        if backlog.returned and -backlog.returned[0][0] == backlog.priority:
+        if backlog.returned and backlog.priority_of_returned == backlog.priority:
             _, order, request = heappop(backlog.returned)
             self._places -= 1
         else:
-            order, request = next(self._order), self.storage.pop(backlog.key)
-        self.size += len(backlog) - before
+            order = next(self._order)
+            request = self.storage.pop(backlog.key)
+        self.size += len(backlog) - size_before
         if request and not backlog.is_abandoned:
-            request = self._let_go(request, backlog.origin, self._place(request, order), True)
+            place = self._place(request, order)
+            request = self._let_go(request, backlog.origin, place, takes_turn=True)
         self.review(backlog)
         return request
 
 
 class BuildQueue(Protocol):
-    def __call__(self, own: UsersQueue, storage: Storage, by_priority: bool) -> BacklogQueue: ...
+    """A BacklogQueue's constructor, with the crawl's collaborators filled in."""
+
+    def __call__(self, own: UsersQueue, storage: Storage, *, by_priority: bool) -> BacklogQueue: ...
 
 
 class SchedulerQueue(Protocol):
