@@ -24,7 +24,7 @@ class Scheduling(Part):
         origins, judge, loader = downloading.origins, downloading.judge, downloading.loader
         let_go = downloading.tickets.let_go
         self._build: BuildQueue = partial(BacklogQueue, context, origins, judge, loader, let_go)
-        loader.outages.many_wait = self._many_wait
+        loader.retry_policy.many_wait = self._many_wait
         restore = queues.replace_priority_queue(context.crawler, self._build_local_queue)
         context.on_open(restore)
         context.on_open(self._open)

@@ -75,7 +75,7 @@ class Admission(Part):
     async def _load(self, ticket: Ticket, page: Request, origin: Origin) -> Rules | None:
         """Wait for the rules. None if the request is to wait on in the backlog."""
         with ticket.waiting_for(origin, origin.robots):
-            return await self._loader.rules(origin, page, ticket.can_return_for(origin))
+            return await self._loader.rules(origin, page, can_return=ticket.can_return_for(origin))
 
     def _has_turn(self, ticket: Ticket) -> bool:
         # If a later middleware spoils the cache hit, `Sending` makes up for this.

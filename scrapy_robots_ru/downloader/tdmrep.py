@@ -65,4 +65,6 @@ class Reservations(Part):
         assert origin.tdmrep
         ticket.release_turn()  # the file needs a turn too
         with ticket.waiting_for(origin, origin.tdmrep):
-            return await self._loader.load(origin, origin.tdmrep, ticket.page, can_return)
+            return await self._loader.load(
+                origin, origin.tdmrep, ticket.page, can_return=can_return
+            )

@@ -24,7 +24,7 @@ _WHOLE_RANGE = re.compile(rb"(?i)bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 
 
 class BrokenBody(Exception):
-    """A part of the rules is not a shorter set of rules."""
+    """The body did not come whole. A part of the rules is not a shorter set of rules."""
 
 
 def encodings_of(headers: Headers) -> list[bytes]:
@@ -34,14 +34,16 @@ def encodings_of(headers: Headers) -> list[bytes]:
 
 
 def is_gzip(encodings: list[bytes]) -> bool:
+    """Whether there is no coding but gzip."""
     return _GZIP.issuperset(encodings)
 
 
 def plain_body(response: Response) -> bytes:
-    """The body of a 2xx. No other is read."""
+    """The decoded start of a 2xx's body. No other body is read."""
     if not 200 <= response.status < 300 or response.status == 204:
         return b""
-    body, is_whole = response.body, not {"dataloss", "download_stopped"} & set(response.flags)
+    body = response.body
+    is_whole = "dataloss" not in response.flags and "download_stopped" not in response.flags
     if response.status == 206:
         part = _WHOLE_RANGE.fullmatch(response.headers.get("Content-Range") or b"")
         if not part:

@@ -1,11 +1,11 @@
-"""What a failed attempt means: whether it is waited out, for how long, and when the next is due."""
+"""What follows a failed attempt: whether and how long requests wait, and when the next is due."""
 
 import math
 from collections.abc import Callable
 
 from scrapy import Request
 
-from ..context import Context, Part
+from ..context import Context
 from ..origins.origin import File, Origin
 from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
 from ..origins.outcome import Failed
@@ -17,9 +17,15 @@ _BEGAN = "robots.txt of %s is not available (%s); its requests wait while it is 
 _KEPT = "The last good copy stays in force"
 
 
-class Outages(Part):
+class RetryPolicy:
+    """Decides on each file's outage, with an eye on whether our own network works."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        self._clock = context.clock
+        self._config = context.config
+        self._log = context.log
+        self._stats = context.stats
+        self._announce = context.announce
         self._last_answer = -math.inf  # from any origin
         # Those that have failed since then, and whether each goes on trying for all.
         self._unanswered: dict[Origin, bool] = {}
@@ -30,13 +36,18 @@ class Outages(Part):
         self._last_answer = max(self._last_answer, self._clock.now() - age)
         if not self._unanswered or age >= 1:
             return []
-        unanswered, self._unanswered = self._unanswered, {}
+        unanswered = self._unanswered
+        self._unanswered = {}
         return [origin for origin, has_gone_on in unanswered.items() if not has_gone_on]
 
     def note_failure(self, origin: Origin, file: File, failure: Failed, page: Request) -> None:
-        now, started = self._clock.now(), file.loading_since
+        """Add a failed attempt to the file's outage, and set when the next one is due."""
+        now = self._clock.now()
+        started = file.loading_since
         assert started is not None
-        outage = file.outage = file.outage or Outage(failure, started, now)
+        if not file.outage:
+            file.outage = Outage(failure, started, now)
+        outage = file.outage
         outage.add(failure, started, now)
         for each in (page, *(waiter.page for waiter in file.waiters)):
             outage.note_page(each)
@@ -52,7 +63,7 @@ class Outages(Part):
             is_urgent = bool(failure.status) or outage.is_over or self._tries_for_all(origin)
         else:  # each attempt at tdmrep.json takes a turn from a page
             is_urgent = now < outage.since + LONGEST_BACKOFF
-        file.due = outage.next_attempt(now, self.end_of_wait(origin, file), is_urgent)
+        file.due = outage.next_attempt(now, self.end_of_wait(origin, file), is_urgent=is_urgent)
 
     def _tries_for_all(self, origin: Origin) -> bool:
         """Whether it is one of the few that keep trying while our own network seems down."""
@@ -61,10 +72,11 @@ class Outages(Part):
             self._unanswered[origin] = is_one_of_few or not self.many_wait()
         return self._unanswered[origin]
 
-    def end_of_wait(self, origin: Origin, file: File, in_backlog: bool = False) -> float:
+    def end_of_wait(self, origin: Origin, file: File, *, in_backlog: bool = False) -> float:
         """Until when the file's outage, or one that began now, is waited out."""
         since = file.outage.since if file.outage else self._clock.now()
-        if (wait := self._config.unreachable_wait) is not None:
+        wait = self._config.unreachable_wait
+        if wait is not None:
             return since + (wait if file is origin.robots else min(wait, USUAL_WAIT))
         if in_backlog and file is origin.robots:
             return since + LONGEST_WAIT
@@ -81,12 +93,15 @@ class Outages(Part):
         elif outage.phase in (Phase.DOUBT, Phase.DEAD) and is_worth_it:
             outage.phase = Phase.WAITED_OUT
             if file is origin.robots:
-                self._context.announce(_BEGAN, origin.name, outage.failure.reason)
+                self._announce(_BEGAN, origin.name, outage.failure.reason)
 
     def announce_end(self, origin: Origin, file: File) -> None:
-        if not (outage := file.outage) or outage.is_announced:
+        """Log, once, that requests no longer wait for the file."""
+        outage = file.outage
+        if not outage or outage.is_announced:
             return
-        outage.is_announced, cause = True, outage.failure.reason
+        outage.is_announced = True
+        cause = outage.failure.reason
         if file is origin.robots:
             result = _KEPT if file.content else "No request there is allowed until it answers"
             message = "robots.txt of %s is unreachable (%s). %s."
@@ -96,4 +111,4 @@ class Outages(Part):
             forbids = self._config.forbids_unreadable
             result = "ROBOTS_UNREADABLE drops its items" if forbids else "reserves nothing"
             message = "tdmrep.json of %s could not be fetched (%s), and so %s until it can be"
-            self._context.announce(message, origin.name, cause, result)
+            self._announce(message, origin.name, cause, result)
