@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -22,10 +22,13 @@ _T = TypeVar("_T")
 
 Download = Callable[[Request], Awaitable[Response]]
 Transfer = Callable[[Request, Download], Awaitable[Response]]
+ResponseStep = Callable[[Request, Response], object]  # as a middleware's `process_response`
+LeavingStep = Callable[[object, Request], object]  # gives the result back, or another
 
 
 def one_per_crawler(crawler: Crawler, build: Callable[[Crawler], _T]) -> _T:
-    """Scrapy lets components find each other only after it has built them all."""
+    """This crawler's one instance, built on first use. Scrapy lets components find each other
+    only after it has built them all."""
     if "_robots_crawl" not in vars(crawler):
         vars(crawler)["_robots_crawl"] = build(crawler)
     built: _T = vars(crawler)["_robots_crawl"]
@@ -38,7 +41,8 @@ def add_component(settings: BaseSettings, name: str, component: type, priority: 
     It works in a downloader middleware's `from_crawler` too: settings are frozen only shallowly,
     and spider middlewares are built later.
     """
-    if not (own := priorities_of(settings, name, component)):
+    own = priorities_of(settings, name, component)
+    if not own:
         settings[name][f"scrapy_robots_ru.{component.__name__}"] = priority
     return not own or any(priority is not None for priority in own)
 
@@ -62,6 +66,7 @@ def _middleware_methods(crawler: Crawler) -> Any:
 
 
 def remove_stock_middleware(crawler: Crawler) -> None:
+    """Keep requests from passing through Scrapy's own RobotsTxtMiddleware."""
     stock = crawler.get_downloader_middleware(StockMiddleware)
     if stock is not None:
         methods = _middleware_methods(crawler)
@@ -75,16 +80,12 @@ def is_stock_ban(exception: Exception) -> bool:
     return type(exception) is IgnoreRequest and str(exception) == "Forbidden by robots.txt"
 
 
-def process_responses_first(crawler: Crawler, method: Callable[..., Response]) -> None:
-    """Run `method` before RetryMiddleware or any other can take the response away."""
+def process_responses(
+    crawler: Crawler, first: Sequence[ResponseStep] = (), last: Sequence[ResponseStep] = ()
+) -> None:
+    """Run steps before and after the `process_response` of all downloader middlewares."""
     methods = _middleware_methods(crawler)
-    methods["process_response"] = deque([method, *methods["process_response"]])
-
-
-def process_responses_last(crawler: Crawler, method: Callable[..., Any]) -> None:
-    """Run `method` after decompression and HTTPCACHE, whatever our priority is."""
-    methods = _middleware_methods(crawler)
-    methods["process_response"] = deque([*methods["process_response"], method])
+    methods["process_response"] = deque([*first, *methods["process_response"], *last])
 
 
 def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) -> None:
@@ -104,7 +105,8 @@ def check_items(crawler: Crawler, keeps: Callable[[Any, Any], Awaitable[bool]]) 
     """Let an item, given with its response, into the pipelines only if `keeps` says so. Unlike a
     spider middleware, this waits for CONCURRENT_ITEMS of a response's items at once."""
     engine: Any = crawler.engine
-    scraper, process = engine.scraper, engine.scraper.start_itemproc_async
+    scraper = engine.scraper
+    process = scraper.start_itemproc_async
 
     async def checked(item: Any, *, response: Any) -> None:
         scraper.slot.itemproc_size += 1  # or the crawl could close while a start item waits
@@ -120,7 +122,8 @@ def check_items(crawler: Crawler, keeps: Callable[[Any, Any], Awaitable[bool]]) 
 
 def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) -> None:
     """Make such a response a miss for HTTPCACHE, whose default policy replays anything."""
-    if middleware := crawler.get_downloader_middleware(HttpCacheMiddleware):
+    middleware = crawler.get_downloader_middleware(HttpCacheMiddleware)
+    if middleware:
         retrieve = middleware.storage.retrieve_response
 
         def retrieve_unless_ignored(spider: Spider, request: Request) -> Response | None:
@@ -130,29 +133,43 @@ def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) ->
         middleware.storage.retrieve_response = retrieve_unless_ignored
 
 
-def wrap_transfers(crawler: Crawler, transfer: Transfer) -> None:
-    """Send requests through `transfer` after their slot's queue. An earlier one is further in."""
+def wrap_transfers(crawler: Crawler, transfers: Sequence[Transfer]) -> None:
+    """Send requests through these on the way from their slot's queue to the download handler."""
+    if not transfers:
+        return
     engine: Any = crawler.engine
     handlers = engine.downloader.handlers
+
+    def wrap(transfer: Transfer, inner: Download) -> Download:
+        return lambda request: transfer(request, inner)
+
     download = handlers.download_request_async
-    handlers.download_request_async = lambda request: transfer(request, download)
+    for transfer in reversed(transfers):
+        download = wrap(transfer, download)
+    handlers.download_request_async = download
 
 
-def on_leaving(crawler: Crawler, left: Callable[[object, Request], object]) -> None:
-    """Call `left` as a Deferred's callback when a request leaves the downloader."""
+def on_leaving(crawler: Crawler, steps: Sequence[LeavingStep]) -> None:
+    """Pass the result of a request that leaves the downloader through these, as callbacks."""
+    if not steps:
+        return
     engine: Any = crawler.engine
-    fetch, active = engine.downloader.fetch, getattr(engine.downloader, "active", ())
+    fetch = engine.downloader.fetch
+    active = getattr(engine.downloader, "active", ())
 
     def watched_fetch(request: Request, *spider: Spider) -> object:
         if request in active:  # one object is downloaded twice at once, and each needs a ticket
             request = request.copy()
-        return fetch(request, *spider).addBoth(left, request)
+        result = fetch(request, *spider)
+        for step in steps:
+            result.addBoth(step, request)
+        return result
 
     engine.downloader.fetch = watched_fetch
 
 
-def before_spider_closed(crawler: Crawler, callback: Callable[[], None]) -> None:
-    """Call back after the last download. A handler of `spider_closed` would come too late for
+def before_spider_closed(crawler: Crawler, steps: Sequence[Callable[[], None]]) -> None:
+    """Run these after the last download. A handler of `spider_closed` would come too late for
     the stats that other handlers read, and for the scheduler."""
     engine: Any = crawler.engine
     close = engine.downloader.close
@@ -160,7 +177,8 @@ def before_spider_closed(crawler: Crawler, callback: Callable[[], None]) -> None
     def close_and_call() -> object:
         engine.downloader.close = close
         result = close()
-        callback()
+        for step in steps:
+            step()
         return result
 
     engine.downloader.close = close_and_call
@@ -216,12 +234,17 @@ class ConcurrencyLimit:
     def __init__(self, crawler: Crawler, engine: EngineView) -> None:
         self._engine = engine
         self._is_unlimited = not crawler.settings.getint("CONCURRENT_REQUESTS")
-        self._extra = self._extra_bytes = 0
+        self._extra = 0
+        self._extra_bytes = 0
 
     def raise_bytes_by(self, extra: int) -> None:
         """Raise SCRAPER_SLOT_MAX_ACTIVE_SIZE, which stops the engine too."""
-        more, self._extra_bytes = extra - self._extra_bytes, extra
-        if more and hasattr(slot := self._engine._engine.scraper.slot, "max_active_size"):
+        more = extra - self._extra_bytes
+        if not more:
+            return
+        self._extra_bytes = extra
+        slot = self._engine._engine.scraper.slot
+        if hasattr(slot, "max_active_size"):
             slot.max_active_size += more
             wake(self._engine)
 

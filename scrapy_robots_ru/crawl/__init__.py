@@ -11,9 +11,10 @@ from ..pages.filter import PageFilter
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
 from ..reporting.start import announce
-from . import dry_run
 from .downloading import Downloading
-from .enforcing import enforce
+from .dry_run import ObservedPages, Observer
+from .enforcing import Enforcing
+from .way import Way
 
 _REMEDY = (
     'Add "scrapy_robots_ru.MetaRobotsMiddleware": 10 to SPIDER_MIDDLEWARES, or set '
@@ -22,32 +23,53 @@ _REMEDY = (
 
 
 class RobotsCrawl:
-    """Page rules work with this alone. The downloader middleware adds robots.txt."""
+    """All of this package in one crawl. Each of our two middlewares turns its half on."""
 
     downloading: Downloading
     gate: Gate
 
     def __init__(self, crawler: Crawler) -> None:
-        self.context = context = Context(crawler)
-        self.config = config = context.config
-        context.patch(patches.before_spider_closed, DropReporter(context).name_given_up)
-        context.patch(patches.before_spider_closed, EmptiedCrawl(context).warn)
+        context = Context(crawler)
+        self.context = context
+        self.config = context.config
+        self._way = Way(context, DropReporter(context), EmptiedCrawl(context))
         announce(context)
-        self.pages = (dry_run.ObservedPages if config.dry_run else PageFilter)(context)
+        self.pages = ObservedPages(context) if self.config.dry_run else PageFilter(context)
 
     @classmethod
     def of(cls, crawler: Crawler) -> RobotsCrawl:
+        """This crawler's instance, built on first use."""
         return patches.one_per_crawler(crawler, cls)
 
     def obey_robots_txt(self) -> None:
+        """Build what the downloader middleware needs."""
+        if self._way.downloading:  # the middleware and a subclass of it are both listed
+            return
         self.context.require(internals.FOR_ROBOTS_TXT)
+        self.context.on_open(self._way.hook_in)
         self.downloading = Downloading(self.context, self.pages)
-        build_gate = dry_run.Observer if self.config.dry_run else enforce
-        self.gate = build_gate(self.context, self.downloading)
+        self._way.downloading = self.downloading
+        if self.config.dry_run:
+            self._way.observer = Observer(self.context, self.downloading)
+            self.gate = self._way.observer
+        else:
+            self._way.enforcing = Enforcing(self.context, self.downloading)
+            self.gate = self._way.enforcing.gate
+
+    def obey_page_rules(self) -> None:
+        """Build what the spider middleware needs. Scrapy builds that after the downloader's."""
+        self.context.require(internals.FOR_PAGE_RULES)
+        if not self._way.downloading:
+            self.context.on_open(self._way.hook_in)
+        self.pages.is_on = True
+        self.context.patch(patches.check_media, self.pages.check_file)
+        if self.config.strip_noindex:  # a spider middleware cannot replace the response
+            self._way.strip_blocks = self.pages.strip_blocks
 
     def install(self, middleware: type, priority: int) -> None:
         """Add the spider middleware to the settings, and stop the crawl if that has no effect."""
-        context, settings = self.context, self.context.crawler.settings
+        context = self.context
+        settings = context.crawler.settings
 
         def confirm() -> None:
             if not context.crawler.get_spider_middleware(middleware):
@@ -58,11 +80,3 @@ class RobotsCrawl:
                 context.on_open(confirm)
         except TypeError as error:
             raise RuntimeError(f"Page rules cannot be installed. {_REMEDY}") from error
-
-    def obey_page_rules(self) -> None:
-        context, pages = self.context, self.pages
-        context.require(internals.FOR_PAGE_RULES)
-        pages.is_on = True
-        context.patch(patches.check_media, pages.check_file)
-        if self.config.strip_noindex:  # a spider middleware cannot replace the response
-            context.patch(patches.process_responses_last, pages.strip_blocks)

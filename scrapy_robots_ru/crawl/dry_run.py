@@ -1,6 +1,9 @@
 """ROBOTS_DRY_RUN: observers in the place of the enforcing parts. They make the same records."""
 
+from __future__ import annotations
+
 from contextlib import suppress
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from scrapy import Request
@@ -10,7 +13,7 @@ from scrapy.http import Response
 from ..base import metakeys
 from ..compat import patches
 from ..context import Context
-from ..downloader.gate import Gate
+from ..downloader.gate import ArrivalStep, Gate
 from ..downloader.ticket import Stage, Ticket
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.origin import Origin, Rules
@@ -19,6 +22,9 @@ from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
 from ..rules.robotstxt import Verdict
 from .downloading import Downloading
+
+if TYPE_CHECKING:
+    from ..integrations.playwright.pages import BrowserPages
 
 PATIENCE = 0.5  # for which a response waits for robots.txt, to know whether its page counts
 _NO_ANSWER = Failed("no answer before the crawl closed", True)
@@ -30,10 +36,10 @@ class ObservedPages(PageFilter):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.forbidden: WeakSet[Request] = WeakSet()  # an enforcing crawl never sees their pages
-        self._log.warning(
+        context.log.warning(
             "ROBOTS_DRY_RUN is on: these rules are not enforced, and what they would drop is only "
             "counted and reported. Scrapy's own middleware follows ROBOTSTXT_OBEY, which is %s.",
-            self._crawler.settings.getbool("ROBOTSTXT_OBEY"),
+            context.crawler.settings.getbool("ROBOTSTXT_OBEY"),
         )
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
@@ -60,31 +66,37 @@ class Observer(Gate):
     """Judges each request when its rules have come, and holds none up for them."""
 
     def __init__(self, context: Context, downloading: Downloading) -> None:
-        super().__init__(context, downloading.tickets, self._let_through, self.check)
+        on_arrival: list[ArrivalStep] = [self._settle]
+        if downloading.reservations:
+            on_arrival.append(downloading.reservations.note)
+        super().__init__(downloading.tickets, self._let_through, self.check, on_arrival)
         assert isinstance(downloading.pages, ObservedPages)
+        self._clock = context.clock
+        self._stats = context.stats
+        self._max_held = context.config.max_held
         self._downloading = downloading
         self._forbidden = downloading.pages.forbidden
         self._unjudged = 0
         downloading.files.counts_responses = False
-        context.patch(patches.process_responses_first, self._note_sent)
-        self.on_arrival.append(self._settle)
-        downloading.follow_responses(self)
-        if proxies := downloading.plugins.browser_proxies:
+        self.browser: BrowserPages | None = None
+        proxies = downloading.plugins.browser_proxies
+        if proxies:
             from ..integrations.playwright.watch import WatchedBrowser
 
-            browser = WatchedBrowser(context, self._tickets, proxies, self.check)
-            context.patch(patches.wrap_transfers, browser.transfer)
+            self.browser = WatchedBrowser(context, self._tickets, proxies, self.check)
 
     async def _let_through(self, request: Request) -> None:
         downloading = self._downloading
         page = page_behind(request) or request
-        if not (origin := downloading.origins.of(page)):
+        origin = downloading.origins.of(page)
+        if not origin:
             return
         if metakeys.FETCH_ID in request.meta:  # the user's crawl would not have sent it
             downloading.judge.decide(page, origin, await downloading.rules(origin, page))
             return
         ticket = downloading.tickets.of(request, origin)
-        ticket.page, ticket.stage = page, Stage.ADMITTED
+        ticket.page = page
+        ticket.stage = Stage.ADMITTED
         await self.check(request, page)
 
     def recover(self, request: Request, exception: Exception) -> Request | None:
@@ -92,30 +104,34 @@ class Observer(Gate):
         if patches.is_stock_ban(exception):
             self._stats.inc_value("robotstxt/forbidden", -1)  # our record counts it
             if metakeys.FETCH_ID in request.meta:
-                raise RobotsForbidden(Verdict(False))
+                raise RobotsForbidden(Verdict(allowed=False))
             if not self._tickets.get(request):
                 self._clock.spawn(self.check(request, request))
         return super().recover(request, exception)
 
     async def check(self, request: Request, part: Request) -> None:
         """Judge `part`. If it is forbidden, an enforcing crawl would not get `request`."""
-        if not (origin := self._downloading.origins.of(part)):
+        origin = self._downloading.origins.of(part)
+        if not origin:
             return
-        if rules := origin.current_rules:
+        rules = origin.current_rules
+        if rules:
             self._judge(request, part, origin, rules)
-        elif self._unjudged < self._config.max_held:
+        elif self._unjudged < self._max_held:
             self._clock.spawn(self._judge_later(request, part, origin))
         else:
             await self._judge_later(request, part, origin)
 
     async def _settle(self, ticket: Ticket, response: Response) -> None:
         """Give the page's robots.txt a moment to arrive."""
-        if (origin := self._downloading.origins.of(ticket.page)) and not origin.last_known:
+        origin = self._downloading.origins.of(ticket.page)
+        if origin and not origin.last_known:
             with suppress(CrawlClosing):
                 await self._downloading.loader.end_of_attempt(origin, ticket.page, PATIENCE)
 
-    def _note_sent(self, request: Request, response: Response) -> Response:
-        if ticket := self._tickets.get(request):
+    def note_sent(self, request: Request, response: Response) -> Response:
+        ticket = self._tickets.get(request)
+        if ticket:
             ticket.stage = Stage.SENT  # or its redirect would be taken for a service's request
         return response
 

@@ -1,7 +1,10 @@
 """The parts that make a crawl obey: verdicts that stop requests, turns, backlogs and backoff."""
 
+from __future__ import annotations
+
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.signals import request_scheduled
@@ -10,12 +13,11 @@ from ..compat import internals, patches
 from ..context import UPKEEP_INTERVAL, Context
 from ..downloader.admission import Admission
 from ..downloader.clean_param import allow_uncleaned_url
-from ..downloader.gate import Gate, Steps
+from ..downloader.gate import ArrivalStep, Gate, Steps
 from ..downloader.item_pages import ItemPages
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
-from ..fetching.errors import as_in_scrapy
 from ..fetching.fetch import is_refusal
 from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
@@ -24,12 +26,55 @@ from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
 from .scheduling import Scheduling
 
+if TYPE_CHECKING:
+    from ..integrations.playwright.pages import BrowserPages
 
-def enforce(context: Context, downloading: Downloading) -> Gate:
-    crawler, config = context.crawler, context.config
-    origins, loader, tickets = downloading.origins, downloading.loader, downloading.tickets
-    plugins, settings = downloading.plugins, crawler.settings
-    context.on_open(partial(patches.remove_stock_middleware, crawler))
+
+class Enforcing:
+    """Builds those parts, with the options that the crawl's settings ask for."""
+
+    def __init__(self, context: Context, downloading: Downloading) -> None:
+        config = context.config
+        tickets = downloading.tickets
+        plugins = downloading.plugins
+        _replace_stock_middleware(context)
+
+        admission = Admission(
+            context, downloading.origins, downloading.loader, downloading.judge, tickets
+        )
+        self.gate = _gate(downloading, admission)
+        refusals = Refusals(context, downloading.loader, downloading.files, impersonate.is_proxied)
+        self.sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
+        context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
+        context.on_close(tickets.close)
+
+        job_folder = context.crawler.settings["JOBDIR"]
+        if job_folder:
+            context.on_open(partial(_resume_turns, context, downloading.paces, job_folder))
+        Scheduling(context, downloading)
+        if config.backoff:
+            context.patch(patches.ignore_in_cache, is_refusal)
+        if config.clean_param:
+            allow = partial(allow_uncleaned_url, config, downloading.origins)
+            signals = context.crawler.signals
+            signals.connect(lambda request: allow(request), request_scheduled, weak=False)
+        if config.item_url_field:
+            context.require(internals.FOR_ITEM_URLS)
+            items = ItemPages(context, downloading.pages, tickets.extra)
+            context.patch(patches.check_items, items.keeps)
+        self.browser: BrowserPages | None = None
+        if plugins.browser_proxies:
+            from ..integrations.playwright.guard import GuardedBrowser
+
+            self.browser = GuardedBrowser(
+                context, tickets, plugins.browser_proxies, admission, self.sending
+            )
+
+
+def _replace_stock_middleware(context: Context) -> None:
+    """Take it out of the chain, send its signal, and tell a user who means to turn it off."""
+    settings = context.crawler.settings
+    context.on_open(partial(patches.remove_stock_middleware, context.crawler))
     is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]
     if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
         context.log.warning(
@@ -38,42 +83,19 @@ def enforce(context: Context, downloading: Downloading) -> Gate:
         )
     send_robots_parsed(context)
 
-    admission = Admission(context, origins, loader, downloading.judge, tickets)
-    steps: Steps = partial(admit_page_first, admission, origins, tickets)
+
+def _gate(downloading: Downloading, admission: Admission) -> Gate:
+    tickets = downloading.tickets
+    steps: Steps = partial(admit_page_first, admission, downloading.origins, tickets)
+    on_arrival: list[ArrivalStep] = []
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
-
-    refusals = Refusals(context, loader, downloading.files, impersonate.is_proxied)
-    sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
-    context.patch(patches.wrap_transfers, sending.transfer)
-    context.patch(patches.process_responses_first, sending.process_response)
-    context.patch(patches.on_leaving, as_in_scrapy)
-    context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
-    context.on_close(tickets.close)
-    gate = Gate(context, tickets, steps, lambda _, part: admission.check(part))
-    downloading.follow_responses(gate)
-
-    if folder := settings["JOBDIR"]:
-        context.on_open(partial(_resume_turns, context, downloading.paces, folder))
-    Scheduling(context, downloading)
-    if config.backoff:
-        context.patch(patches.ignore_in_cache, is_refusal)
-    if config.clean_param:
-        allow = partial(allow_uncleaned_url, config, origins)
-        crawler.signals.connect(lambda request: allow(request), request_scheduled, weak=False)
-    if config.item_url_field:
-        context.require(internals.FOR_ITEM_URLS)
-        items = ItemPages(context, downloading.pages, tickets.extra)
-        context.patch(patches.check_items, items.keeps)
-    if plugins.browser_proxies:
-        from ..integrations.playwright.guard import GuardedBrowser
-
-        browser = GuardedBrowser(context, tickets, plugins.browser_proxies, admission, sending)
-        context.patch(patches.wrap_transfers, browser.transfer)
-    return gate
+        on_arrival.append(downloading.reservations.note)
+    return Gate(tickets, steps, lambda _, part: admission.check(part), on_arrival)
 
 
 def _resume_turns(context: Context, paces: Paces, folder: str) -> None:
+    """Keep the pauses that the last run of this job left, and save this run's at its close."""
     path = Path(folder, "robots-turns.json")
     for name, seconds in restore_turns(path, paces.name_of).items():
         paces.of(name).backoff.pause(seconds)

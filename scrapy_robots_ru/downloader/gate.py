@@ -1,6 +1,6 @@
 """The downloader's way in and way out. A wait that the crawl's closing ends loses no request."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from scrapy import Request
@@ -8,7 +8,6 @@ from scrapy.http import Response
 
 from ..backlog.returning import restore_filter
 from ..base import metakeys
-from ..context import Context, Part
 from ..exceptions import CrawlClosing
 from ..fetching.download import hand_over
 from ..origins.targets import stand_in
@@ -16,18 +15,22 @@ from .ticket import Ticket, Tickets
 
 Steps = Callable[[Request], Awaitable[Request | None]]
 Check = Callable[[Request, Request], Coroutine[Any, Any, object]]  # a request, what came for it
+ArrivalStep = Callable[[Ticket, Response], Awaitable[None]]
 
 
-class Gate(Part):
-    def __init__(self, context: Context, tickets: Tickets, steps: Steps, check: Check) -> None:
-        super().__init__(context)
-        self._steps = steps
+class Gate:
+    """Takes a request through `steps`, and a response through `check` and `on_arrival`."""
+
+    def __init__(
+        self, tickets: Tickets, steps: Steps, check: Check, on_arrival: Sequence[ArrivalStep]
+    ) -> None:
         self._tickets = tickets
+        self._steps = steps
         self._check = check
-        self.on_arrival: list[Callable[[Ticket, Response], Awaitable[None]]] = []  # of options
+        self._on_arrival = on_arrival
 
     async def admit(self, request: Request) -> Request | None:
-        """None sends the request. A request that is returned goes to the scheduler."""
+        """Let the request go, or drop it, or return a request for the scheduler."""
         restore_filter(request)
         try:
             return await self._steps(request)
@@ -46,19 +49,21 @@ class Gate(Part):
         """Judge the URL that a response really came from, after all middlewares."""
         if metakeys.FETCH_ID in request.meta:
             return hand_over(request, response)
-        if response.url == request.url and not self.on_arrival:
+        if response.url == request.url and not self._on_arrival:
             return response
         ticket = self._tickets.get(request)
         return self._arrive(ticket, response) if ticket and ticket.is_admitted else response
 
     async def _arrive(self, ticket: Ticket, response: Response) -> Request | Response:
-        request, page = ticket.request, ticket.page
-        final, *asked = (url.partition("#")[0] for url in (response.url, page.url, request.url))
+        request = ticket.request
+        page = ticket.page
+        asked = {url.partition("#")[0] for url in (page.url, request.url)}
         try:
-            if final not in asked:  # a service or a browser was led elsewhere
-                ticket.page, ticket.rules = stand_in(response.url, page, page.url), None
+            if response.url.partition("#")[0] not in asked:  # a service or a browser was led away
+                ticket.page = stand_in(response.url, page, page.url)
+                ticket.rules = None
                 await self._check(request, ticket.page)
-            for step in self.on_arrival:
+            for step in self._on_arrival:
                 await step(ticket, response)
         except CrawlClosing:
             return self._tickets.reschedule(request)

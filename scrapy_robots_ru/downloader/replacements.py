@@ -22,27 +22,42 @@ async def admit_page_first(
     admission: Admission, origins: Origins, tickets: Tickets, request: Request
 ) -> Request | None:
     """Admit a request. One to a service must pass its page's rules before its own."""
-    if (page := page_behind(request)) and (origin := origins.of(page)):
+    page = page_behind(request)
+    origin = origins.of(page) if page else None
+    if page and origin:
         ticket = tickets.of(request, origins.to_wait_for(request) or origin)
-        if instead := await admission.admit(ticket, page, origin):
+        instead = await admission.admit(ticket, page, origin)
+        if instead:
             return instead
-    if not (origin := origins.of(request)):
+    origin = origins.of(request)
+    if not origin:
         return None
     return await admission.admit(tickets.of(request, origin), request, origin)
 
 
-def note_replacement(result: object, request: Request, ticket: Ticket | None) -> None:
-    """Mark a request that a middleware has put in the place of one that was never sent.
+def note_replacement(tickets: Tickets, result: object, request: Request) -> object:
+    """If a middleware has put another request in this one's place, tell it what it stands for."""
+    if isinstance(result, Request):
+        _pass_source_on(request, result)
+        _mark_if_for_a_service(request, result, tickets.get(request))
+    return result
 
-    If that middleware stands before ours, it may also be mending a URL that nobody will fetch.
+
+def _pass_source_on(request: Request, replacement: Request) -> None:
+    """Keep the page that linked to `request`: a redirect may lose the Referer header."""
+    source = source_of(request)
+    if source:
+        note_source(replacement, source)
+        if CUTS_REFERER_LATE and urlsplit(replacement.url)[:2] != urlsplit(request.url)[:2]:
+            replacement.meta[metakeys.SOURCE_PAGE] = source
+
+
+def _mark_if_for_a_service(request: Request, replacement: Request, ticket: Ticket | None) -> None:
+    """Mark a request to another origin that takes the place of one that was never sent.
+
+    If the middleware stands before ours, it may also be mending a URL that nobody will fetch.
     So there the replacement has to carry the URL.
     """
-    if not isinstance(result, Request):
-        return
-    if source := source_of(request):  # a redirect may lose the Referer header
-        note_source(result, source)
-        if CUTS_REFERER_LATE and urlsplit(result.url)[:2] != urlsplit(request.url)[:2]:
-            result.meta[metakeys.SOURCE_PAGE] = source
     if ticket and ticket.stage is Stage.SENT:
         return
     was_admitted = bool(ticket and ticket.is_admitted)
@@ -50,14 +65,15 @@ def note_replacement(result: object, request: Request, ticket: Ticket | None) ->
         return
     page = page_behind(request) or request
     try:
-        own, other = origin_of(page.url), origin_of(result.url)
+        own = origin_of(page.url)
+        other = origin_of(replacement.url)
     except ValueError:
         return
-    if own and other and own != other and (was_admitted or _carries(result, page.url)):
-        result.meta[metakeys.SERVICE_FOR] = [page.url, result.url]
+    if own and other and own != other and (was_admitted or _carries(replacement, page.url)):
+        replacement.meta[metakeys.SERVICE_FOR] = [page.url, replacement.url]
 
 
-def refuse_other_errand(context: Context, result: object, request: Request) -> object:
+def fail_replaced_fetch(context: Context, result: object, request: Request) -> object:
     """Fail our own fetch if a middleware has put an unrelated request, as for a token, in its
     place. That request would wait for the file, or its answer would be taken for it."""
     if not isinstance(result, Request) or metakeys.FETCH_ID not in request.meta:
@@ -69,11 +85,13 @@ def refuse_other_errand(context: Context, result: object, request: Request) -> o
             "A downloader middleware has replaced our request for %s with one for %s, so that "
             "site's rules cannot be read, and its requests are not sent. Make the middleware "
             'leave requests with meta["robots_fetch"] alone.',
-            *map(printable, (request.url, result.url.partition("?")[0])),
+            printable(request.url),
+            printable(result.url.partition("?")[0]),
         )
     raise IgnoreRequest(REPLACED)
 
 
 def _carries(request: Request, url: str) -> bool:
+    """Whether `url` is in the request's URL, body or headers: plain, quoted or as JSON."""
     text = request.url + request.body.decode("latin-1") + str(request.headers.to_unicode_dict())
     return url in text or url in unquote_plus(text) or json.dumps(url).replace("/", "\\/") in text

@@ -31,7 +31,6 @@ class Sending(Part):
         self.hear = refusals.hear
         self._tickets = tickets
         self._is_listening = False
-        tickets.before_closing.append(self._left)
 
     async def depart(self, ticket: Ticket) -> None:
         """Check the turn once more, or wait for it: nothing stands between this and the network."""
@@ -103,7 +102,9 @@ class Sending(Part):
                 ticket.count_turn()
         return response
 
-    def _left(self, result: object, request: Request, ticket: Ticket | None) -> None:
+    def left(self, result: object, request: Request) -> object:
+        """Refund a refused request's retry, or count the turn of one that a middleware failed."""
+        ticket = self._tickets.get(request)
         is_retry = isinstance(result, Request) and (
             result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0)
         )
@@ -113,3 +114,4 @@ class Sending(Part):
             has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
             if is_retry or has_failed:  # in a middleware, which may have been fetching it
                 ticket.count_turn()
+        return result

@@ -129,7 +129,6 @@ class Tickets(Part):
         self.by_request: dict[Request, Ticket] = {}
         self._returned: WeakSet[Request] = WeakSet()
         self.get = self.by_request.get
-        self.before_closing: list[Callable[[object, Request, Ticket | None], None]] = []
 
     def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> Request:
         """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
@@ -172,8 +171,6 @@ class Tickets(Part):
     def left(self, result: object, request: Request) -> object:
         """Close the ticket of a request that leaves the downloader with this result."""
         ticket = self.by_request.get(request)
-        for listener in self.before_closing:
-            listener(result, request, ticket)
         if ticket:
             ticket.close()
         if metakeys.FETCH_ID in request.meta:

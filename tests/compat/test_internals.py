@@ -45,7 +45,9 @@ def test_frozen_settings_still_take_a_component():
 
 async def chain(crawler, url):
     patches.remove_stock_middleware(crawler)
-    patches.process_responses_last(crawler, lambda request, response: response.replace(status=299))
+    patches.process_responses(
+        crawler, last=[lambda request, response: response.replace(status=299)]
+    )
     return (await crawler.engine.download_async(Request(url + "no"))).status
 
 
@@ -120,14 +122,33 @@ async def lending(crawler, url):
         seen.append(crawler.engine.downloader.needs_backout())
         return download(request)
 
-    patches.wrap_transfers(crawler, transfer)
-    patches.on_leaving(crawler, lambda result, _: seen.append(len(engine.requests)) or result)
+    patches.wrap_transfers(crawler, [transfer])
+    patches.on_leaving(crawler, [lambda result, _: seen.append(len(engine.requests)) or result])
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
     return engine.is_in_reach, seen
 
 
 def test_lending_and_watching(run, reactor):
     assert run(lending, CONCURRENT_REQUESTS=1, **reactor) == (True, [(1, True), False, 0])
+
+
+async def in_order(crawler, url):
+    seen = []
+
+    def transfer(name):
+        return lambda request, download: seen.append(name) or download(request)
+
+    def leaving(name):
+        return lambda result, request: seen.append(name) or result
+
+    patches.on_leaving(crawler, [leaving(3), leaving(4)])
+    patches.wrap_transfers(crawler, [transfer(1), transfer(2)])
+    await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
+    return seen
+
+
+def test_steps_run_in_the_order_of_their_list(run):
+    assert run(in_order) == [1, 2, 3, 4]
 
 
 async def slots(crawler, url):
@@ -140,7 +161,7 @@ async def slots(crawler, url):
         seen.append(crawler.engine.downloader.slots["own"].lastseen)
         return download(request)
 
-    patches.wrap_transfers(crawler, transfer)
+    patches.wrap_transfers(crawler, [transfer])
     request = Request(url, meta={"dont_obey_robotstxt": True, "download_slot": "own"})
     await crawler.engine.download_async(request)
     return seen, engine.is_in_slot(request)
@@ -171,7 +192,9 @@ def test_engine_states(run, reactor):
 
 
 async def first_response(crawler, url):
-    patches.process_responses_first(crawler, lambda request, response: response.replace(status=503))
+    patches.process_responses(
+        crawler, first=[lambda request, response: response.replace(status=503)]
+    )
     await crawler.engine.download_async(Request(url, meta={"dont_obey_robotstxt": True}))
     return crawler.stats.get_value("retry/count")
 
@@ -228,7 +251,7 @@ def test_a_slot_without_jitter_is_left_alone():
 
 async def closing(crawler, url):
     seen = []
-    patches.before_spider_closed(crawler, lambda: seen.append("before"))
+    patches.before_spider_closed(crawler, [lambda: seen.append("before")])
     crawler.signals.connect(lambda: seen.append("closed"), scrapy.signals.spider_closed, weak=False)
     return seen
 

@@ -1,0 +1,93 @@
+"""The way of a request through Scrapy's downloader: what of ours runs at each place, in order.
+
+`RobotsTxtMiddleware.process_request` comes first, and calls `Gate.admit`. Scrapy has no hooks for
+the places after that, so each is patched, once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from ..compat import patches
+from ..context import Context
+from ..downloader.replacements import fail_replaced_fetch, note_replacement
+from ..fetching.errors import as_in_scrapy
+from ..reporting.drops import DropReporter
+from ..reporting.emptied import EmptiedCrawl
+from ..reporting.waiting import sum_up_waiting
+from .downloading import Downloading
+from .dry_run import Observer
+from .enforcing import Enforcing
+
+
+@dataclass
+class Way:
+    """The parts that a request meets. Those that the crawl's settings leave out are None."""
+
+    context: Context
+    drops: DropReporter
+    emptied: EmptiedCrawl
+    downloading: Downloading | None = None  # None if only page rules are on
+    enforcing: Enforcing | None = None
+    observer: Observer | None = None  # in place of `enforcing`, in a dry run
+    strip_blocks: patches.ResponseStep | None = None
+
+    def hook_in(self) -> None:
+        crawler = self.context.crawler
+        patches.wrap_transfers(crawler, list(self._to_the_handler()))
+        patches.process_responses(
+            crawler, first=list(self._before_middlewares()), last=list(self._after_middlewares())
+        )
+        patches.on_leaving(crawler, list(self._leaving()))
+        patches.before_spider_closed(crawler, list(self._after_the_last_download()))
+
+    def _to_the_handler(self) -> Iterator[patches.Transfer]:
+        """1. From its slot's queue to the download handler. Each step calls the next."""
+        mode = self.enforcing or self.observer
+        if mode and mode.browser:
+            yield mode.browser.transfer
+        if self.enforcing:
+            yield self.enforcing.sending.transfer
+        if self.downloading:
+            yield self.downloading.files.transfer
+        if self.downloading and self.downloading.socks:
+            yield self.downloading.socks.transfer
+
+    def _before_middlewares(self) -> Iterator[patches.ResponseStep]:
+        """2. Its response, before RetryMiddleware or any other can take that away."""
+        if self.enforcing:
+            yield self.enforcing.sending.process_response
+        if self.observer:
+            yield self.observer.note_sent
+
+    def _after_middlewares(self) -> Iterator[patches.ResponseStep]:
+        """3. Its response, after decompression and HTTPCACHE, whatever our priority is."""
+        if self.enforcing:
+            yield self.enforcing.gate.process_response
+        if self.observer:
+            yield self.observer.process_response
+        if self.downloading and self.downloading.audit:
+            yield self.downloading.audit.process_response
+        if self.strip_blocks:
+            yield self.strip_blocks
+
+    def _leaving(self) -> Iterator[patches.LeavingStep]:
+        """4. It leaves the downloader, with a response, another request or a failure."""
+        if not self.downloading:
+            return
+        yield partial(note_replacement, self.downloading.tickets)
+        if self.enforcing:
+            yield self.enforcing.sending.left
+        yield self.downloading.tickets.left
+        yield partial(fail_replaced_fetch, self.context)
+        if self.enforcing:
+            yield as_in_scrapy
+
+    def _after_the_last_download(self) -> Iterator[Callable[[], None]]:
+        """5. The downloader has closed, and the scheduler and the stats are still open."""
+        yield self.drops.name_given_up
+        yield self.emptied.warn
+        if self.downloading and self.enforcing:
+            yield partial(sum_up_waiting, self.context, self.downloading.origins)
