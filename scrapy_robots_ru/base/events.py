@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from scrapy import Request
 
 from ..rules.robotstxt import RobotsTxt, Verdict
 
 _E = TypeVar("_E")
+_Listener = Callable[..., Awaitable[None] | None]
 
 robots_dropped = object()
 """Scrapy signal, with the arguments `record`, `request`, `item` and `spider`."""
@@ -23,8 +24,10 @@ Reason = (
 
 
 class Events:
+    """Hands each event to those who listen for its class."""
+
     def __init__(self) -> None:
-        self._listeners: dict[type, list[Callable[[Any], Any]]] = defaultdict(list)
+        self._listeners: dict[type, list[_Listener]] = defaultdict(list)
 
     def on(self, kind: type[_E], listener: Callable[[_E], Awaitable[None] | None]) -> None:
         self._listeners[kind].append(listener)
@@ -34,9 +37,11 @@ class Events:
             listener(event)
 
     async def publish_and_wait(self, event: object) -> None:
+        """Publish it, and wait for each listener that is a coroutine function."""
         for listener in self._listeners[type(event)]:
-            if result := listener(event):
-                await result
+            pending = listener(event)
+            if pending:
+                await pending
 
 
 class RobotsFile(NamedTuple):
@@ -68,17 +73,23 @@ class Dropped(NamedTuple):
 
 
 class TdmRepLoaded(NamedTuple):
+    """An origin's tdmrep.json has arrived."""
+
     body: bytes
 
 
 class RulesLoaded(NamedTuple):
+    """An origin's robots.txt has arrived and is parsed."""
+
     origin: str
     robots: RobotsTxt
     body: bytes
-    page: Request
+    page: Request  # the request that needed it
     unreadable: str | None  # the cause
 
 
 class Paused(NamedTuple):
+    """A site has refused a request, and gets no more for this long."""
+
     origin: str
     seconds: float

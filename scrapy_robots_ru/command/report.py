@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from ..reporting.drops import FORMAT
-from ..reporting.summary import MostFrequent, rule_of, site_of
+from ..reporting.record import FORMAT, rule_of, site_of
+from ..reporting.summary import MostFrequent
 from ..rules.text import excerpt
 from .check import Row
 from .lines import lines_of

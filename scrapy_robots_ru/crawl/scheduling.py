@@ -83,4 +83,4 @@ class Scheduling:
     def _log_waiting(self) -> None:
         is_full = self._downloading.tickets.extra.held >= self._config.max_held
         is_full |= not all(each.queue.takes_from_own for each in self._queues)
-        log_waiting(self._context, self._downloading.origins, is_full)
+        log_waiting(self._context, self._downloading.origins, is_at_max_held=is_full)

@@ -3,63 +3,77 @@
 from collections.abc import Iterator
 
 from ..base.events import RulesLoaded
-from ..context import Context, Part
+from ..context import Context
 from ..rules.doubts import doubtful_line, has_visit_time
 from ..rules.robotstxt import group_of
 from ..rules.text import first_few, printable
 
-_UNREADABLE = "robotstxt/unreadable"
-_DOUBTFUL = "robotstxt/doubtful"
 
+class DoubtReporter:
+    """Warns of the first site with each kind of doubt, and lists them all for the summary."""
 
-class DoubtReporter(Part):
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        # By stat, with the cause.
-        self._origins: dict[str, dict[str, str]] = {_UNREADABLE: {}, _DOUBTFUL: {}}
-        self._events.on(RulesLoaded, self._loaded)
+        self._context = context
+        self._config = context.config
+        self._stats = context.stats
+        self._log = context.log
+        self._unreadable: dict[str, str] = {}  # the cause, by origin
+        self._doubtful: dict[str, str] = {}  # the line, by origin
+        context.events.on(RulesLoaded, self._loaded)
 
     def summary(self) -> Iterator[str]:
-        result = "Closed" if self._config.forbids_unreadable else "Open"
-        titles = {
-            _UNREADABLE: f"{result}, with robots.txt unreadable",
-            _DOUBTFUL: "With a line that closes nothing",
-        }
-        for stat, origins in self._origins.items():
-            if origins:
-                sites = [f"{origin} ({cause})" for origin, cause in origins.items()]
-                yield f"{titles[stat]}: {first_few(sites)}"
+        """The lines for the summary."""
+        if self._unreadable:
+            result = "Closed" if self._config.forbids_unreadable else "Open"
+            yield f"{result}, with robots.txt unreadable: {_listed(self._unreadable)}"
+        if self._doubtful:
+            yield f"With a line that closes nothing: {_listed(self._doubtful)}"
 
     def _loaded(self, event: RulesLoaded) -> None:
         origin = printable(event.origin)
-        if event.unreadable and self._is_first(_UNREADABLE, origin, event.unreadable):
-            if self._config.forbids_unreadable:
-                result = "ROBOTS_UNREADABLE closes the site"
-            else:
-                result = 'RFC 9309 opens the site; ROBOTS_UNREADABLE = "forbid" would close it'
-            message = "robots.txt of %s is unreadable (%s). %s. The summary lists further ones."
-            self._log.warning(message, origin, event.unreadable, result)
-        asked, cap = event.robots.crawl_delay or 0, self._config.max_crawl_delay
+        self._note_unreadable(origin, event)
+        self._note_capped_delay(origin, event)
+        if has_visit_time(event.body, group_of(event.robots)):
+            message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
+            self._context.announce(message, origin)
+        self._note_doubtful_line(origin, event)
+
+    def _note_unreadable(self, origin: str, event: RulesLoaded) -> None:
+        if not event.unreadable or origin in self._unreadable:
+            return
+        self._unreadable[origin] = event.unreadable
+        self._stats.inc_value("robotstxt/unreadable")
+        if len(self._unreadable) > 1:
+            return
+        if self._config.forbids_unreadable:
+            result = "ROBOTS_UNREADABLE closes the site"
+        else:
+            result = 'RFC 9309 opens the site; ROBOTS_UNREADABLE = "forbid" would close it'
+        message = "robots.txt of %s is unreadable (%s). %s. The summary lists further ones."
+        self._log.warning(message, origin, event.unreadable, result)
+
+    def _note_capped_delay(self, origin: str, event: RulesLoaded) -> None:
+        asked = event.robots.crawl_delay or 0
+        cap = self._config.max_crawl_delay
         is_replaced = self._config.sites.of(event.origin).crawl_delay is not None
         if 0 < cap < asked and not is_replaced and self._context.is_first("capped", origin):
             message = "%s asks for a Crawl-delay of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
             self._log.warning(message, origin, asked, cap)
-        if has_visit_time(event.body, group_of(event.robots)):
-            message = "%s asks for a Visit-time, which is not obeyed: it is crawled at all hours"
-            self._context.announce(message, origin)
+
+    def _note_doubtful_line(self, origin: str, event: RulesLoaded) -> None:
         doubt = doubtful_line(event.body, self._config.agents, group_of(event.robots))
-        if doubt and self._is_first(_DOUBTFUL, origin, where := f"line {doubt[0]}, {doubt[1]}"):
+        if not doubt or origin in self._doubtful:
+            return
+        line, lint_code = doubt
+        self._doubtful[origin] = f"line {line}, {lint_code}"
+        self._stats.inc_value("robotstxt/doubtful")
+        if len(self._doubtful) == 1:
             message = (
                 "robots.txt of %s may mean to forbid more than it does (%s); `scrapy robots "
                 "lint` explains. The summary lists further such sites."
             )
-            self._log.warning(message, origin, where)
+            self._log.warning(message, origin, self._doubtful[origin])
 
-    def _is_first(self, stat: str, origin: str, cause: str) -> bool:
-        """Count the origin, once."""
-        origins = self._origins[stat]
-        if origin in origins:
-            return False
-        origins[origin] = cause
-        self._stats.inc_value(stat)
-        return len(origins) == 1
+
+def _listed(causes: dict[str, str]) -> str:
+    return first_few([f"{origin} ({cause})" for origin, cause in causes.items()])

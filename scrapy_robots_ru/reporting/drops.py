@@ -2,21 +2,17 @@
 
 import logging
 import time
-from typing import Any
 from urllib.parse import urlsplit
-
-from scrapy import Request
 
 from ..base import metakeys
 from ..base.events import REPLACED, Dropped, robots_dropped
-from ..context import UPKEEP_INTERVAL, Context, Part
+from ..context import UPKEEP_INTERVAL, Context
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
-from .summary import MostFrequent, Summary, site_of, why
-
-FORMAT = 1
+from .record import FORMAT, DropRecord, rule_and_line, site_of, why
+from .summary import MostFrequent, Summary
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
@@ -43,9 +39,15 @@ _OPT_OUTS = {
 }
 
 
-class DropReporter(Part):
+class DropReporter:
+    """Reports each drop as it happens, and sums them all up at the close."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        self._context = context
+        self._crawler = context.crawler
+        self._config = context.config
+        self._stats = context.stats
+        self._log = context.log
         self._summary = Summary()
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
@@ -53,65 +55,80 @@ class DropReporter(Part):
         self._file = JsonLines(context, "ROBOTS_REPORT", report) if report else None
         if self._file:
             context.every(UPKEEP_INTERVAL, self._file.flush)
-        self._events.on(Dropped, self._dropped)
+        context.events.on(Dropped, self._dropped)
         context.after_tasks(self._close)
 
-    def _record(self, drop: Dropped) -> dict[str, Any]:
-        return {
-            "version": FORMAT,
-            "time": timestamp(time.time()),
-            "reason": drop.objection.reason,
-            "url": printable(drop.url),
-            "page": drop.page and printable(drop.page),
-            "agent": self._config.agents[0],
-            "group": drop.objection.verdict.group,
-            "rule": drop.objection.verdict.rule and excerpt(drop.objection.verdict.rule),
-            "line": drop.objection.verdict.line,
-            "robots_sha256": drop.file and drop.file.sha256,
-            "robots_fetched_at": drop.file and timestamp(drop.file.fetched_at),
-            "clean_url": drop.objection.clean_url and printable(drop.objection.clean_url),
-            "cause": drop.objection.cause,
-            "dry_run": self._config.dry_run,
-            "spider": getattr(self._crawler.spider, "name", None),
-            "run": self._context.run,
-        }
-
     def _dropped(self, drop: Dropped) -> None:
-        record, request, item = self._record(drop), drop.request, drop.item
-        reason, headline = drop.objection.reason, _HEADLINES[drop.objection.reason]
+        record = self._record(drop)
+        reason = drop.objection.reason
         stat = "forbidden" if reason in ("disallow", "unreadable") else reason
         self._stats.inc_value(f"robotstxt/{stat}")
-        if item is not None and drop.objection.reason == "unreachable":
-            headline = "Dropped an item whose page cannot be read"
-        is_first = self._summary.add(record)
-        is_browsers = request is not None and metakeys.RECORDED in request.meta
-        has_own_error = REPLACED in (drop.objection.cause or "")
-        if drop.objection.reason == "unreachable" and not (is_browsers or has_own_error):
+        self._summary.add(record)
+        if _is_for_site_given_up(drop):
             self._given_up.add(site_of(record))
-        if is_first or self._log.isEnabledFor(logging.DEBUG):
-            line = _describe(headline, record, request)
-            self._log.debug("%s", line)
-            if is_first:
-                message = "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s."
-                what = excerpt(record["url"]), why(record)
-                opt_out = _OPT_OUTS.get(reason) or _page_rule_remedies(drop)
-                self._log.info(message, reason, *what, opt_out)
+        self._log_drop(drop, record)
         if self._file:
             self._file.write(record)
         self._crawler.signals.send_catch_log(
-            robots_dropped, record=record, request=request, item=item, spider=self._crawler.spider
+            robots_dropped,
+            record=record,
+            request=drop.request,
+            item=drop.item,
+            spider=self._crawler.spider,
         )
 
+    def _record(self, drop: Dropped) -> DropRecord:
+        objection = drop.objection
+        verdict = objection.verdict
+        return DropRecord(
+            version=FORMAT,
+            time=timestamp(time.time()),
+            reason=objection.reason,
+            url=printable(drop.url),
+            page=drop.page and printable(drop.page),
+            agent=self._config.agents[0],
+            group=verdict.group,
+            rule=verdict.rule and excerpt(verdict.rule),
+            line=verdict.line,
+            robots_sha256=drop.file.sha256 if drop.file else None,
+            robots_fetched_at=timestamp(drop.file.fetched_at) if drop.file else None,
+            clean_url=objection.clean_url and printable(objection.clean_url),
+            cause=objection.cause,
+            dry_run=self._config.dry_run,
+            spider=getattr(self._crawler.spider, "name", None),
+            run=self._context.run,
+        )
+
+    def _log_drop(self, drop: Dropped, record: DropRecord) -> None:
+        """Log it at DEBUG. The first for each reason is at INFO too, with the way to opt out."""
+        reason = drop.objection.reason
+        if self._log.isEnabledFor(logging.DEBUG):
+            self._log.debug("%s", _describe(drop, record))
+        if self._context.is_first("drop", reason):
+            self._log.info(
+                "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s.",
+                reason,
+                excerpt(record["url"]),
+                why(record),
+                _OPT_OUTS.get(reason) or _page_rule_remedies(drop),
+            )
+
     def name_given_up(self) -> None:
-        """Once, and while Scrapy still counts log lines: monitors watch `log_count/ERROR`."""
-        if (total := self._given_up.total) and not self._config.dry_run:
+        """Log one ERROR for all sites that were given up.
+
+        It must come while Scrapy still counts log lines: monitors watch `log_count/ERROR`.
+        """
+        total = self._given_up.total
+        if total and not self._config.dry_run:
             sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
             message = "Unreachable sites were given up, so %d request(s) were never sent: %s"
             self._log.error(message, total, first_few(sites))
 
     def _close(self) -> None:
-        lines = [self._summary.describe(self._config.dry_run), *self._context.summary_lines()]
-        if pages := self._stats.get_value("robotstxt/noindex_pages"):
+        lines = [self._summary.describe(dry_run=self._config.dry_run)]
+        lines += self._context.summary_lines()
+        pages = self._stats.get_value("robotstxt/noindex_pages")
+        if pages:
             lines.append(f"Pages that said noindex: {pages}")
         lines += self._doubts.summary()
         self._log.info("%s", "\n  ".join(lines))
@@ -119,11 +136,24 @@ class DropReporter(Part):
             self._file.close()
 
 
-def _describe(headline: str, record: dict[str, Any], request: Request | None) -> str:
+def _is_for_site_given_up(drop: Dropped) -> bool:
+    if drop.objection.reason != "unreachable":
+        return False
+    is_part_of_browser_page = drop.request is not None and metakeys.RECORDED in drop.request.meta
+    has_own_error = REPLACED in (drop.objection.cause or "")
+    return not (is_part_of_browser_page or has_own_error)
+
+
+def _describe(drop: Dropped, record: DropRecord) -> str:
+    """The drop's line in the log."""
+    headline = _HEADLINES[drop.objection.reason]
+    if drop.item is not None and drop.objection.reason == "unreachable":
+        headline = "Dropped an item whose page cannot be read"
+    request = drop.request
     subject = f"<{request.method} {record['url']}>" if request else record["url"]
     source = f", from {record['page']}" if request and record["page"] else ""
     dry_run = " [dry run: not enforced]" if record["dry_run"] else ""
-    return f"{headline}: {subject} ({why(record, names_page=False)}{source}){dry_run}"
+    return f"{headline}: {subject} ({rule_and_line(record)}{source}){dry_run}"
 
 
 def _page_rule_remedies(drop: Dropped) -> str:

@@ -1,58 +1,84 @@
 """One WARNING for a crawl that the rules have left with next to nothing."""
 
-from typing import Any
-
 from scrapy import Request, signals
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
 from ..base.events import robots_dropped
-from ..context import Context, Part
+from ..context import Context
 from ..rules.text import excerpt
-from .summary import why
+from .record import DropRecord, why
 
 NEARLY_ALL = 0.9
 _STOPS_REQUESTS = ("disallow", "usage", "unreadable", "nofollow", "rel_nofollow")
 
 
-class EmptiedCrawl(Part):
+class EmptiedCrawl:
+    """Follows what a crawl drops and what it gets, to warn at its close."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._items = 0
-        self._first: dict[str, dict[str, Any]] = {}  # the first dropped "item", "link" and "start"
-        self._has_page = self._has_linked_page = self._has_run_out = False
-        self._crawler.signals.connect(self._dropped, robots_dropped)
-        self._crawler.signals.connect(self._received, signals.response_received)
-        self._crawler.signals.connect(self._idle, signals.spider_idle)
+        self._signals = context.crawler.signals
+        self._stats = context.stats
+        self._log = context.log
+        self._is_dry_run = context.config.dry_run
+        self._dropped_items = 0
+        self._first_item: DropRecord | None = None
+        self._first_link: DropRecord | None = None
+        self._first_start: DropRecord | None = None
+        self._has_page = False
+        self._has_linked_page = False
+        self._has_run_out = False
+        self._signals.connect(self._dropped, robots_dropped)
+        self._signals.connect(self._received, signals.response_received)
+        self._signals.connect(self._idle, signals.spider_idle)
 
     def warn(self) -> None:
-        first, stats = self._first, self._stats.get_stats()
-        kept = stats.get("item_scraped_count", 0) + stats.get("item_dropped_count", 0)
-        stopped = first.get("link") or (None if self._has_page else first.get("start"))
-        total = kept if self._config.dry_run else kept + self._items
-        if (record := first.get("item")) and self._items >= NEARLY_ALL * total:
-            what = f"drop {self._items} of this crawl's {total} items"
-        elif (record := stopped) and self._has_run_out and not self._has_linked_page:
-            what = "leave this crawl nothing" + " beyond its start pages" * self._has_page
-        else:
-            return
-        is_disallowed_link = record["page"] and record["robots_sha256"]
-        source = f", linked from {excerpt(record['page'])}" if is_disallowed_link else ""
-        message = "Robots rules %s. The first drop: %s%s (%s)."
-        self._log.warning(message, what, excerpt(record["url"]), source, why(record))
+        """Warn if nearly all items were dropped, or else if the crawl could not get anywhere."""
+        total = self._total_items()
+        if self._first_item and self._dropped_items >= NEARLY_ALL * total:
+            what = f"drop {self._dropped_items} of this crawl's {total} items"
+            self._warn(what, self._first_item)
+        elif self._has_run_out and not self._has_linked_page:
+            self._warn_of_dead_end()
 
-    def _dropped(self, record: dict[str, Any], request: Request | None, item: object) -> None:
+    def _total_items(self) -> int:
+        stats = self._stats.get_stats()
+        kept: int = stats.get("item_scraped_count", 0) + stats.get("item_dropped_count", 0)
+        return kept if self._is_dry_run else kept + self._dropped_items
+
+    def _warn_of_dead_end(self) -> None:
+        if self._has_page:
+            if self._first_link:
+                self._warn("leave this crawl nothing beyond its start pages", self._first_link)
+            return
+        first = self._first_link or self._first_start
+        if first:
+            self._warn("leave this crawl nothing", first)
+
+    def _warn(self, what: str, first: DropRecord) -> None:
+        source = ""
+        if first["page"] and first["robots_sha256"]:
+            source = f", linked from {excerpt(first['page'])}"
+        message = "Robots rules %s. The first drop: %s%s (%s)."
+        self._log.warning(message, what, excerpt(first["url"]), source, why(first))
+
+    def _dropped(self, record: DropRecord, request: Request | None, item: object) -> None:
         if item is not None:
-            self._items += 1
-            self._first.setdefault("item", record)
+            self._dropped_items += 1
+            self._first_item = self._first_item or record
         elif request and record["reason"] in _STOPS_REQUESTS and _is_for_spider(request):
-            self._first.setdefault("link" if _is_link(request) else "start", record)
+            if _is_link(request):
+                self._first_link = self._first_link or record
+            else:
+                self._first_start = self._first_start or record
 
     def _received(self, request: Request) -> None:
-        if _is_for_spider(request):
-            self._has_page, self._has_linked_page = True, _is_link(request)
-            if self._has_linked_page:
-                self._crawler.signals.disconnect(self._received, signals.response_received)
+        if not _is_for_spider(request):
+            return
+        self._has_page = True
+        if _is_link(request):
+            self._has_linked_page = True
+            self._signals.disconnect(self._received, signals.response_received)
 
     def _idle(self) -> None:
         self._has_run_out = True

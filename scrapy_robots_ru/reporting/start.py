@@ -13,29 +13,40 @@ from ..rules.text import excerpt
 
 
 def announce(context: Context) -> None:
-    crawler, config, log = context.crawler, context.config, context.log
+    """Log whose rules the crawl obeys, and warn of settings that look mistaken."""
+    config = context.config
+    log = context.log
     agents = ", then ".join(config.agents)
     log.info("Obeying robots rules as %s (from %s)", agents, config.agent_setting)
     for name, meant in config.misspelled.items():
         log.warning("%s is not a setting, and is ignored. Did you mean %s?", excerpt(name), meant)
-    header = _user_agent(crawler)
-    if not any(re.search(rf"(?i)(?<![a-z]){re.escape(name)}", header) for name in config.agents):
-        log.log(
-            logging.WARNING if _names_a_robot(header) else logging.INFO,
-            'The User-Agent header, "%s", does not say %s, and sites write their rules for the '
-            'name that they see. Put it in USER_AGENT, as in "%s/1.0 (+https://example.ru/bot)".',
-            excerpt(header, 200),
-            *config.agents[:1] * 2,
-        )
+    _compare_user_agent(context)
     if config.purposes:
         log.info("Obeying refusals of these uses: %s", ", ".join(config.purposes))
     if config.also_obey:
         log.info("Also obeying the bans of %s", ", ".join(config.also_obey))
-    if sites := config.sites.entries.values():
-        log.info("ROBOTS_SITES: %s", "; ".join(map(str, sites)))
+    if config.sites.entries:
+        log.info("ROBOTS_SITES: %s", "; ".join(map(str, config.sites.entries.values())))
+
+
+def _compare_user_agent(context: Context) -> None:
+    """Say so if sites see none of the names whose rules we obey."""
+    agents = context.config.agents
+    header = _user_agent(context.crawler)
+    if any(re.search(rf"(?i)(?<![a-z]){re.escape(name)}", header) for name in agents):
+        return
+    context.log.log(
+        logging.WARNING if _names_a_robot(header) else logging.INFO,
+        'The User-Agent header, "%s", does not say %s, and sites write their rules for the '
+        'name that they see. Put it in USER_AGENT, as in "%s/1.0 (+https://example.ru/bot)".',
+        excerpt(header, 200),
+        agents[0],
+        agents[0],
+    )
 
 
 def _user_agent(crawler: Crawler) -> str:
+    """The header that a request gets unless it has its own."""
     default = Headers(crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
     header = default or getattr(crawler.spider, "user_agent", crawler.settings["USER_AGENT"])
     return header.decode(errors="replace") if isinstance(header, bytes) else str(header or "")

@@ -15,8 +15,11 @@ from ..rules.robotstxt import RobotsTxt
 
 
 class StockParser(RobotParser):
+    """One robots.txt, parsed for each name that it is asked about."""
+
     def __init__(self, body: bytes, agents: tuple[str, ...], robots: RobotsTxt) -> None:
         self._body = body
+        self._own_rules = robots
         self._by_name = {agents[0].lower(): robots}
 
     @classmethod
@@ -25,15 +28,15 @@ class StockParser(RobotParser):
         return cls(robotstxt_body, agents, RobotsTxt.parse(robotstxt_body, agents))
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
-        return self._for(user_agent).allowed(to_unicode(url))
+        return self._rules_for(user_agent).allowed(to_unicode(url))
 
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
-        return self._for(user_agent).crawl_delay
+        return self._rules_for(user_agent).crawl_delay
 
     def sitemaps(self) -> list[str]:
-        return next(iter(self._by_name.values())).sitemaps
+        return self._own_rules.sitemaps
 
-    def _for(self, user_agent: str | bytes) -> RobotsTxt:
+    def _rules_for(self, user_agent: str | bytes) -> RobotsTxt:
         try:
             name = product_name(to_unicode(user_agent)).lower()
         except ValueError:  # such as "*": a robot that no group names

@@ -1,6 +1,5 @@
 """Why a crawl is slow, and what still waited when it closed."""
 
-from collections.abc import Callable
 from datetime import timedelta
 
 from ..context import Context
@@ -10,46 +9,72 @@ from ..pacing.rate import rate_of
 from ..rules.text import first_few, printable
 
 
-def log_waiting(context: Context, origins: Origins, is_at_max_held: bool) -> None:
-    total, sites = _waiting(origins, lambda each: (_seconds(each), each.waiting))
-    if total:
-        sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too" * is_at_max_held
-        context.log.info("Robots rules: %d requests held for %s", total, sites)
+def log_waiting(context: Context, origins: Origins, *, is_at_max_held: bool) -> None:
+    """Log the sites that requests wait for, the longest wait first."""
+    waiting = _made_to_wait(origins)
+    if not waiting:
+        return
+    waiting.sort(key=lambda origin: (_seconds_left(origin), origin.waiting), reverse=True)
+    sites = _describe(waiting)
+    if is_at_max_held:
+        sites += "; ROBOTS_MAX_HELD is reached, which slows other sites too"
+    context.log.info("Robots rules: %d requests held for %s", _total(waiting), sites)
 
 
 def sum_up_waiting(context: Context, origins: Origins) -> None:
-    total, sites = _waiting(origins, lambda each: (each.waiting,))
-    if total:
-        context.stats.set_value("robotstxt/left_waiting", total)
-        context.add_to_summary(f"Left waiting: {total} requests for {sites}")
+    """Put what still waits into the stats and the summary, the largest backlog first."""
+    waiting = _made_to_wait(origins)
+    if not waiting:
+        return
+    waiting.sort(key=lambda origin: origin.waiting, reverse=True)
+    total = _total(waiting)
+    context.stats.set_value("robotstxt/left_waiting", total)
+    context.add_to_summary(f"Left waiting: {total} requests for {_describe(waiting)}")
 
 
-def _waiting(origins: Origins, weight: Callable[[Origin], tuple[float, ...]]) -> tuple[int, str]:
-    """How many requests we make wait, and for which sites, the weightiest first."""
-    queued = (it for it in origins if it.waiting)
-    held = (it for it in queued if it.state in WAITING or (it.backlogs and not it.robots.content))
-    waiting = sorted(held, key=weight, reverse=True)
-    sites = [f"{printable(it.name)} ({it.waiting}, {_outlook(it)})" for it in waiting]
-    return sum(it.waiting for it in waiting), first_few(sites)
+def _made_to_wait(origins: Origins) -> list[Origin]:
+    """The origins whose requests wait for us, and not just for room in the downloader."""
+    return [origin for origin in origins if origin.waiting and _is_held_up(origin)]
 
 
-def _gap_and_pause(origin: Origin) -> tuple[float, float]:
-    backoff = origin.pace.backoff
-    return (backoff.rate.gap, backoff.pause_left) if origin.backs_off else (0, 0)
+def _is_held_up(origin: Origin) -> bool:
+    lacks_rules = bool(origin.backlogs) and not origin.robots.content
+    return origin.state in WAITING or lacks_rules
 
 
-def _seconds(origin: Origin) -> float:
-    gap, pause = _gap_and_pause(origin)
-    return origin.waiting * max(origin.delay, gap) + pause
+def _total(origins: list[Origin]) -> int:
+    return sum(origin.waiting for origin in origins)
+
+
+def _describe(origins: list[Origin]) -> str:
+    return first_few(
+        [f"{printable(origin.name)} ({origin.waiting}, {_outlook(origin)})" for origin in origins]
+    )
+
+
+def _learned_gap(origin: Origin) -> float:
+    return origin.pace.backoff.rate.gap if origin.backs_off else 0
+
+
+def _pause_left(origin: Origin) -> float:
+    return origin.pace.backoff.pause_left if origin.backs_off else 0
+
+
+def _seconds_left(origin: Origin) -> float:
+    return origin.waiting * max(origin.delay, _learned_gap(origin)) + _pause_left(origin)
 
 
 def _outlook(origin: Origin) -> str:
-    if cause := origin.cause_of_outage:
-        return f"unreachable: {cause}"
-    gap, pause = _gap_and_pause(origin)
-    parts = [f"paused for {timedelta(seconds=round(pause))}"] if pause else []
+    """What the origin's requests wait for, and how long if that is known."""
+    if origin.cause_of_outage:
+        return f"unreachable: {origin.cause_of_outage}"
+    parts = []
+    pause = _pause_left(origin)
+    if pause:
+        parts.append(f"paused for {timedelta(seconds=round(pause))}")
+    gap = _learned_gap(origin)
     if gap > origin.delay:
         parts.append(f"slowed to {rate_of(gap)}")
     elif origin.delay:
-        parts.append(f"about {timedelta(seconds=round(_seconds(origin)))} at its Crawl-delay")
+        parts.append(f"about {timedelta(seconds=round(_seconds_left(origin)))} at its Crawl-delay")
     return ", ".join(parts) or f"waiting for {origin.missing_file or 'an answer after a pause'}"

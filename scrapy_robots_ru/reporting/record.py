@@ -1,0 +1,63 @@
+"""The record of a drop, as the report holds it and the `robots_dropped` signal gives it."""
+
+from contextlib import suppress
+from typing import TypedDict
+
+from ..base.events import Reason
+from ..rules.origin import origin_of
+from ..rules.text import excerpt
+
+FORMAT = 1
+
+_LONGEST_ORIGIN = 300
+_LONGEST_SCHEME = 120
+
+
+class DropRecord(TypedDict):
+    """A dict, since it is written as JSON and handed to users. docs/reference.md has its keys."""
+
+    version: int
+    time: str
+    reason: Reason
+    url: str
+    page: str | None
+    agent: str
+    group: str | None
+    rule: str | None
+    line: int | None
+    robots_sha256: str | None
+    robots_fetched_at: str | None
+    clean_url: str | None
+    cause: str | None
+    dry_run: bool
+    spider: str | None
+    run: str
+
+
+def site_of(record: DropRecord) -> str:
+    """The origin whose rule decided: for a link, that of its page."""
+    is_by_robots_txt = record.get("robots_sha256") or record.get("cause")
+    url = record["url"] if is_by_robots_txt else record.get("page") or record["url"]
+    with suppress(ValueError):
+        origin = origin_of(url)
+        if origin:
+            return excerpt(origin, _LONGEST_ORIGIN)
+    scheme = url.partition(":")[0]
+    return excerpt(scheme, _LONGEST_SCHEME) + ":"
+
+
+def rule_of(record: DropRecord) -> str:
+    """The rule that decided, or else what went wrong."""
+    return record.get("rule") or record.get("cause") or ""
+
+
+def rule_and_line(record: DropRecord) -> str:
+    rule = rule_of(record)
+    return f"{rule}, line {record['line']}" if record["line"] else rule
+
+
+def why(record: DropRecord) -> str:
+    """The rule and its line, with the page that has the rule if the record is about its link."""
+    if record["reason"] in ("nofollow", "rel_nofollow"):
+        return f"{rule_and_line(record)}, on {excerpt(record['page'] or '')}"
+    return rule_and_line(record)
