@@ -6,7 +6,7 @@ Every `scrapy` command imports this, so Scrapy's internals are imported only onc
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
@@ -36,7 +36,8 @@ def _crawl_of(crawler: Crawler) -> RobotsCrawl:
 
 
 class Addon:
-    """Unlike an entry in DOWNLOADER_MIDDLEWARES, it survives a spider's own list."""
+    """Turns the package on. Unlike an entry in DOWNLOADER_MIDDLEWARES, it survives a spider's
+    own list."""
 
     def update_settings(self, settings: BaseSettings) -> None:
         if not is_enabled(settings):
@@ -96,11 +97,13 @@ class MetaRobotsMiddleware(BaseSpiderMiddleware):
         # Before the callback, which may change the tree that it shares with us.
         self._filters[response] = self._filter_for(response)
 
-    def get_processed_item(self, item: Any, response: Response | None) -> Any:
+    def get_processed_item(self, item: object, response: Response | None) -> object:
         if response is None:  # from `start`
             return item
-        if not (passes := self._filters.get(response)):  # an earlier middleware has raised
-            passes = self._filters[response] = self._filter_for(response)
+        passes = self._filters.get(response)
+        if not passes:  # an earlier middleware has raised
+            passes = self._filter_for(response)
+            self._filters[response] = passes
         return item if passes(response, item) else None
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:

@@ -248,7 +248,7 @@ class ConcurrencyLimit:
             slot.max_active_size += more
             wake(self._engine)
 
-    def raise_by(self, extra: int, is_full: bool) -> None:
+    def raise_by(self, extra: int, *, is_full: bool) -> None:
         """Raise it by `extra`. Where there is no limit, `is_full` sets one."""
         if not self._engine.is_in_reach:
             return

@@ -39,9 +39,7 @@ class Enforcing:
         plugins = downloading.plugins
         _replace_stock_middleware(context)
 
-        admission = Admission(
-            context, downloading.origins, downloading.loader, downloading.judge, tickets
-        )
+        admission = Admission(downloading.origins, downloading.loader, downloading.judge, tickets)
         self.gate = _gate(downloading, admission)
         refusals = Refusals(context, downloading.loader, downloading.files, impersonate.is_proxied)
         self.sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)

@@ -4,7 +4,6 @@ from contextlib import closing
 
 from scrapy import Request
 
-from ..context import Context, Part
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import CachedRobotsTxt, Origin, Rules
@@ -17,11 +16,10 @@ BRIEF_ATTEMPT = 3.0
 _NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", True)
 
 
-class Admission(Part):
-    def __init__(
-        self, context: Context, origins: Origins, loader: Loader, judge: Judge, tickets: Tickets
-    ) -> None:
-        super().__init__(context)
+class Admission:
+    """Decides whether a request is sent now, waits, is rewritten or is dropped."""
+
+    def __init__(self, origins: Origins, loader: Loader, judge: Judge, tickets: Tickets) -> None:
         self._origins = origins
         self._loader = loader
         self._judge = judge
@@ -38,11 +36,13 @@ class Admission(Part):
             if not rules:
                 return self._tickets.reschedule(ticket.request, is_final=False)
             # 2. The verdict.
-            if rewritten := self._judge.decide(page, origin, rules, page is ticket.request):
+            rewritten = self._judge.decide(page, origin, rules, may_rewrite=page is ticket.request)
+            if rewritten:
                 return rewritten
             is_paced = origin.is_paced
-            if is_paced and (refusal := origin.refusal(in_backlog=can_return)):
-                self._judge.decide(page, origin, refusal)
+            given_up = origin.refusal(in_backlog=can_return) if is_paced else None
+            if given_up:
+                self._judge.decide(page, origin, given_up)
             # 3. The turn. It may come hours later, so the rules are then asked again.
             if not (is_paced and takes_turns) or has_waited or self._has_turn(ticket):
                 break
@@ -52,13 +52,16 @@ class Admission(Part):
             has_waited = True
         # 4. Send.
         if not ticket.is_admitted and isinstance(rules, CachedRobotsTxt):
-            ticket.stage, ticket.page, ticket.rules = Stage.ADMITTED, page, rules
+            ticket.stage = Stage.ADMITTED
+            ticket.page = page
+            ticket.rules = rules
         return None
 
-    async def check(self, part: Request, is_urgent: bool = False) -> Origin | None:
+    async def check(self, part: Request, *, is_urgent: bool = False) -> Origin | None:
         """Raise if `part`, which a browser or a service fetches, is forbidden. If it `is_urgent`,
         its robots.txt gets one short attempt."""
-        if not (origin := self._origins.of(part)):
+        origin = self._origins.of(part)
+        if not origin:
             return None
         rules: Rules | None = origin.current_rules
         if not rules and is_urgent:
@@ -78,6 +81,7 @@ class Admission(Part):
             return await self._loader.rules(origin, page, can_return=ticket.can_return_for(origin))
 
     def _has_turn(self, ticket: Ticket) -> bool:
+        """Take the turn if it is free. A request that HTTPCACHE will answer needs none."""
         # If a later middleware spoils the cache hit, `Sending` makes up for this.
         is_cached = not ticket.turn and self._judge.is_cached(ticket.request)
         return is_cached or ticket.take_turn()

@@ -12,8 +12,9 @@ from ..rules.robotstxt import explain_cleaning
 
 def allow_uncleaned_url(config: Config, origins: Origins, request: Request) -> None:
     """Let a redirect from a clean URL to the full one past the filter, which has seen that."""
-    origin = "redirect_urls" in request.meta and origins.of(request)
-    if not origin or not (rules := origin.robots.content):
+    origin = origins.of(request) if "redirect_urls" in request.meta else None
+    rules = origin.robots.content if origin else None
+    if not rules:
         return
     url, _ = explain_cleaning(rules.robots, request.url, config.clean_param_keep)
     # Once only: a spider that copies meta passes `redirect_urls` on to its links.

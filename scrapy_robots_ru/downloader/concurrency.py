@@ -8,7 +8,7 @@ from twisted.internet.defer import DeferredSemaphore
 
 from ..base.clock import Clock, Timer
 from ..compat.patches import ConcurrencyLimit
-from ..context import Context, Part
+from ..context import Context
 from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
 from ..pacing.names import domain_of
@@ -17,21 +17,25 @@ MAX_EXTRA_FETCHES = 100  # each has a socket open
 MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for another download
 
 
-class ExtraConcurrency(Part):
+class ExtraConcurrency:
+    """Raises Scrapy's limits by what waits for us, so that other sites keep their share."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._limit = ConcurrencyLimit(self._crawler, self._engine)
-        self._max_held = self._config.max_held
+        self._clock = context.clock
+        self._engine = context.engine
+        self._limit = ConcurrencyLimit(context.crawler, context.engine)
+        self._max_held = context.config.max_held
         self._fetches: set[int] = set()
         self._items = 0  # that wait outside the downloader
-        self.held = 0
+        self.held = 0  # requests that wait in it
 
     def add(self, held: int = 0, items: int = 0) -> None:
+        """Count more waiting requests or items, or fewer, and set the limits to match."""
         self.held += held
         self._items += items
         # Past the cap, held requests count again, and the engine stops taking in more.
         extra = min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
-        self._limit.raise_by(extra, self.held >= self._max_held)
+        self._limit.raise_by(extra, is_full=self.held >= self._max_held)
         items_may_wait = self.held or 0 < self._items < self._max_held
         self._limit.raise_bytes_by(MAX_EXTRA_BYTES if items_may_wait else 0)
 
@@ -59,18 +63,19 @@ class ExtraConcurrency(Part):
         self.add()
 
 
-class BoundedSource(Part):
+class BoundedSource:
     """Bounds the robots.txt fetches at once, which extra concurrency frees from Scrapy's limit."""
 
     def __init__(self, context: Context, source: FileSource) -> None:
-        super().__init__(context)
+        self._engine = context.engine
+        self._per_domain = context.config.concurrency
         self._source = source
-        self._semaphores = Semaphores(self._clock)
+        self._semaphores = Semaphores(context.clock)
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         if not attempt.is_robots_txt:  # it may wait long for its turn, and for robots.txt
             return await self._source.fetch(attempt)
-        async with self._semaphores.hold(domain_of(attempt.origin), self._config.concurrency):
+        async with self._semaphores.hold(domain_of(attempt.origin), self._per_domain):
             if attempt.is_first:
                 return await self._source.fetch(attempt)
             pool = self._engine.connections_per_host or MAX_EXTRA_FETCHES
@@ -79,7 +84,7 @@ class BoundedSource(Part):
 
 
 class Semaphores:
-    """One for each key that is in use. Closing the crawl ends the wait."""
+    """A semaphore for each key that is in use. Closing the crawl ends the wait."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -88,7 +93,8 @@ class Semaphores:
     @asynccontextmanager
     async def hold(self, key: str, size: int) -> AsyncIterator[None]:
         semaphore = self._by_key.setdefault(key, DeferredSemaphore(size))
-        if not (acquired := semaphore.acquire()).called:
+        acquired = semaphore.acquire()
+        if not acquired.called:
             await self._clock.wait(acquired)
         try:
             yield
