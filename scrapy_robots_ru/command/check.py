@@ -11,7 +11,7 @@ from ..base.config import Config
 from ..base.events import Dropped, Events, Objection
 from ..crawl import RobotsCrawl
 from ..exceptions import RobotsForbidden, RobotsUnreachable
-from ..fetching.errors import failure_of
+from ..fetching.errors import describe
 from ..origins.origin import EXEMPT, CachedRobotsTxt, Rules
 from ..origins.outcome import Failed, Fetched
 from ..origins.targets import origin_for
@@ -129,7 +129,7 @@ class Check:
             ban = _ban(drops[-1].objection)
             return {"page": page, "final_url": printable(drops[-1].url), "reason": ban}
         except Exception as error:
-            return {"error": f"cannot fetch {printable(request.url)}: {failure_of(error).reason}"}
+            return {"error": f"cannot fetch {printable(request.url)}: {describe(error)}"}
         rules, unread = NO_RULES, None
         if self._config.sites.of_url(response.url).page_rules:
             final = response.request or request

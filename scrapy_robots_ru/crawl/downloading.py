@@ -12,9 +12,13 @@ from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
 from ..exceptions import RobotsUnreachable
 from ..fetching.download import FileDownloads
+from ..fetching.errors import DownloadErrors
 from ..fetching.fetch import Fetcher
 from ..fetching.loader import Loader
 from ..integrations import redis
+from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
+from ..integrations.curl_errors import curl_fault
+from ..integrations.playwright.errors import playwright_fault
 from ..integrations.plugins import Plugins
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
@@ -53,7 +57,8 @@ class Downloading:
         self.files = FileDownloads(
             context, self.plugins.routing, self.tickets.holds_fetch, extra.for_fetch
         )
-        self.fetcher = Fetcher(context, self.files)
+        self.errors = DownloadErrors([aiohttp_fault, curl_fault, httpx_fault, playwright_fault])
+        self.fetcher = Fetcher(context, self.files, self.errors)
         source: FileSource = BoundedSource(context, self.fetcher)
         if config.redis_url:
             source = redis.share(context, source, self.paces)

@@ -13,7 +13,6 @@ from functools import partial
 from ..compat import patches
 from ..context import Context
 from ..downloader.replacements import fail_replaced_fetch, note_replacement
-from ..fetching.errors import as_in_scrapy
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
 from ..reporting.waiting import sum_up_waiting
@@ -83,7 +82,7 @@ class Way:
         yield self.downloading.tickets.left
         yield partial(fail_replaced_fetch, self.context)
         if self.enforcing:
-            yield as_in_scrapy
+            yield self.downloading.errors.as_in_scrapy
 
     def _after_the_last_download(self) -> Iterator[Callable[[], None]]:
         """5. The downloader has closed, and the scheduler and the stats are still open."""

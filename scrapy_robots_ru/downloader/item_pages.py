@@ -14,7 +14,7 @@ from ..base import metakeys
 from ..base.events import Dropped, Objection
 from ..context import Context, Part
 from ..exceptions import CrawlClosing
-from ..fetching.errors import failure_of
+from ..fetching.errors import describe
 from ..fetching.fetch import TRY_AGAIN, follow
 from ..origins.targets import ServedPage, stand_in
 from ..pages.filter import PageFilter, objection_to_keeping
@@ -84,7 +84,7 @@ class ItemPages(Part):
         except Exception as error:
             if drops and drops[-1].objection.reason != "clean_param":
                 return drops[-1].objection
-            cause = f"its page: {failure_of(error).reason}"
+            cause = f"its page: {describe(error)}"
         return Objection("unreachable", Verdict(False), cause=cause)
 
     async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:

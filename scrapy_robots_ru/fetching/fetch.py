@@ -17,7 +17,7 @@ from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, FileDownloads, with_plain_body
-from .errors import failure_of
+from .errors import DownloadErrors
 
 MAX_REDIRECTS = 5
 
@@ -31,9 +31,10 @@ _Hops = list[tuple[str, Response]]
 
 
 class Fetcher(Part):
-    def __init__(self, context: Context, downloader: FileDownloads) -> None:
+    def __init__(self, context: Context, downloader: FileDownloads, errors: DownloadErrors) -> None:
         super().__init__(context)
         self._downloader = downloader
+        self._errors = errors
 
     async def fetch(self, attempt: Attempt) -> Outcome:
         cache = self._engine.http_cache
@@ -70,7 +71,7 @@ class Fetcher(Part):
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
                 self._count(attempt, f"robotstxt/exception_count/{type(error)}")
-            return failure_of(error), []
+            return self._errors.failure_of(error), []
         self._count_answer(attempt, hops[-1][1].status)
         return _outcome(hops, time.time()), hops
 
