@@ -4,19 +4,19 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 from w3lib.http import basic_auth_header
 
 from ..base import metakeys
 from ..compat import handlers, patches, queries
-from ..context import Context, Part
+from ..context import Context
 from ..origins.outcome import Attempt
 from ..rules.origin import host_of, origin_of
 from .body import ENCODED_LIMIT, INFLATED_LIMIT, BrokenBody, encodings_of, is_gzip, plain_body
@@ -34,7 +34,8 @@ _CREDENTIALS_META = ("http_user", "http_pass", "http_auth_domain")
 
 def _is_own_site(url: str, page_url: str) -> bool:
     """Whether the project's middlewares may log in there: a site may move to https, or to www."""
-    origin, own = origin_of(url) or "", origin_of(page_url) or ""
+    origin = origin_of(url) or ""
+    own = origin_of(page_url) or ""
     shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
     return origin == own or (origin.startswith("https:") and longer.endswith(shorter))
 
@@ -44,13 +45,20 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
     meta, headers = queries.proxy_of(page)
     is_own_origin = origin_of(url) == origin_of(page.url)
     is_own_site = _is_own_site(url, page.url)
-    meta_keys = _WAY_META + _COOKIE_META * is_own_site + _CREDENTIALS_META * is_own_origin
+    meta_keys = list(_WAY_META)
+    header_names = ["User-Agent"]
+    if is_own_site:
+        meta_keys += _COOKIE_META
+    if is_own_origin:
+        meta_keys += _CREDENTIALS_META
+        header_names += ["Authorization", "Host"]
     meta |= {key: page.meta[key] for key in meta_keys if key in page.meta}
     page_url = urlsplit(page.url)
     if is_own_origin and page_url.username is not None:
-        user, password = unquote(page_url.username), unquote(page_url.password or "")
+        user = unquote(page_url.username)
+        password = unquote(page_url.password or "")
         headers["Authorization"] = basic_auth_header(user, password, "utf-8")
-    for name in ("User-Agent", *(("Authorization", "Host") if is_own_origin else ())):
+    for name in header_names:
         if value := page.headers.get(name):
             headers[name] = value
     if not is_own_site:
@@ -86,6 +94,8 @@ def has_credentials(crawler: Crawler, url: str, page: Request) -> bool:
 
 @dataclass(slots=True)
 class _Progress:
+    """What Scrapy's signals have told of one of our downloads."""
+
     page: Request
     is_own_site: bool
     encodings: list[bytes] = field(default_factory=list)
@@ -103,27 +113,40 @@ class _Uncounted(IgnoreRequest):
 
 
 def hand_over(request: Request, response: Response) -> Response:
-    """Scrapy's own middleware makes one response count for each site, and so do we."""
+    """Pass on the response to our own request. As with Scrapy's middleware, only one for each
+    site is counted as a page."""
     if request.meta.get(metakeys.UNCOUNTED):
         raise _Uncounted(response)
     return response
 
 
 class FetchPlugins(Protocol):
+    """Sends our request the way of its page through the crawl's plug-ins."""
+
     def before_middlewares(self, request: Request, page: Request) -> None: ...
 
     def after_middlewares(self, request: Request, page: Request) -> None: ...
 
 
-class FileDownloads(Part):
+class ExtraRoom(Protocol):
+    """Keeps a slow fetch from counting against CONCURRENT_REQUESTS."""
+
+    def __call__(self, fetch_id: int, *, is_first: bool) -> AbstractContextManager[None]: ...
+
+
+class FileDownloads:
+    """Sends our requests for a site's files through the engine, and watches them on their way."""
+
     def __init__(
         self,
         context: Context,
         plugins: FetchPlugins,
         is_held_by_us: Callable[[int], bool],
-        extra_room: Callable[[int, bool], AbstractContextManager[None]],
+        extra_room: ExtraRoom,
     ) -> None:
-        super().__init__(context)
+        self._clock = context.clock
+        self._crawler = context.crawler
+        self._engine = context.engine
         self._is_held_by_us = is_held_by_us
         self._extra_room = extra_room
         self._let_others_stop: Callable[[], None] = lambda: None
@@ -132,7 +155,9 @@ class FileDownloads(Part):
         self._ids = count()
         self._running: dict[int, _Progress] = {}
 
-    async def get(self, url: str, attempt: Attempt, headers: Any = None, **meta: Any) -> Response:
+    async def get(
+        self, url: str, attempt: Attempt, headers: Headers | None = None, **meta: object
+    ) -> Response:
         """The response, its body as `with_plain_body` leaves it."""
         page = attempt.page
         request = robots_request(url, page, attempt.timeout)
@@ -141,10 +166,10 @@ class FileDownloads(Part):
         request.meta.update({**meta, metakeys.DONT_OBEY_ROBOTSTXT: attempt.is_robots_txt})
         request.meta[metakeys.UNCOUNTED] = not (attempt.is_counted and self.counts_responses)
         self._plugins.before_middlewares(request, page)
-        progress = _Progress(page, _is_own_site(url, page.url))
+        progress = _Progress(page, is_own_site=_is_own_site(url, page.url))
         with (
-            self._followed(request, progress) as its_id,
-            self._extra_room(its_id, attempt.is_first),
+            self._followed(request, progress) as fetch_id,
+            self._extra_room(fetch_id, is_first=attempt.is_first),
         ):
             response = await self._download(request, progress)
         attempt.is_counted = False
@@ -167,7 +192,8 @@ class FileDownloads(Part):
         return self._clock.unless_closing(lambda: download(request), timeout)
 
     async def _download(self, request: Request, progress: _Progress) -> Response:
-        """A middleware may keep the request for one of its own, which waits for this file."""
+        """Download it, with a limit on its time in the middlewares: one may keep the request for
+        one of its own, which waits for this file."""
         engine = self._crawler.engine
         assert engine
 
@@ -184,8 +210,9 @@ class FileDownloads(Part):
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[int]:
-        """Listen only while a fetch runs, so that pages do not pay for three more handlers."""
-        listeners: dict[Callable[..., None], Any] = {
+        """Keep `progress` up to date, and give the fetch an id. We listen only while a fetch
+        runs, so that pages do not pay for three more handlers."""
+        listeners: dict[Callable[..., None], object] = {
             self._on_departure: signals.request_reached_downloader,
             self._on_bytes: signals.bytes_received,
             self._on_response: signals.response_downloaded,
@@ -197,7 +224,8 @@ class FileDownloads(Part):
                 self._crawler, lambda each: bool(self._progress(each)), self._on_bytes
             )
         # In meta, since a middleware may replace the request with a copy.
-        fetch_id = request.meta[metakeys.FETCH_ID] = next(self._ids)
+        fetch_id = next(self._ids)
+        request.meta[metakeys.FETCH_ID] = fetch_id
         self._running[fetch_id] = progress
         try:
             yield fetch_id
@@ -212,7 +240,8 @@ class FileDownloads(Part):
         return self._running.get(request.meta.get(metakeys.FETCH_ID, -1))
 
     def _on_departure(self, request: Request) -> None:
-        if not (progress := self._progress(request)):
+        progress = self._progress(request)
+        if not progress:
             return
         progress.in_slot = request
         self._plugins.after_middlewares(request, progress.page)
@@ -229,10 +258,13 @@ class FileDownloads(Part):
                 raise StopDownload(fail=False)
 
     def _on_response(self, request: Request, response: Response) -> None:
-        if not (progress := self._progress(request)):
+        progress = self._progress(request)
+        if not progress:
             return
-        progress.received, progress.size = 0, len(response.body)
-        if is_gzip(encodings := encodings_of(response.headers)):
+        progress.received = 0
+        progress.size = len(response.body)
+        encodings = encodings_of(response.headers)
+        if is_gzip(encodings):
             # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
             progress.encodings = encodings
             response.headers.pop("Content-Encoding", None)
@@ -241,6 +273,7 @@ class FileDownloads(Part):
 
 
 def with_plain_body(response: Response) -> Response:
+    """A copy whose body is decoded and cut to the limit. BrokenBody if that is not whole."""
     headers = response.headers.copy()
     for name in ("Content-Encoding", "Content-Length", "Content-Range"):
         headers.pop(name, None)

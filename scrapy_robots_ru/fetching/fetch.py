@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from scrapy import Request
@@ -11,7 +12,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
-from ..context import Context, Part
+from ..context import Context
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..rules.origin import origin_of
@@ -27,12 +28,22 @@ TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HT
 _MAX_RETRY_AFTER = 86_400
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
 
-_Hops = list[tuple[str, Response]]
+
+class Hop(NamedTuple):
+    """A URL that was asked for, and its answer."""
+
+    url: str
+    response: Response
 
 
-class Fetcher(Part):
+class Fetcher:
+    """Gets a site's file from HTTPCACHE or from the site, and says what the answer means."""
+
     def __init__(self, context: Context, downloader: FileDownloads, errors: DownloadErrors) -> None:
-        super().__init__(context)
+        self._config = context.config
+        self._engine = context.engine
+        self._log = context.log
+        self._stats = context.stats
         self._downloader = downloader
         self._errors = errors
 
@@ -46,15 +57,11 @@ class Fetcher(Part):
             self._count_answer(attempt, stored.status)
             return stored
         if is_offline:
-            return Failed("it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on", False)
+            reason = "it is not in HTTPCACHE, and HTTPCACHE_IGNORE_MISSING is on"
+            return Failed(reason, is_transient=False)
         for _ in range(1 + self._config.retry_times):
             outcome, hops = await self._downloaded(attempt)
-            if isinstance(outcome, Failed):
-                is_forbidden = isinstance(outcome.cause, RobotsForbidden)
-                # Our caller waits out an outage, with a backoff.
-                if outcome.is_transient or not attempt.is_first or is_forbidden:
-                    break
-            elif outcome.status not in self._config.retry_statuses:  # the next proxy may get in
+            if not self._is_retried_at_once(attempt, outcome):
                 break
         if isinstance(outcome, Failed):
             asked = min(outcome.retry_after, self._config.max_crawl_delay)
@@ -62,7 +69,15 @@ class Fetcher(Part):
         self._store(hops, outcome.time)
         return outcome
 
-    async def _downloaded(self, attempt: Attempt) -> tuple[Outcome, _Hops]:
+    def _is_retried_at_once(self, attempt: Attempt, outcome: Outcome) -> bool:
+        if isinstance(outcome, Fetched):  # the next proxy may get in
+            return outcome.status in self._config.retry_statuses
+        if outcome.is_transient:  # our caller waits out an outage, with a backoff
+            return False
+        return attempt.is_first and not isinstance(outcome.cause, RobotsForbidden)
+
+    async def _downloaded(self, attempt: Attempt) -> tuple[Outcome, list[Hop]]:
+        """Download the file once. Returns the outcome, and the hops to store for it."""
         self._count(attempt, "robotstxt/request_count")
         try:
             hops = await follow(attempt.url, lambda url: self._downloader.get(url, attempt))
@@ -72,7 +87,7 @@ class Fetcher(Part):
             if not isinstance(error, IgnoreRequest):
                 self._count(attempt, f"robotstxt/exception_count/{type(error)}")
             return self._errors.failure_of(error), []
-        self._count_answer(attempt, hops[-1][1].status)
+        self._count_answer(attempt, hops[-1].response.status)
         return _outcome(hops, time.time()), hops
 
     def _count_answer(self, attempt: Attempt, status: int) -> None:
@@ -84,7 +99,9 @@ class Fetcher(Part):
             self._stats.inc_value(stat)
 
     async def _stored(self, url: str) -> Fetched | None:
-        if not (cache := self._engine.http_cache):
+        """The copy in HTTPCACHE, however old, unless it is a failure."""
+        cache = self._engine.http_cache
+        if not cache:
             return None
 
         async def retrieve(url: str) -> Response:
@@ -95,7 +112,7 @@ class Fetcher(Part):
 
         try:
             hops = await follow(url, retrieve)
-            outcome = _outcome(hops, min(_stored_at(response) for _, response in hops))
+            outcome = _outcome(hops, min(_stored_at(hop.response) for hop in hops))
         except Exception:  # missing or damaged
             return None
         if isinstance(outcome, Failed):
@@ -103,8 +120,9 @@ class Fetcher(Part):
         is_in_doubt = outcome.status in self._config.retry_statuses and not cache.is_only_source
         return None if is_in_doubt else outcome
 
-    def _store(self, hops: _Hops, fetched_at: float) -> None:
-        if not (cache := self._engine.http_cache):
+    def _store(self, hops: list[Hop], fetched_at: float) -> None:
+        cache = self._engine.http_cache
+        if not cache:
             return
         for url, response in hops:
             response.headers[_FETCH_TIME] = repr(fetched_at)
@@ -114,11 +132,15 @@ class Fetcher(Part):
                 self._log.warning("HTTPCACHE could not store %s: %s", excerpt(url), error)
 
 
-async def follow(url: str, get: Callable[[str], Awaitable[Response]]) -> _Hops:
+async def follow(url: str, get: Callable[[str], Awaitable[Response]]) -> list[Hop]:
+    """Get `url`, and the target of each redirect up to the limit."""
     # A loop ends with the count too: a site may redirect to itself once, to set a cookie.
-    hops = [(url, await get(url))]
-    while len(hops) <= MAX_REDIRECTS and (target := redirect_target(*hops[-1])):
-        hops.append((target, await get(target)))
+    hops = [Hop(url, await get(url))]
+    while len(hops) <= MAX_REDIRECTS:
+        target = redirect_target(hops[-1].url, hops[-1].response)
+        if not target:
+            break
+        hops.append(Hop(target, await get(target)))
     return hops
 
 
@@ -127,6 +149,7 @@ def _is_redirect(response: Response) -> bool:
 
 
 def redirect_target(url: str, response: Response) -> str | None:
+    """The http or https URL that the response redirects to, if it does."""
     if not _is_redirect(response):
         return None
     try:
@@ -136,15 +159,20 @@ def redirect_target(url: str, response: Response) -> str | None:
         return None
 
 
-def _outcome(hops: _Hops, fetched_at: float) -> Outcome:
-    response = hops[-1][1]
+def _outcome(hops: list[Hop], fetched_at: float) -> Outcome:
+    response = hops[-1].response
     status = response.status
     is_missing = 400 <= status < 500 and status not in (*TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
-        used_credentials = any(AUTHORIZED in each.flags for _, each in hops)
-        return Fetched(status, response.body, fetched_at, used_credentials)
+        used_credentials = any(AUTHORIZED in hop.response.flags for hop in hops)
+        return Fetched(status, response.body, fetched_at, used_credentials=used_credentials)
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
-    return Failed(f"HTTP {status}", is_transient, retry_after=retry_after(response), status=status)
+    return Failed(
+        f"HTTP {status}",
+        is_transient=is_transient,
+        retry_after=retry_after(response),
+        status=status,
+    )
 
 
 def is_refusal(response: Response) -> bool:
