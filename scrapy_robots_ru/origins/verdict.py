@@ -9,7 +9,7 @@ from ..base.config import Config
 from ..base.events import Dropped, Events, Objection, Reason, RobotsFile
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
-from ..rules.robotstxt import Verdict, explain_cleaning, is_refusal_of_use
+from ..rules.robotstxt import Verdict, denies_use, explain_cleaning
 from .origin import Origin, Rules
 from .outcome import Failed
 from .targets import page_behind, source_of
@@ -99,7 +99,7 @@ class Judge:
 
 
 def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
-    reason: Reason = "usage" if is_refusal_of_use(verdict) else "disallow"
+    reason: Reason = "usage" if denies_use(verdict) else "disallow"
     return Objection(reason, verdict, clean_url=clean_url)
 
 

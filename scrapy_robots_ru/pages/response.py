@@ -69,21 +69,23 @@ def restrictions(
     if sources and spares_data and _is_data(response):
         sources = [line._replace(only_named=True) for line in sources]
     tags = []
-    if is_html(response) and (reads_all or page.may_restrict(response.body, names, bool(purposes))):
+    if is_html(response) and (
+        reads_all or page.may_restrict(response.body, names, for_use=bool(purposes))
+    ):
         tags = list(_tags(response, [*names, TDM_NAME]))
         sources += [tag for tag in tags if is_for_us(tag.name or "", names)]
     rules = read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
     if not purposes:
         return rules
     signals = [line for name in SIGNAL_HEADERS for line in _headers(response, name)]
-    refusal = by_signals(signals, purposes)
-    refusal = refusal or by_directives(sources, names, purposes, _may_be_image(response))
-    if not refusal and TDM_PURPOSES.intersection(purposes):
+    denial = by_signals(signals, purposes)
+    denial = denial or by_directives(sources, names, purposes, is_image=_may_be_image(response))
+    if not denial and TDM_PURPOSES.intersection(purposes):
         reserving = [tag for tag in tags if not is_for_us(tag.name or "", names)]
-        refusal = by_reservation(reservation, _headers(response, TDM_NAME), reserving)
-    if not refusal:
+        denial = by_reservation(reservation, _headers(response, TDM_NAME), reserving)
+    if not denial:
         return rules
-    return replace(rules, refuses_use=True, usage_rule=refusal[0], usage_line=refusal[1])
+    return replace(rules, refuses_use=True, usage_rule=denial.rule, usage_line=denial.line)
 
 
 def _is_data(response: Response) -> bool:

@@ -33,14 +33,18 @@ def named_robot(value: str, ours: Collection[str] = ()) -> str:
 
     One of `ours` is also named by its site, as in "webalta.ru/bot".
     """
-    if match := _NAME.match(value):
-        name = match[0].lower()
-        if name == "mozilla" and _BROWSER_HEADER(value):  # someone has pasted it from a log
-            match = _NAME.match(_robot_in_browser_header(value))
-            return match[0].lower() if match else ""
-        site = _SITE(name) if "." in name and name not in ours else None
-        return site[1] if site and site[1] in ours else name
-    return EVERYONE if value[:2].rstrip() == EVERYONE else ""
+    match = _NAME.match(value)
+    if not match:
+        return EVERYONE if value[:2].rstrip() == EVERYONE else ""
+    name = match[0].lower()
+    if name == "mozilla" and _BROWSER_HEADER(value):  # someone has pasted it from a log
+        match = _NAME.match(_robot_in_browser_header(value))
+        return match[0].lower() if match else ""
+    if "." in name and name not in ours:
+        site = _SITE(name)
+        if site and site[1] in ours:
+            return site[1]
+    return name
 
 
 def _robot_in_browser_header(header: str) -> str:

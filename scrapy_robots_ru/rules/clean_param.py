@@ -4,17 +4,30 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from .lines import Record
 from .paths import matches, pattern_spellings, url_spellings
 from .text import decoded
 
 
 class Directive(NamedTuple):
+    """One Clean-param line."""
+
     line: int
     value: bytes
     patterns: tuple[str, ...]  # none: every path
 
 
-def split_directive(value: bytes) -> tuple[list[bytes], bytes] | None:
+class NamesAndPath(NamedTuple):
+    names: list[bytes]
+    path: bytes  # empty: every path
+
+
+class Removal(NamedTuple):
+    url: str  # without the parameters
+    directive: Directive  # the first that removed one
+
+
+def split_directive(value: bytes) -> NamesAndPath | None:
     """The names and the path; None if the value is not of that form."""
     words = value.split()
     if not 1 <= len(words) <= 2:
@@ -23,31 +36,36 @@ def split_directive(value: bytes) -> tuple[list[bytes], bytes] | None:
     path = words[1] if len(words) == 2 else b""
     if not names or names[0].startswith(b"/") or path[:1] not in b"/*":
         return None
-    return names, path
+    return NamesAndPath(names, path)
 
 
 def _name(written: bytes | str) -> str:
+    """A parameter's name in the form in which names are compared."""
     if isinstance(written, str):
         written = written.encode("utf-8", "surrogatepass")
     return decoded(unquote_to_bytes(written))
 
 
 class CleanParams:
-    def __init__(self, values: Iterable[tuple[int, bytes]]) -> None:
-        self._by_name: dict[str, list[Directive]] = {}
-        for line, value in values:
-            if parts := split_directive(value):
-                names, path = parts
-                directive = Directive(line, value, pattern_spellings(path) if path else ())
-                for name in set(map(_name, names)):
-                    self._by_name.setdefault(name, []).append(directive)
+    """A file's Clean-param lines, by the parameters that they name."""
 
-    def clean(self, url: str, keep: Collection[str]) -> tuple[str, Directive | None]:
-        """The URL without the listed parameters, and the first directive that removed one."""
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._by_name: dict[str, list[Directive]] = {}
+        for line, _, value, _ in records:
+            parts = split_directive(value)
+            if parts is None:
+                continue
+            patterns = pattern_spellings(parts.path) if parts.path else ()
+            directive = Directive(line, value, patterns)
+            for name in set(map(_name, parts.names)):
+                self._by_name.setdefault(name, []).append(directive)
+
+    def clean(self, url: str, keep: Collection[str]) -> Removal | None:
+        """Remove the listed parameters, except those in `keep`. None if the URL has none."""
         address, hash_mark, fragment = url.partition("#")
         base, _, query = address.partition("?")
         if not query:
-            return url, None
+            return None
         pairs = query.split("&")
         names = [_name(pair.partition("=")[0]) for pair in pairs]
         paths = url_spellings(base)
@@ -63,6 +81,7 @@ class CleanParams:
                     removed[name] = directive
                     break
         if not removed:
-            return url, None
+            return None
         rest = "&".join(p for p, name in zip(pairs, names, strict=True) if name not in removed)
-        return base + ("?" + rest if rest else "") + hash_mark + fragment, min(removed.values())
+        clean_url = base + ("?" + rest if rest else "") + hash_mark + fragment
+        return Removal(clean_url, min(removed.values()))

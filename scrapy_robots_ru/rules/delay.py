@@ -21,18 +21,28 @@ _SECONDS = {b"": 1, b"s": 1, b"m": 60, b"h": 3600, b"d": 86400}
 
 
 def crawl_delay(value: bytes) -> float | None:
-    if match := plain_delay(value):
-        return _finite(_number(match[1]))
+    """Read a number of seconds, or a delay as people type it: "500 ms", "2 мин"."""
+    if plain := plain_delay(value):
+        return _finite(_number(plain[1]))
     typed = _TYPED_DELAY.fullmatch(decoded(value[:100]).lower().strip(_AROUND_A_DELAY))
-    unit = typed and next((s for name, s in _UNITS.items() if re.fullmatch(name, typed[2])), None)
-    return _finite(_number(typed[1].encode()) * unit) if typed and unit else None
+    if not typed:
+        return None
+    number, unit = typed.groups()
+    for spellings, seconds in _UNITS.items():
+        if re.fullmatch(spellings, unit):
+            return _finite(_number(number.encode()) * seconds)
+    return None
 
 
 def request_rate_delay(value: bytes) -> float | None:
+    """Read a rate such as "10/1m" as the seconds between two requests."""
     match = _RATE.fullmatch(value)
-    if not match or not (match[2] or match[3]) or not (requests := float(match[1])):
+    if not match:
         return None
-    return _finite(_number(match[2] or b"1") * _SECONDS[match[3].lower()] / requests)
+    requests, length, unit = match.groups()
+    if not (length or unit) or not float(requests):
+        return None
+    return _finite(_number(length or b"1") * _SECONDS[unit.lower()] / float(requests))
 
 
 def _number(text: bytes) -> float:

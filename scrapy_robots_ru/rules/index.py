@@ -10,11 +10,13 @@ from .paths import matches
 _LINE_BITS = 20
 _LINE_MASK = (1 << _LINE_BITS) - 1
 ALLOWS = 1 << _LINE_BITS
+_LENGTH_SHIFT = _LINE_BITS + 1
 NO_RULE = ALLOWS
 
 
-def ranked(pattern: str, allows: bool, line: int) -> int:
-    return (len(pattern) * 2 + allows) << _LINE_BITS | _LINE_MASK - line
+def ranked(pattern: str, line: int, *, allows: bool) -> int:
+    """A rule as an int: of two that match, the greater wins."""
+    return len(pattern) << _LENGTH_SHIFT | (ALLOWS if allows else 0) | _LINE_MASK - line
 
 
 def line_of(rule: int) -> int:
@@ -26,12 +28,16 @@ def _longest_literal(pattern: str) -> str:
 
 
 class RuleIndex:
-    """Plain prefixes are found by bisection, and wildcard rules by their longest literal."""
+    """Ranked rules by their patterns.
+
+    Plain prefixes are found by bisection, and wildcard rules by their longest literal.
+    """
 
     __slots__ = ("_literals", "_parents", "_prefixes", "_rules", "_wildcards")
 
     def __init__(self, rules: dict[str, int]) -> None:
-        prefixes, wildcards = [], []
+        prefixes = []
+        wildcards = []
         for pattern in rules:
             if "*" in pattern or pattern[-1] == "$":
                 wildcards.append(pattern)
@@ -55,7 +61,9 @@ class RuleIndex:
 
     def best(self, path: str) -> int:
         """The winning rule, or NO_RULE."""
-        prefixes, wildcards, rules = self._prefixes, self._wildcards, self._rules
+        prefixes = self._prefixes
+        wildcards = self._wildcards
+        rules = self._rules  # those of the wildcards first
         at = bisect_right(prefixes, path) - 1
         while at >= 0 and not path.startswith(prefixes[at]):
             at = self._parents[at]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from w3lib.encoding import read_bom
 
@@ -22,12 +23,30 @@ CONTENT_SIGNAL = "Content-Signal"
 UNKNOWN = ""
 
 KEYS = (
-    *(USER_AGENT, ALLOW, DISALLOW, CRAWL_DELAY, REQUEST_RATE, SITEMAP, HOST, CLEAN_PARAM),
-    *(CONTENT_USAGE, CONTENT_SIGNAL),
+    USER_AGENT,
+    ALLOW,
+    DISALLOW,
+    CRAWL_DELAY,
+    REQUEST_RATE,
+    SITEMAP,
+    HOST,
+    CLEAN_PARAM,
+    CONTENT_USAGE,
+    CONTENT_SIGNAL,
 )
 
-# Line number, one of KEYS or UNKNOWN, the value, and the line without its comment.
+# The fields of a Line. The parser makes one for every line, and a plain tuple is much quicker.
 Record = tuple[int, str, bytes, bytes]
+
+
+class Line(NamedTuple):
+    """A record with names, for code that need not be quick."""
+
+    number: int
+    key: str  # one of KEYS, or UNKNOWN
+    value: bytes
+    written: bytes  # without its comment
+
 
 _SPELLINGS = {
     **{key.lower().replace("-", joint): key for key in KEYS for joint in ("-", "", " ", "_")},
@@ -63,7 +82,8 @@ _WIDE_BLANKS = " \t\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 def read_lines(body: bytes) -> list[bytes]:
     """Split the first 500 KiB into lines, without one that the limit cuts."""
     encoding, bom = read_bom(body)
-    head, beyond = body[len(bom or b"") : MAX_BYTES], body[MAX_BYTES : MAX_BYTES + 4]
+    head = body[len(bom or b"") : MAX_BYTES]
+    beyond = body[MAX_BYTES : MAX_BYTES + 4]
     if encoding and encoding != "utf-8":
         head = head.decode(encoding, "replace").encode()
     # Google's suite also wants a BOM skipped that has lost its last octets.
@@ -75,22 +95,23 @@ def read_lines(body: bytes) -> list[bytes]:
 
 
 def unwrapped(body: bytes) -> bytes | None:
-    """A browser shows a text file inside <pre>. This is the file again, with its line numbers."""
+    """The text file that a browser has shown inside <pre>, with its line numbers; or None."""
     opening = _STARTS_WITH_TAG(body) and _PRE.search(body, 0, 4096)
     if not opening:
         return None
-    text = _PRE_END.split(body[opening.end() :], 1)
-    if b"user-agent" not in text[0].lower():
+    text, *after = _PRE_END.split(body[opening.end() :], 1)
+    if b"user-agent" not in text.lower():
         return None
     for entity, character in _ENTITIES.items():
-        text[0] = text[0].replace(entity, character)
+        text = text.replace(entity, character)
     before = body[: body.rfind(b"\n", 0, opening.end()) + 1]
-    return before + text[0] + b"".join(b"#" + rest for rest in text[1:])
+    return before + b"#".join([text, *after])
 
 
 def records(body: bytes) -> Iterator[Record]:
     """Yield every line that holds more than a comment."""
-    usual_key, is_ascii = _USUAL_KEYS.get, body[:MAX_BYTES].isascii()
+    usual_key = _USUAL_KEYS.get
+    is_ascii = body[:MAX_BYTES].isascii()
     for number, line in enumerate(read_lines(body), 1):
         if 35 in line:  # "#"; looking for an int is several times faster than for bytes
             line = line[: line.index(35)]
@@ -99,7 +120,8 @@ def records(body: bytes) -> Iterator[Record]:
         name, _, value = line.partition(b":")
         key = usual_key(name)
         if key is None:
-            if not (line := line.strip(_BLANKS)):
+            line = line.strip(_BLANKS)
+            if not line:
                 continue
             if not _may_have_key(line):  # as in the many files that are HTML
                 yield number, UNKNOWN, b"", line
@@ -108,19 +130,27 @@ def records(body: bytes) -> Iterator[Record]:
             if not key and (debris := debris_before_key(line)):
                 key, value = _split_leniently(line[len(debris) :])
         value = value.strip(_BLANKS)
-        yield number, key, value if is_ascii or value.isascii() else _strip_wide_blanks(value), line
+        if not is_ascii and not value.isascii():
+            value = _strip_wide_blanks(value)
+        yield number, key, value, line
 
 
 def debris_before_key(line: bytes) -> bytes:
     """What stands right before the key, if the line has a key only without it."""
     debris = _DEBRIS(line)
-    if not debris or debris[0] == _UTF8_BOM or _split_leniently(line)[0]:
+    if not debris or debris[0] == _UTF8_BOM or _has_key(line):
         return b""
     rest = line[debris.end() :]
-    return debris[0] if rest[:1].isalpha() and _split_leniently(rest)[0] else b""
+    return debris[0] if rest[:1].isalpha() and _has_key(rest) else b""
+
+
+def _has_key(line: bytes) -> bool:
+    key, _ = _split_leniently(line)
+    return key != UNKNOWN
 
 
 def _split_leniently(line: bytes) -> tuple[str, bytes]:
+    """The key and the value of a line with a misspelled key, or without a colon."""
     # Files joined with `cat` have a BOM before a group. Before a rule, Google's suite wants
     # the line ignored.
     if line.startswith(_UTF8_BOM):

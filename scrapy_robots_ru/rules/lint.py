@@ -11,7 +11,7 @@ from . import lines
 from .agent import EVERYONE, named_robot
 from .clean_param import split_directive
 from .delay import crawl_delay, plain_delay, request_rate_delay
-from .lines import ALLOW, DISALLOW, Record
+from .lines import ALLOW, DISALLOW, Line
 from .paths import pattern_spellings
 from .robotstxt import Groups
 from .text import decoded, quoted
@@ -43,8 +43,12 @@ _SIGNALS = {
     lines.CONTENT_SIGNAL: "search=yes, ai-train=no",
 }
 
-Problem = tuple[str, str]  # code, message
-Note = tuple[int, str, str]  # line, code, message
+
+class Problem(NamedTuple):
+    """What is wrong with a key or a value."""
+
+    code: str
+    message: str
 
 
 class Finding(NamedTuple):
@@ -56,28 +60,32 @@ class Finding(NamedTuple):
 
 def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
     """Findings by line. With `names`, also the `*` rules that this agent ignores."""
-    records = list(lines.records(body))
+    records = [Line(*record) for record in lines.records(body)]
     findings = list(_whole_file(body, records))
-    has_group = any(key is lines.USER_AGENT for _, key, _, _ in records)
+    has_group = any(record.key is lines.USER_AGENT for record in records)
     is_page = not has_group and any(finding.code == "html" for finding in findings)
     if not is_page:  # a page's every line would be a finding
         for line, key, value, written in records:
-            for code, message in (*_key_problems(key, written), *_value_problems(key, value)):
-                findings.append(Finding(line, code, WARNING, message))
+            for problem in (*_key_problems(key, written), *_value_problems(key, value)):
+                findings.append(Finding(line, problem.code, WARNING, problem.message))
         findings += _group_findings(body, records)
-        findings += (Finding(at, code, NOTE, text) for at, code, text in _notes(records, names))
+        findings += _notes(records)
+        findings += _contradictions(records)
+        findings += _ignored_rules(records, names)
     return sorted(findings, key=lambda finding: finding.line)
 
 
-def _whole_file(body: bytes, records: list[Record]) -> Iterator[Finding]:
-    unknown = [(line, written) for line, key, _, written in records if not key]
-    line = next((line for line, written in unknown if HTML.search(written)), 0)
-    if line := line or int(bool(lines.unwrapped(body))):
+def _whole_file(body: bytes, records: list[Line]) -> Iterator[Finding]:
+    """Find that the file is HTML, binary or too long."""
+    unknown = [record for record in records if not record.key]
+    html_line = next((each.number for each in unknown if HTML.search(each.written)), None)
+    binary_line = next((each.number for each in unknown if b"\0" in each.written), None)
+    if html_line or lines.unwrapped(body):
         message = "HTML stands in place of rules; serve plain text, or 404 if there are no rules"
-        yield Finding(line, "html", WARNING, message)
-    elif line := next((line for line, written in unknown if 0 in written), 0):
+        yield Finding(html_line or 1, "html", WARNING, message)
+    elif binary_line:
         message = "this is binary data, or UTF-16 without a BOM; save the file as UTF-8"
-        yield Finding(line, "not-text", WARNING, message)
+        yield Finding(binary_line, "not-text", WARNING, message)
     if len(body) > lines.MAX_BYTES:
         message = "the file passes 500 KiB here and the rest is not read; merge rules with *"
         yield Finding(len(lines.read_lines(body)) + 1, "too-long", WARNING, message)
@@ -90,25 +98,28 @@ def _nearest_key(written: str) -> str | None:
 
 
 def _key_problems(key: str, line: bytes) -> Iterator[Problem]:
-    if debris := lines.debris_before_key(line):
+    debris = lines.debris_before_key(line)
+    if debris:
         message = f"many robots ignore a key after {quoted(decoded(debris))}; delete that"
-        yield "hidden-characters", message
+        yield Problem("hidden-characters", message)
     text = decoded(line[len(debris) :]).strip()
     name, colon, _ = text.partition(":")
     name = name.strip()
     if not key:
         if colon and len(name) < 20 and (meant := _nearest_key(lines.latinized(name))):
-            yield "misspelled-key", f'{quoted(name)} is ignored; write "{meant}"'
+            yield Problem("misspelled-key", f'{quoted(name)} is ignored; write "{meant}"')
         return
     name = name.lstrip("\ufeff")
     if not colon or _WRITTEN_KEY.findall(name)[0] != name or len(name) > len(key) + 2:
-        yield "missing-colon", f'many robots ignore a key without its colon; write "{key}:"'
+        yield Problem(
+            "missing-colon", f'many robots ignore a key without its colon; write "{key}:"'
+        )
     elif _CYRILLIC.search(name):
         letters = ", ".join(dict.fromkeys(_CYRILLIC.findall(name)))
         message = f"{quoted(name)} has Cyrillic letters ({letters}), so most robots ignore it"
-        yield "look-alike-key", f'{message}; retype "{key}" in Latin letters'
+        yield Problem("look-alike-key", f'{message}; retype "{key}" in Latin letters')
     elif name.lower() != key.lower():
-        yield "misspelled-key", f'many robots ignore {quoted(name)}; write "{key}"'
+        yield Problem("misspelled-key", f'many robots ignore {quoted(name)}; write "{key}"')
 
 
 def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
@@ -117,27 +128,34 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
         if value:
             yield from path_problems(key, value, text)
     elif key and _INNER_KEY.search(text):
-        yield "joined-lines", "the rule on this line is ignored; give it a line of its own"
+        yield Problem("joined-lines", "the rule on this line is ignored; give it a line of its own")
     elif key is lines.CRAWL_DELAY and (crawl_delay(value) is None or not plain_delay(value)):
         fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
-        yield "bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"'
+        yield Problem("bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"')
     elif key is lines.REQUEST_RATE and request_rate_delay(value) is None:
-        yield "bad-request-rate", f'{quoted(text)} is ignored; write requests/time, as "10/1m"'
+        yield Problem(
+            "bad-request-rate", f'{quoted(text)} is ignored; write requests/time, as "10/1m"'
+        )
     elif key in _SIGNALS and not is_well_formed(key, value):
         message = f'many robots ignore {quoted(text)}; write it as "{_SIGNALS[key]}"'
-        yield "bad-usage-signal", message
+        yield Problem("bad-usage-signal", message)
     elif key is lines.CLEAN_PARAM:
         parts = split_directive(value)
-        if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts[0]):
+        if not parts or any(re.search(rb"[=?,;/*]", name) for name in parts.names):
             message = 'write whole names joined by "&", then at most one path, as "ref&sid /book"'
-            yield "bad-clean-param", f"{quoted(text)} does not work as written; {message}"
+            yield Problem("bad-clean-param", f"{quoted(text)} does not work as written; {message}")
     elif key is lines.USER_AGENT and _NAME_LIST.match(text):
-        yield "bad-user-agent", f"{quoted(text)} is not a list; write one User-agent line each"
+        yield Problem(
+            "bad-user-agent", f"{quoted(text)} is not a list; write one User-agent line each"
+        )
     elif key is lines.USER_AGENT and _CYRILLIC_IN_NAME.match(text):
-        yield "bad-user-agent", f"{quoted(text)} has Cyrillic letters; write the Latin name"
+        yield Problem(
+            "bad-user-agent", f"{quoted(text)} has Cyrillic letters; write the Latin name"
+        )
 
 
 def path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
+    """Find what is wrong with the path of an Allow or Disallow line. `text` is `value` decoded."""
     if url := _FULL_URL.match(text):
         # Such a line is often meant for a mirror, and "/" would close this whole site.
         fix = "put the rule in that host's own robots.txt"
@@ -146,25 +164,31 @@ def path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
         message = (
             "a robots.txt speaks for its own host only, and a rule with a host matches nothing"
         )
-        yield "full-url", f"{message}; {fix}"
+        yield Problem("full-url", f"{message}; {fix}")
     elif _INNER_KEY.search(text):
-        yield "joined-lines", "two rules on a line are read as one path; give each its own line"
+        yield Problem(
+            "joined-lines", "two rules on a line are read as one path; give each its own line"
+        )
     elif _NEXT_PATH.search(text):
-        yield "several-paths", f"{quoted(text)} is read as one path; write one {key} line each"
+        yield Problem(
+            "several-paths", f"{quoted(text)} is read as one path; write one {key} line each"
+        )
     elif text[0] not in "/*":
         fixed = f"{key}: {'/*' if text[0] in '?&.' else '/'}{text}"
-        yield "no-leading-slash", f"{quoted(text)} matches nothing; write {quoted(fixed)}"
+        yield Problem("no-leading-slash", f"{quoted(text)} matches nothing; write {quoted(fixed)}")
     if _CYRILLIC_WORD.search(text):
         fix = f"write {quoted(quote(text, safe='/*$?&=%;,:+@'))}"
         if text.encode() == value:
-            yield "raw-cyrillic", f"not every robot reads raw Cyrillic; {fix}"
+            yield Problem("raw-cyrillic", f"not every robot reads raw Cyrillic; {fix}")
         else:
-            yield "windows-1251", f"most robots misread a path in windows-1251; {fix}"
+            yield Problem("windows-1251", f"most robots misread a path in windows-1251; {fix}")
 
 
-def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
-    agent: Record | None = None  # the last User-agent line
-    has_rule = has_other_line = False
+def _group_findings(body: bytes, records: list[Line]) -> Iterator[Finding]:
+    """Find rules outside any group, and groups that run on into the next."""
+    agent: Line | None = None  # the last User-agent line
+    has_rule = False
+    has_other_line = False
     empty = {line for line, text in enumerate(lines.read_lines(body), 1) if not text.strip()}
     for record in records:
         line, key, value, _ = record
@@ -172,13 +196,15 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
             # User-agent lines in a row are one group on purpose. With a directive or an empty
             # line between them two groups were meant, unless the whole file is double-spaced.
             gap = line - 1 in empty and line + 1 not in empty
-            if agent and not has_rule and (has_other_line or gap) and agent[2] != value:
+            if agent and not has_rule and (has_other_line or gap) and agent.value != value:
                 message = (
-                    f"the group of {quoted(decoded(agent[2]))} has no rule, so it takes those "
+                    f"the group of {quoted(decoded(agent.value))} has no rule, so it takes those "
                     f'of {quoted(decoded(value))} (line {line}); end it with an empty "Disallow:"'
                 )
-                yield Finding(agent[0], "group-runs-on", WARNING, message)
-            agent, has_rule, has_other_line = record, False, False
+                yield Finding(agent.number, "group-runs-on", WARNING, message)
+            agent = record
+            has_rule = False
+            has_other_line = False
         elif key in (ALLOW, DISALLOW, *_DELAYS, *_SIGNALS) and not agent:
             what = f"{key} before any User-agent"
             fate = f"many robots ignore {what}" if key in _SIGNALS else f"{what} is ignored"
@@ -189,25 +215,30 @@ def _group_findings(body: bytes, records: list[Record]) -> Iterator[Finding]:
             has_other_line = True
 
 
-def _notes(records: list[Record], names: Sequence[str]) -> Iterator[Note]:
+def _notes(records: list[Line]) -> Iterator[Finding]:
+    """Find lines that most robots ignore, and very long delays."""
     for line, key, value, written in records:
         if _NOINDEX.match(written):
             message = "robots ignore Noindex here; write Disallow, or give the page a robots tag"
-            yield line, "noindex-line", message
+            yield Finding(line, "noindex-line", NOTE, message)
         elif VISIT_TIME.match(written):
-            yield line, "visit-time", "most robots ignore Visit-time; Crawl-delay slows them down"
+            yield Finding(
+                line,
+                "visit-time",
+                NOTE,
+                "most robots ignore Visit-time; Crawl-delay slows them down",
+            )
         elif key is lines.SITEMAP and value and not _ABSOLUTE.match(value):
             message = f"many robots ignore {quoted(decoded(value))}; write the sitemap's full URL"
-            yield line, "relative-sitemap", message
+            yield Finding(line, "relative-sitemap", NOTE, message)
         elif key in _DELAYS and (seconds := _DELAYS[key](value) or 0) > LONG_DELAY:
             message = f"{key} of {seconds:g} seconds allows only {86_400 / seconds:.2g} pages a day"
-            yield line, "long-crawl-delay", message
-    yield from _contradictions(records)
-    yield from _ignored_rules(records, names)
+            yield Finding(line, "long-crawl-delay", NOTE, message)
 
 
-def _contradictions(records: list[Record]) -> Iterator[Note]:
-    first: dict[tuple[frozenset[str], str], Record] = {}  # groups for the same robots are one
+def _contradictions(records: list[Line]) -> Iterator[Finding]:
+    """Find paths that one group both allows and disallows."""
+    first: dict[tuple[frozenset[str], str], Line] = {}  # groups for the same robots are one
     agents: list[str] = []
     group = None
     for record in records:
@@ -220,20 +251,22 @@ def _contradictions(records: list[Record]) -> Iterator[Note]:
             group = frozenset(agents) if group is None else group
             if value and group:
                 other = first.setdefault((group, min(pattern_spellings(value))), record)
-                if other[1] is not key:
+                if other.key is not key:
                     path = quoted(decoded(value))
-                    message = (
-                        f"{path} also has {other[1]} (line {other[0]}), and Allow wins; delete one"
-                    )
-                    yield line, "allow-and-disallow", message
+                    rival = f"{other.key} (line {other.number})"
+                    message = f"{path} also has {rival}, and Allow wins; delete one"
+                    yield Finding(line, "allow-and-disallow", NOTE, message)
 
 
-def _ignored_rules(records: list[Record], names: Sequence[str]) -> Iterator[Note]:
+def _ignored_rules(records: list[Line], names: Sequence[str]) -> Iterator[Finding]:
+    """Find the `*` rules that the agent's own group does not repeat."""
     groups = Groups(records, (*names, EVERYONE))
-    if name := groups.first_named(names):
-        own = {(key, pattern_spellings(value)) for _, key, value, _ in groups.rules[name.lower()]}
-        for line, key, value, _ in groups.rules.get(EVERYONE, ()):
-            if (key, pattern_spellings(value)) not in own:
-                rule = quoted(f"{key}: {decoded(value)}")
-                message = f"{name} has its own group and ignores {rule}; repeat it there if needed"
-                yield line, "ignored-by-agent", message
+    name = groups.first_named(names)
+    if not name:
+        return
+    own = {(key, pattern_spellings(value)) for _, key, value, _ in groups.rules[name.lower()]}
+    for line, key, value, _ in groups.rules.get(EVERYONE, ()):
+        if (key, pattern_spellings(value)) not in own:
+            rule = quoted(f"{key}: {decoded(value)}")
+            message = f"{name} has its own group and ignores {rule}; repeat it there if needed"
+            yield Finding(line, "ignored-by-agent", NOTE, message)

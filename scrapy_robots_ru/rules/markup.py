@@ -21,6 +21,7 @@ _CLOSES_ITSELF = re.compile(r"""(?:\A<\w+|[\s"'][^\s"'=]*)/>\Z""").search
 
 
 def tokens(html: str) -> Iterator[re.Match[str]]:
+    """Yield each tag and comment, except inside scripts and other raw text."""
     at = 0
     while token := _MARKUP.search(html, at):
         yield token
@@ -34,12 +35,16 @@ def tokens(html: str) -> Iterator[re.Match[str]]:
 def only_tags(html: str, name: str) -> str:
     """A page with nothing but those tags, outside templates, each on its own line as before."""
     kept: list[str] = []
-    at = templates = 0
+    at = 0
+    open_templates = 0
     for token in tokens(html):
         tag = (token["tag"] or "").lower()
-        templates += tag == "template" and not _CLOSES_ITSELF(token[0])
-        templates -= tag == "/template" and templates > 0
-        if tag == name and not templates:
-            kept += "\n" * html.count("\n", at, token.start()), token[0], f"</{name}>"
+        if tag == "template" and not _CLOSES_ITSELF(token[0]):
+            open_templates += 1
+        elif tag == "/template" and open_templates:
+            open_templates -= 1
+        if tag == name and not open_templates:
+            line_ends = "\n" * html.count("\n", at, token.start())
+            kept.append(f"{line_ends}{token[0]}</{name}>")
             at = token.end()
     return "<html>" + "".join(kept)

@@ -13,6 +13,8 @@ _COMMENT_MARK = re.compile(r"\s*(?:(/)\s*)?noindex\s*", re.IGNORECASE)
 
 
 class Stripped(NamedTuple):
+    """A page without the text of its blocks."""
+
     html: str
     mark: str  # of the first block that held text
     line: int
@@ -29,17 +31,22 @@ def _opens(token: re.Match[str]) -> bool | None:
 def strip_blocks(html: str) -> Stripped | None:
     """Remove the text inside blocks and keep all markup. None if there is no such text."""
     kept: list[str] = []
-    block = first = None
-    copied = text_start = 0
+    block = None  # the mark that opened the block that we are in
+    first = None
+    copied = 0
+    text_start = 0
     for token in (*tokens(html), None):
         text_end = token.start() if token else len(html)
-        # Line ends stay, so that what follows keeps its line number.
-        if block and (text := html[text_start:text_end]).strip(" \t\n\r\f"):
-            kept += html[copied:text_start], "\n" * text.count("\n")
-            copied, first = text_end, first or block
+        text = html[text_start:text_end] if block else ""
+        if text.strip(" \t\n\r\f"):
+            kept.append(html[copied:text_start])
+            kept.append("\n" * text.count("\n"))  # what follows keeps its line number
+            copied = text_end
+            first = first or block
         if token:
             text_start = token.end()
-            if (opens := _opens(token)) is not None:
+            opens = _opens(token)
+            if opens is not None:
                 block = (block or token) if opens else None
     if not first:
         return None

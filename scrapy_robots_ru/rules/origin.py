@@ -23,7 +23,8 @@ def origin_of(url: str) -> str | None:
 @lru_cache(maxsize=1024)
 def _normal(url: str) -> str:
     parts = urlsplit(url if url.isascii() else safe_url_string(url))
-    host, port = parts.hostname, parts.port
+    host = parts.hostname
+    port = parts.port
     if not host:
         raise ValueError("the URL has no host")
     if ":" in host:
@@ -38,7 +39,7 @@ def host_of(origin: str) -> str:
 
 
 def with_host_header(origin: str, host: str) -> str:
-    """Each name at an address is a site of its own: "http://192.0.2.1 (Host: example.ru)"."""
+    """The origin of a request with its own Host header: "http://192.0.2.1 (Host: example.ru)"."""
     scheme = origin.partition("//")[0]
     with suppress(ValueError):
         named = origin_of(f"{scheme}//{host.strip()}") or ""
@@ -49,6 +50,7 @@ def with_host_header(origin: str, host: str) -> str:
 
 
 def address_of(origin: str) -> str:
+    """Where to connect: the origin without what `with_host_header` has added."""
     return origin.partition(" ")[0]
 
 

@@ -76,7 +76,7 @@ class PageRules:
 
 
 def _restore(rules: PageRules, state: list[object]) -> None:
-    """A pickle from before a field was added gives that field its default."""
+    """Fill in unpickled rules. A field that an old pickle lacks gets its default."""
     for at, each in enumerate(fields(rules)):
         object.__setattr__(rules, each.name, state[at] if at < len(state) else each.default)
 
@@ -86,17 +86,21 @@ NO_RULES = PageRules()
 
 
 def is_for_us(tag_name: str, names: Collection[str]) -> bool:
+    """Whether a meta tag of that name speaks to all robots, or to one of `names`."""
     return tag_name.strip().strip(CURLY_QUOTES).lower() in ("robots", "robot", *names)
 
 
 def read_page_rules(sources: Iterable[Source], names: Collection[str], now: datetime) -> PageRules:
     """Add up the restrictions for `names` (in lower case). A permission lifts none."""
     directives = set()
-    noindex = nofollow = expiry = None
+    noindex: Source | None = None
+    nofollow: Source | None = None
+    expiry: datetime | None = None
     for source in sources:
         if source.name is not None and not is_for_us(source.name, names):
             continue
-        for directive, value in directives_in(source.content.lower(), names, source.only_named):
+        content = source.content.lower()
+        for directive, value in directives_in(content, names, only_named=source.only_named):
             directives.add(f"{directive}:{value}" if value else directive)
             date = _date(value) if directive == "unavailable_after" else None
             if date:
@@ -118,15 +122,19 @@ def read_page_rules(sources: Iterable[Source], names: Collection[str], now: date
 
 
 def directives_in(
-    content: str, names: Collection[str], only_named: bool = False
+    content: str, names: Collection[str], *, only_named: bool = False
 ) -> Iterator[tuple[str, str]]:
-    """Directives and their values. An agent prefix holds up to the next one."""
-    ours, at = not only_named, 0
+    """Yield each directive for `names`, with its value. An agent prefix holds up to the next."""
+    ours = not only_named
+    at = 0
     while word := _WORD.search(content, at):
-        name, at, value = word[1], word.end(), None
-        if word[2] and name not in _FLAGS:
+        name, colon = word.groups()
+        at = word.end()
+        value = None
+        if colon and name not in _FLAGS:
             if name in ("unavailable_after", "unavailable-after"):
-                name, value = "unavailable_after", _DATE.match(content, at)
+                name = "unavailable_after"
+                value = _DATE.match(content, at)
             else:
                 is_own = name in _FOR_EVERYONE or named_robot(name, names) in names
                 if is_own or (_DIRECTIVE_FOLLOWS(content, at) and not _IS_DIRECTIVE(name)):
@@ -140,6 +148,7 @@ def directives_in(
 
 
 def _date(text: str) -> datetime | None:
+    """Read a date in ISO 8601's or an email's form. Without a zone it is in UTC."""
     text = text.upper()
     for read, spelling in (
         (datetime.fromisoformat, text.replace("Z", "+00:00")),
@@ -154,8 +163,8 @@ def _date(text: str) -> datetime | None:
     return None
 
 
-def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> bool:
-    """False only if no meta tag can restrict `names`. It spares most pages a parse."""
+def may_restrict(html: bytes, names: Collection[str], *, for_use: bool = False) -> bool:
+    """Whether a meta tag may restrict `names`. A quick no spares most pages a parse."""
     if 0 in html:  # UTF-16
         return True
     tags = _META_TAG.findall(html)
@@ -169,7 +178,8 @@ def may_restrict(html: bytes, names: Collection[str], for_use: bool = False) -> 
     for name in ("robot", *names):
         at = text.find(name)
         while at >= 0:
-            start, end = text.rfind("\0", 0, at) + 1, text.index("\0", at)
+            start = text.rfind("\0", 0, at) + 1
+            end = text.index("\0", at)
             if _RESTRICTION(text, start, end):
                 return True
             at = text.find(name, end)

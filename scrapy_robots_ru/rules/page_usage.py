@@ -4,41 +4,44 @@ from collections.abc import Collection, Iterable
 
 from . import tdmrep
 from .page import Source, directives_in
-from .usage import preferences, refuses
+from .usage import Denial, denies, preferences
 
 SIGNAL_HEADERS = ("Content-Usage", "Content-Signal")
 
 _AI = {"ai-train", "ai-input"}
-_REFUSED = {"noai": _AI, "noml": _AI}
-_REFUSED_FOR_IMAGES = {**_REFUSED, "noimageai": _AI, "noimageindex": {"search"}}
-
-Refusal = tuple[str, int | None]  # the rule and its line
+_DENIED = {"noai": _AI, "noml": _AI}
+_DENIED_FOR_IMAGES = {**_DENIED, "noimageai": _AI, "noimageindex": {"search"}}
 
 
 def by_directives(
-    sources: Iterable[Source], names: Collection[str], purposes: Collection[str], is_image: bool
-) -> Refusal | None:
-    refused = _REFUSED_FOR_IMAGES if is_image else _REFUSED
+    sources: Iterable[Source], names: Collection[str], purposes: Collection[str], *, is_image: bool
+) -> Denial | None:
+    """The first tag or header with a directive, such as noai, that denies one of `purposes`."""
+    denied = _DENIED_FOR_IMAGES if is_image else _DENIED
     for source in sources:
         for directive, _ in directives_in(source.content.lower(), names):
-            if refused.get(directive, set()).intersection(purposes):
-                return str(source), source.line
+            if denied.get(directive, set()).intersection(purposes):
+                return Denial(str(source), source.line)
     return None
 
 
-def by_signals(headers: Iterable[Source], purposes: Collection[str]) -> Refusal | None:
-    """Line by line: a CDN may add its own "yes" to the site's "no"."""
-    found = (each for each in headers if refuses(preferences(each.content), purposes))
-    return next(((str(each), None) for each in found), None)
+def by_signals(headers: Iterable[Source], purposes: Collection[str]) -> Denial | None:
+    """The first Content-Usage or Content-Signal header that denies one of `purposes`."""
+    for header in headers:  # line by line: a CDN may add its own "yes" to the site's "no"
+        if denies(preferences(header.content), purposes):
+            return Denial(str(header), line=None)
+    return None
 
 
-def by_reservation(in_file: str | None, *sources: Iterable[Source]) -> Refusal | None:
-    """The header overrides tdmrep.json, and the tag both, even from 1 to 0."""
-    refusal: Refusal | None = (in_file, None) if in_file else None
-    for same_kind in sources:
-        answers = {tdmrep.is_reserved(each.content): each for each in same_kind}
-        if reserving := answers.get(True):
-            refusal = str(reserving), reserving.line
+def by_reservation(
+    in_file: str | None, headers: Iterable[Source], tags: Iterable[Source]
+) -> Denial | None:
+    """The TDM reservation that holds. A header overrides tdmrep.json and a tag both, even by 0."""
+    denial = Denial(in_file, line=None) if in_file else None
+    for sources in (headers, tags):
+        answers = {tdmrep.is_reserved(each.content): each for each in sources}
+        if True in answers:
+            denial = Denial(str(answers[True]), answers[True].line)
         elif False in answers:
-            refusal = None
-    return refusal
+            denial = None
+    return denial

@@ -42,6 +42,7 @@ def _normal(match: re.Match[bytes]) -> bytes:
 
 
 def _as_utf8(run: bytes) -> bytes:
+    """Convert octets from windows-1251. If they are UTF-8 already, return the same object."""
     try:
         run.decode()
     except UnicodeDecodeError:
@@ -87,7 +88,7 @@ def pattern_spellings(value: bytes) -> tuple[str, ...]:
 
 
 def _other_spelling_of_inner_url(pattern: str) -> str | None:
-    """RFC 9309, 2.2.2: `?to=https://a.b` is `?to=https%3A%2F%2Fa.b`."""
+    """Spell `?to=https://a.b` as `?to=https%3A%2F%2Fa.b`, or back (RFC 9309, 2.2.2)."""
     path, _, query = pattern.partition("?")
     if "://" in query:
         return f"{path}?{query.replace('/', '%2F')}"
@@ -117,7 +118,8 @@ def matches(pattern: str, path: str) -> bool:
     first, *rest = (pattern[:-1] if anchored else pattern).split("*")
     if not path.startswith(first):
         return False
-    start, end = len(first), len(path)
+    start = len(first)
+    end = len(path)
     if anchored:
         if not rest:
             return start == end

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import lines
 from .agent import EVERYONE, agent_names, named_robot
 from .clean_param import CleanParams
 from .delay import crawl_delay, request_rate_delay
 from .index import ALLOWS, NO_RULE, RuleIndex, line_of, ranked
-from .lines import ALLOW, DISALLOW, Record
+from .lines import ALLOW, DISALLOW, Line, Record
 from .paths import normal_pattern, normal_url, pattern_spellings, url_spellings, without_dots
 from .text import decoded
 from .usage import TRAINING_GROUP, UsageLines, purposes_of
@@ -41,12 +42,13 @@ class Groups:
         self.site_wide: list[Record] = []
         self.usage: dict[str | None, list[Record]] = {}  # None: before any group
         wanted = {name.lower() for name in names}
-        named: dict[str, list[Record]] = {}
+        named: dict[str, list[Record]] = {}  # the wanted robots that the current group names
         ours: tuple[list[Record], ...] = ()  # its values, which are quicker to walk
         # The names that the next delay, or the next Content-Signal, belongs to.
         slowed: set[str] = set()
         signalled: set[str | None] = {None}
-        after_rule = after_delay = False
+        after_rule = False
+        after_delay = False
         after_signal = True
         for record in records:
             _, key, value, _ = record
@@ -56,13 +58,20 @@ class Groups:
                     for rules in ours:
                         rules.append(record)
             elif key is lines.USER_AGENT:
-                if after_rule:
-                    named, ours, after_rule, after_delay, after_signal = {}, (), False, True, True
+                if after_rule:  # a new group begins
+                    named = {}
+                    ours = ()
+                    after_rule = False
+                    after_delay = True
+                    after_signal = True
                 if after_signal:
-                    signalled, after_signal = set(), False
+                    signalled = set()
+                    after_signal = False
                 if after_delay:  # they have their own, and the next is another robot's
-                    slowed, after_delay = set(), False
-                if (name := named_robot(value.decode("latin-1"), wanted)) in wanted:
+                    slowed = set()
+                    after_delay = False
+                name = named_robot(value.decode("latin-1"), wanted)
+                if name in wanted:
                     named[name] = self.rules.setdefault(name, [])
                     ours = tuple(named.values())
                     slowed.add(name)
@@ -70,22 +79,27 @@ class Groups:
             elif key is lines.CRAWL_DELAY or key is lines.REQUEST_RATE:
                 if slowed:
                     read = crawl_delay if key is lines.CRAWL_DELAY else request_rate_delay
-                    after_delay |= self._slow_down(slowed, read(value))
-            elif key is lines.CONTENT_USAGE or key is lines.CONTENT_SIGNAL:
-                is_rule = key is lines.CONTENT_USAGE
-                after_rule, after_signal = after_rule or is_rule, after_signal or not is_rule
-                for owner in named if is_rule and named else signalled:
+                    delay = read(value)
+                    if delay is not None:
+                        self._slow_down(slowed, delay)
+                        after_delay = True
+            elif key is lines.CONTENT_USAGE:
+                after_rule = True
+                for owner in named or signalled:
+                    self.usage.setdefault(owner, []).append(record)
+            elif key is lines.CONTENT_SIGNAL:
+                after_signal = True
+                for owner in signalled:
                     self.usage.setdefault(owner, []).append(record)
             elif value:
                 self.site_wide.append(record)
 
-    def _slow_down(self, names: Iterable[str], delay: float | None) -> bool:
-        if delay is not None:
-            for name in names:
-                self.delays[name] = max(delay, self.delays.get(name, 0))
-        return delay is not None
+    def _slow_down(self, names: Iterable[str], delay: float) -> None:
+        for name in names:
+            self.delays[name] = max(delay, self.delays.get(name, 0))
 
     def first_named(self, names: Iterable[str]) -> str | None:
+        """The first of `names` that has a group."""
         return next((name for name in names if name.lower() in self.rules), None)
 
 
@@ -102,11 +116,12 @@ class RobotsTxt:
         sitemaps: dict[bytes, None] = {}
         cleaning = []
         self._host: str | None = None
-        for line, key, value, _ in groups.site_wide:
+        for record in groups.site_wide:
+            _, key, value, _ = record
             if key is lines.SITEMAP:
                 sitemaps[value] = None
             elif key is lines.CLEAN_PARAM:
-                cleaning.append((line, value))
+                cleaning.append(record)
             elif self._host is None:
                 self._host = decoded(value)
         self._sitemaps = b"\n".join(sitemaps)  # one object: some sites list thousands
@@ -134,7 +149,8 @@ class RobotsTxt:
             return cls(groups, groups.first_named(names))
         purposes = purposes_of(purpose or ())
         others = agent_names(also_obey) if also_obey else ()
-        others += (TRAINING_GROUP,) * ("ai-train" in purposes)
+        if "ai-train" in purposes:
+            others += (TRAINING_GROUP,)
         groups = Groups(lines.records(bytes(body)), names + others)
         return _Stricter(groups, groups.first_named(names), others, purposes)
 
@@ -158,20 +174,25 @@ class RobotsTxt:
     def explain(self, url: str) -> Verdict:
         rule = self._deciding_rule(url)
         if rule == NO_RULE:
-            return Verdict(True, group=self._group)
-        allowed, line = rule & ALLOWS != 0, line_of(rule)
+            return Verdict(allowed=True, group=self._group)
+        allowed = rule & ALLOWS != 0
+        line = line_of(rule)
         written = self._as_written.get(line)
         value = decoded(written) if written else self._index.pattern_of(rule)
         return Verdict(allowed, f"{ALLOW if allowed else DISALLOW}: {value}", line, self._group)
 
     def clean_url(self, url: str, keep: Collection[str] = ()) -> str:
         """`url` without the parameters that Clean-param lists, except those in `keep`."""
-        return explain_cleaning(self, url, [keep] if isinstance(keep, str) else keep)[0]
+        return explain_cleaning(self, url, [keep] if isinstance(keep, str) else keep).url
 
     def _deciding_rule(self, url: str) -> int:
+        """The ranked rule that decides for the URL, or NO_RULE."""
         best = self._index.best
-        if (normal := normal_url(url)) and "/." not in (path := normal[1]):
-            return best(path) if path != _ALWAYS_ALLOWED else NO_RULE
+        normal = normal_url(url)
+        if normal:
+            path = normal[1]
+            if "/." not in path:
+                return best(path) if path != _ALWAYS_ALLOWED else NO_RULE
         spellings = url_spellings(url)
         if spellings[0] == _ALWAYS_ALLOWED:
             return NO_RULE
@@ -184,8 +205,13 @@ class RobotsTxt:
         return rule
 
 
+class _Signal(NamedTuple):
+    group: str | None  # None: before any group
+    lines: UsageLines
+
+
 class _Stricter(RobotsTxt):
-    """Every source can only forbid more."""
+    """Rules with usage signals and other robots' groups added. Each can only forbid more."""
 
     __slots__ = ("_others", "_signals")
 
@@ -193,21 +219,24 @@ class _Stricter(RobotsTxt):
         self, groups: Groups, group: str | None, others: Iterable[str], purposes: Collection[str]
     ) -> None:
         super().__init__(groups, group)
-        groups.site_wide = []
+        groups.site_wide = []  # the others need no copy of them
         self._others = [RobotsTxt(groups, name) for name in others if name.lower() in groups.rules]
         self._signals = []
         for owner in dict.fromkeys((group, None)) if purposes else ():
             usage = groups.usage.get(owner and owner.lower(), ())
             for key in (lines.CONTENT_USAGE, lines.CONTENT_SIGNAL):
-                if records := [record for record in usage if record[1] is key]:
-                    self._signals.append((owner, UsageLines(records, purposes)))
+                records = [each for each in usage if Line(*each).key is key]
+                if records:
+                    self._signals.append(_Signal(owner, UsageLines(records, purposes)))
 
     def allowed(self, url: str) -> bool:
         return super().allowed(url) and not self._further_ban(url)
 
     def explain(self, url: str) -> Verdict:
         verdict = super().explain(url)
-        return (verdict.allowed and self._further_ban(url)) or verdict
+        if not verdict.allowed:
+            return verdict
+        return self._further_ban(url) or verdict
 
     def _further_ban(self, url: str) -> Verdict | None:
         for other in self._others:
@@ -216,10 +245,12 @@ class _Stricter(RobotsTxt):
         spellings = url_spellings(url) if self._signals else ()
         if _ALWAYS_ALLOWED in spellings:
             return None
-        for owner, signal in self._signals:
+        for signal in self._signals:
             for paths in (spellings, map(without_dots, spellings)):
-                if refusal := signal.refusal(paths):
-                    return Verdict(False, *refusal, owner)
+                if denial := signal.lines.denial(paths):
+                    return Verdict(
+                        allowed=False, rule=denial.rule, line=denial.line, group=signal.group
+                    )
         return None
 
 
@@ -240,27 +271,36 @@ def _indexed(records: Iterable[Record]) -> tuple[RuleIndex, dict[int, bytes]]:
         else:
             continue
         for pattern in patterns:
-            rule = ranked(pattern, allows, line)
+            rule = ranked(pattern, line, allows=allows)
             if rules.setdefault(pattern, rule) < rule:
                 rules[pattern] = rule
-    return RuleIndex(rules) if rules else _NO_INDEX, as_written or _NOTHING_WRITTEN
+    index = RuleIndex(rules) if rules else _NO_INDEX
+    return index, as_written or _NOTHING_WRITTEN
 
 
 # The rest is for the package alone, and so kept off the public class.
 
 
-def explain_cleaning(robots: RobotsTxt, url: str, keep: Collection[str]) -> tuple[str, Verdict]:
-    """The clean URL, and the Clean-param line that changed it."""
-    clean, directive = robots._clean.clean(url, keep) if robots._clean else (url, None)
-    if directive is None:
-        return url, Verdict(True)
-    return clean, Verdict(True, f"{lines.CLEAN_PARAM}: {decoded(directive.value)}", directive.line)
+class Cleaned(NamedTuple):
+    url: str
+    verdict: Verdict  # with the Clean-param line that changed the URL, if any did
 
 
-def is_refusal_of_use(verdict: Verdict) -> bool:
+def explain_cleaning(robots: RobotsTxt, url: str, keep: Collection[str]) -> Cleaned:
+    """Apply Clean-param to a URL, except for the parameters in `keep`."""
+    removal = robots._clean.clean(url, keep) if robots._clean else None
+    if removal is None:
+        return Cleaned(url, Verdict(allowed=True))
+    rule = f"{lines.CLEAN_PARAM}: {decoded(removal.directive.value)}"
+    return Cleaned(removal.url, Verdict(allowed=True, rule=rule, line=removal.directive.line))
+
+
+def denies_use(verdict: Verdict) -> bool:
+    """Whether a ban comes from a usage signal, and not from a rule for a robot."""
     keys = lines.CONTENT_USAGE, lines.CONTENT_SIGNAL
     return verdict.group == TRAINING_GROUP or (verdict.rule or "").startswith(keys)
 
 
 def group_of(robots: RobotsTxt) -> str | None:
+    """The group that applies: our name, "*", or None."""
     return robots._group

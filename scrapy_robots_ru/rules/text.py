@@ -36,5 +36,6 @@ def quoted(text: str) -> str:
 
 
 def first_few(sites: list[str]) -> str:
+    """List the first sites, and count the rest."""
     more = len(sites) - FEW_SHOWN
     return "; ".join(sites[:FEW_SHOWN]) + (f"; and {more} more" if more > 0 else "")

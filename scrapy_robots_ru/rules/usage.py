@@ -1,11 +1,12 @@
 """Content-Usage (draft-ietf-aipref-vocab and -attach) and Cloudflare's Content-Signal.
 
-Sites mix up the two vocabularies, so both are read with one. A plain refusal counts however it
+Sites mix up the two vocabularies, so both are read with one. A plain "no" counts however it
 is typed.
 """
 
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from .index import ALLOWS, NO_RULE, RuleIndex, line_of, ranked
 from .lines import CONTENT_SIGNAL, Record
@@ -36,11 +37,24 @@ _PATH = re.compile(rb"[/*][^ \t]*")
 _VALID_USAGE = re.compile(r"(?:[a-z][a-z0-9_.*-]*=[yn](?:;[^,]*)?(?:[ \t]*,[ \t]*|\Z))*")
 _VALID_SIGNAL = re.compile(r"(?:(?:(?:search|ai-input|ai-train)=(?:yes|no)|use=\w+)(?: *, *|\Z))*")
 
-Preferences = dict[str, bool]
+Preferences = dict[str, bool]  # by label: whether that use is permitted
+
+
+class Denial(NamedTuple):
+    """The line, tag or header by which a site opts out of a use."""
+
+    rule: str
+    line: int | None
+
+
+class _Statement(NamedTuple):
+    line: int
+    rule: str
+    stated: Preferences
 
 
 def purposes_of(purpose: str | Iterable[str]) -> tuple[str, ...]:
-    """From one purpose, a list, or "search,ai-train"."""
+    """The checked purposes in one purpose, a list, or "search,ai-train"."""
     parts = purpose.split(",") if isinstance(purpose, str) else purpose
     purposes = tuple(dict.fromkeys(part.strip().lower() for part in parts if part.strip()))
     if not set(purposes) <= set(PURPOSES):
@@ -49,9 +63,11 @@ def purposes_of(purpose: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def preferences(text: str) -> Preferences:
+    """Read a value such as "search=yes, ai-train=no"."""
     found = {}
     for semicolon, label, value in _MEMBER.findall(text.lower().replace("_", "-")):
-        answer = _ANSWERS.get(value := value.strip("\"'“”«»."))
+        value = value.strip("\"'“”«».")
+        answer = _ANSWERS.get(value)
         if f"{label}={value}" == _STORING:
             found[_STORING] = False
         # After a semicolon stands a parameter, unless it was typed for a comma.
@@ -60,24 +76,32 @@ def preferences(text: str) -> Preferences:
     return found
 
 
-def refuses(stated: Preferences, purposes: Collection[str]) -> bool:
+def denies(stated: Preferences, purposes: Collection[str]) -> bool:
+    """Whether the preferences deny any of `purposes`."""
     if "ai-train" in purposes and any(stated.get(label) is False for label in _GENERATIVE):
         return True
     if _STORING in stated and _STORED_FOR.intersection(purposes):
         return True
-    for purpose in purposes:
-        tiers = ([stated[label] for label in tier if label in stated] for tier in _TIERS[purpose])
-        if not all(next(filter(None, tiers), ())):
-            return True
+    return any(_denies_purpose(stated, purpose) for purpose in purposes)
+
+
+def _denies_purpose(stated: Preferences, purpose: str) -> bool:
+    for tier in _TIERS[purpose]:
+        answers = [stated[label] for label in tier if label in stated]
+        if answers:
+            return not all(answers)
     return False
 
 
 def is_well_formed(key: str, value: bytes) -> bool:
+    """Whether a strict reader of that signal would understand the value."""
     valid = _VALID_SIGNAL if key is CONTENT_SIGNAL else _VALID_USAGE
-    return bool(valid.fullmatch(_split(value)[1]))
+    _, text = _split(value)
+    return bool(valid.fullmatch(text))
 
 
 def _split(value: bytes) -> tuple[bytes, str]:
+    """The path that a value is for, and the rest of it."""
     path = _PATH.match(value)
     return (path[0], decoded(value[path.end() :]).strip()) if path else (b"/", decoded(value))
 
@@ -85,30 +109,40 @@ def _split(value: bytes) -> tuple[bytes, str]:
 class UsageLines:
     """The lines of one signal. The longest path decides, and lines with one path add up."""
 
-    __slots__ = ("_index", "_refusals")
+    __slots__ = ("_denying", "_index")
 
     def __init__(self, records: Iterable[Record], purposes: Collection[str]) -> None:
-        by_pattern: dict[str, list[tuple[int, str, Preferences]]] = {}
+        by_pattern: dict[str, list[_Statement]] = {}
         for line, key, value, _ in records:
             path, text = _split(value)
+            statement = _Statement(line, f"{key}: {decoded(value)}", preferences(text))
             for pattern in pattern_spellings(path):
-                entry = line, f"{key}: {decoded(value)}", preferences(text)
-                by_pattern.setdefault(pattern, []).append(entry)
-        self._refusals: dict[int, str] = {}
+                by_pattern.setdefault(pattern, []).append(statement)
+        self._denying: dict[int, str] = {}  # rules by their lines
         rules = {}
-        for pattern, entries in by_pattern.items():
-            together: Preferences = {}
-            for _, _, stated in entries:
-                for label, yes in stated.items():
-                    together[label] = yes and together.get(label, True)
-            line, rule, _ = next((e for e in entries if refuses(e[2], purposes)), entries[0])
-            if is_refusal := refuses(together, purposes):
-                self._refusals[line] = rule
-            rules[pattern] = ranked(pattern, is_refusal, line)  # in Allow's place, it wins a tie
+        for pattern, statements in by_pattern.items():
+            denying = (each for each in statements if denies(each.stated, purposes))
+            deciding = next(denying, statements[0])
+            is_denied = denies(_added_up(statements), purposes)
+            if is_denied:
+                self._denying[deciding.line] = deciding.rule
+            # A denial takes Allow's place in the index, so that it wins a tie.
+            rules[pattern] = ranked(pattern, deciding.line, allows=is_denied)
         self._index = RuleIndex(rules)
 
-    def refusal(self, spellings: Iterable[str]) -> tuple[str, int] | None:
+    def denial(self, spellings: Iterable[str]) -> Denial | None:
+        """The line that denies our use of a path, given in all its spellings."""
         rule = max(map(self._index.best, spellings))
         if rule == NO_RULE or not rule & ALLOWS:
             return None
-        return self._refusals[line_of(rule)], line_of(rule)
+        line = line_of(rule)
+        return Denial(self._denying[line], line)
+
+
+def _added_up(statements: Iterable[_Statement]) -> Preferences:
+    """The preferences of several lines. A "no" in any of them holds."""
+    together: Preferences = {}
+    for statement in statements:
+        for label, is_permitted in statement.stated.items():
+            together[label] = is_permitted and together.get(label, True)
+    return together
