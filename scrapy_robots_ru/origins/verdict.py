@@ -9,13 +9,18 @@ from ..base.config import Config
 from ..base.events import Dropped, Events, Objection, Reason, RobotsFile
 from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..rules.origin import address_of
-from ..rules.robotstxt import Verdict, denies_use, explain_cleaning
+from ..rules.robotstxt import RobotsTxt, Verdict, denies_use, explain_cleaning
 from .origin import Origin, Rules
 from .outcome import Failed
 from .targets import page_behind, source_of
 
 
 class Judge:
+    """Gives a request its verdict by an origin's rules, and reports the drops.
+
+    A download handler may send a URL in another spelling than the spider's, so both are judged.
+    """
+
     def __init__(
         self,
         config: Config,
@@ -31,11 +36,12 @@ class Judge:
         self._cache_will_answer = cache_will_answer
 
     def decide(
-        self, page: Request, origin: Origin, rules: Rules, may_rewrite: bool = False
+        self, page: Request, origin: Origin, rules: Rules, *, may_rewrite: bool = False
     ) -> Request | None:
-        """Record any objection, and then raise or give another request to send."""
+        """Return None if the page may be sent as it is. Otherwise record the objection, and
+        raise, or return the request to send in its place."""
         is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
-        objection = self.objection(page, rules, may_rewrite and not is_our_own)
+        objection = self.objection(page, rules, may_rewrite=may_rewrite and not is_our_own)
         if not objection or (is_our_own and objection.reason == "usage"):
             return None
         if not is_our_own:
@@ -49,7 +55,9 @@ class Judge:
         return page.replace(url=objection.clean_url, meta=meta)
 
     def _record(self, objection: Objection, page: Request, file: RobotsFile | None) -> None:
-        url, source = self._url_asked_for(page), source_of(page)
+        """Report the drop. What a browser's page asks for again and again is reported once."""
+        url = self._url_asked_for(page)
+        source = source_of(page)
         drop = Dropped(objection, url=url, page=source, request=page, file=file)
         recorded = page.meta.get(metakeys.RECORDED, set())
         if metakeys.DROPS in page.meta:
@@ -60,13 +68,15 @@ class Judge:
 
     def takes_no_turn(self, request: Request, origin: Origin) -> bool:
         """Whether it is going to be forbidden, rewritten, or answered by HTTPCACHE."""
-        if not origin.is_paced or not (rules := origin.current_rules):
+        rules = origin.current_rules if origin.is_paced else None
+        if not rules:
             return False
         page = page_behind(request)
-        return bool(self.objection(page or request, rules, not page)) or self.is_cached(request)
+        objection = self.objection(page or request, rules, may_rewrite=page is None)
+        return bool(objection) or self.is_cached(request)
 
     def is_cached(self, request: Request) -> bool:
-        """A hit is remembered, so that its entry is read once. A miss goes to the backlog."""
+        """Whether HTTPCACHE will answer. A hit is remembered, so that its entry is read once."""
         if request.meta.get(metakeys.CACHED) != request.url:
             if not self._cache_will_answer(request):
                 return False
@@ -74,28 +84,34 @@ class Judge:
         return True
 
     def objection(
-        self, request: Request, rules: Rules, may_rewrite: bool = True
+        self, request: Request, rules: Rules, *, may_rewrite: bool = True
     ) -> Objection | None:
         """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
-            return Objection("unreachable", Verdict(False), cause=rules.reason)
+            return Objection("unreachable", Verdict(allowed=False), cause=rules.reason)
         if rules.unreadable and self._config.forbids_unreadable:
-            return Objection("unreadable", Verdict(False), cause=rules.unreadable)
-        robots, asked = rules.robots, self._url_asked_for(request)
+            return Objection("unreadable", Verdict(allowed=False), cause=rules.unreadable)
+        robots = rules.robots
+        asked = self._url_asked_for(request)
         if not robots.allowed(asked):
             return _ban(robots.explain(asked))
         if asked != request.url:
             return None
-        if (sent := self._url_on_the_wire(request)) != request.url and not robots.allowed(sent):
+        sent = self._url_on_the_wire(request)
+        if sent != request.url and not robots.allowed(sent):
             return _ban(robots.explain(sent))
-        if not (self._config.clean_param and may_rewrite) or request.method != "GET":
+        if self._config.clean_param and may_rewrite and request.method == "GET":
+            return self._objection_to_parameters(request, robots)
+        return None
+
+    def _objection_to_parameters(self, request: Request, robots: RobotsTxt) -> Objection | None:
+        """What Clean-param has against the URL. The clean URL may be a forbidden one."""
+        cleaned = explain_cleaning(robots, request.url, self._config.clean_param_keep)
+        if cleaned.url == request.url or was_redirected_from(request, cleaned.url):
             return None
-        url, directive = explain_cleaning(robots, request.url, self._config.clean_param_keep)
-        if url == request.url or was_redirected_from(request, url):
-            return None
-        if not robots.allowed(url):
-            return _ban(robots.explain(url), url)
-        return Objection("clean_param", directive, clean_url=url)
+        if not robots.allowed(cleaned.url):
+            return _ban(robots.explain(cleaned.url), cleaned.url)
+        return Objection("clean_param", cleaned.verdict, clean_url=cleaned.url)
 
 
 def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
@@ -104,5 +120,6 @@ def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
 
 
 def was_redirected_from(request: Request, url: str) -> bool:
+    """Whether `url` is among the redirects that led to the request."""
     address = url.partition("#")[0]
     return any(hop.partition("#")[0] == address for hop in request.meta.get("redirect_urls", ()))
