@@ -38,7 +38,7 @@ def on_page(function, html="", header=()):
 
 
 def read_rules(response):
-    return restrictions(["webalta"], True, (), response), page_rules(response, "Webalta")
+    return restrictions(response, ["webalta"]), page_rules(response, "Webalta")
 
 
 def follow_links(response):

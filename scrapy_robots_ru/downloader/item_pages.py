@@ -12,7 +12,7 @@ from w3lib.url import safe_url_string
 
 from ..base import metakeys
 from ..base.events import Dropped, Objection
-from ..context import Context, Part
+from ..context import Context
 from ..exceptions import CrawlClosing
 from ..fetching.errors import describe
 from ..fetching.fetch import TRY_AGAIN, follow
@@ -26,9 +26,12 @@ REMEMBERED = 20_000  # pages
 _UNJUDGED = metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH
 
 
-class ItemPages(Part):
+class ItemPages:
     def __init__(self, context: Context, pages: PageFilter, extra: ExtraConcurrency) -> None:
-        super().__init__(context)
+        self._crawler = context.crawler
+        self._config = context.config
+        self._clock = context.clock
+        self._events = context.events
         self._field, self._pages, self._extra = self._config.item_url_field or "", pages, extra
         self._semaphores = Semaphores(self._clock)
         # More would sit in the site's slot, and take the room of other sites' pages.

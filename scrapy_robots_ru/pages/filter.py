@@ -12,7 +12,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
 from ..base.events import Dropped, Objection, Reason
-from ..context import Context, Part
+from ..context import Context
 from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
 from ..rules.robotstxt import Verdict
@@ -23,12 +23,15 @@ from .response import restrictions, without_blocks
 Filter = Callable[[Response, object], bool]  # whether a page's output passes
 
 
-class PageFilter(Part):
+class PageFilter:
+    """Reads the rules of responses by this crawl's settings, and drops what they close."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        config = self._config
-        names = [name.lower() for name in (*config.agents, *config.also_obey)]
-        self._read = partial(restrictions, names, config.header_enabled, config.purposes)
+        self._crawler = context.crawler
+        self._config = context.config
+        self._events = context.events
+        self._stats = context.stats
+        self._names = [name.lower() for name in (*self._config.agents, *self._config.also_obey)]
         self.is_on = False  # until the spider middleware is built
         self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
         self.has_own_page: Callable[[object, Response], object] = lambda item, carrier: False
@@ -37,33 +40,46 @@ class PageFilter(Part):
         self,
         request: Request | None,
         response: Response,
+        *,
         is_file: bool = False,
         whole: bool = False,
     ) -> PageRules:
-        """What the response says of its items and links, or of itself if it `is_file` to store."""
+        """What the response says of its items and links, or of itself if it `is_file` to store.
+
+        `whole` also finds the directives that restrict nothing, at the cost of a parse.
+        """
         config = self._config
         reservation = self.reservations.get(request) if request and config.purposes else None
         if response.status >= 400:  # its tags and headers are about the error page
             response = Response(response.url)
-        spares_data = config.header_scope == "documents" and not is_file
-        return self._read(response, reservation, whole, spares_data)
+        return restrictions(
+            response,
+            self._names,
+            config.purposes,
+            reservation,
+            reads_all=whole,
+            reads_header=config.header_enabled,
+            spares_data=config.header_scope == "documents" and not is_file,
+        )
 
     def rules_of(
-        self, request: Request | None, response: Response, is_file: bool = False
+        self, request: Request | None, response: Response, *, is_file: bool = False
     ) -> PageRules:
-        """Those that this crawl acts on."""
+        """The response's rules that this crawl acts on."""
         if not self.is_on or self.exemption(request, response):
             return NO_RULES
-        rules = self.read(request, response, is_file)
+        rules = self.read(request, response, is_file=is_file)
         return rules if self._config.meta_enabled else replace(rules, noindex=False, nofollow=False)
 
     def keeps(self, request: Request, response: Response) -> bool:
         """Whether the response's own rules let its items be kept."""
         is_file = request.callback is NO_CALLBACK
-        return not objection_to_keeping(self.rules_of(request, response, is_file))
+        return not objection_to_keeping(self.rules_of(request, response, is_file=is_file))
 
     def filter_for(self, response: Response) -> Filter:
-        rules, anchors = self.rules_of(response.request, response), []
+        """Read the response's rules now, and return the test for each thing that it gives."""
+        rules = self.rules_of(response.request, response)
+        anchors = []
         reads_anchors = self._config.rel_nofollow and response.status < 400
         if reads_anchors and not self.exemption(response.request, response):
             anchors = anchors_if_any_is_nofollow(response)
@@ -79,10 +95,9 @@ class PageFilter(Part):
             note_source(output, response.url)
             objection = self._link_objection(rules, links, output)
         else:
-            has_own_page = rules.noindex and self.has_own_page(output, response)
-            objection = objection_to_keeping(
-                replace(rules, noindex=False) if has_own_page else rules
-            )
+            if rules.noindex and self.has_own_page(output, response):
+                rules = replace(rules, noindex=False)
+            objection = objection_to_keeping(rules)
         if objection:
             self._report(objection, response.url, output)
         return not objection
@@ -93,7 +108,9 @@ class PageFilter(Part):
         if rules.nofollow and (self._config.nofollow_scope == "all" or links.is_external(link)):
             return _objection("nofollow", rules.nofollow_rule, rules.nofollow_line)
         anchor = links.nofollow_anchor(link)
-        return anchor and _objection("rel_nofollow", *anchor)
+        if anchor:
+            return _objection("rel_nofollow", f'<a rel="{anchor.rel}">', anchor.line)
+        return None
 
     def exemption(self, request: Request | None, response: Response) -> str | None:
         """The meta key or setting that frees the response from page rules, if any."""
@@ -103,13 +120,15 @@ class PageFilter(Part):
         return None if site.page_rules else f"ROBOTS_SITES: {site}"
 
     def _report(self, objection: Objection, page: str, dropped: object = None) -> None:
-        request, item = (dropped, None) if isinstance(dropped, Request) else (None, dropped)
-        url = request.url if request else page
-        self._events.publish(Dropped(objection, url=url, page=page, request=request, item=item))
+        if isinstance(dropped, Request):
+            self._events.publish(Dropped(objection, dropped.url, page, request=dropped))
+        else:
+            self._events.publish(Dropped(objection, page, page, item=dropped))
 
     def check_file(self, request: Request, response: Response) -> None:
         """Raise if a media pipeline may not store it."""
-        if objection := objection_to_keeping(self.rules_of(request, response, is_file=True)):
+        objection = objection_to_keeping(self.rules_of(request, response, is_file=True))
+        if objection:
             self._report(objection, response.url, request)
             raise IgnoreRequest(f"Not stored, because of {excerpt(objection.verdict.rule or '')}")
 
@@ -127,14 +146,17 @@ def objection_to_keeping(rules: PageRules) -> Objection | None:
     """Why what a page gives may not be kept."""
     if rules.noindex:
         return _objection("noindex", rules.noindex_rule, rules.noindex_line)
-    return _objection("usage", rules.usage_rule, rules.usage_line) if rules.refuses_use else None
+    if rules.refuses_use:
+        return _objection("usage", rules.usage_rule, rules.usage_line)
+    return None
 
 
 def _objection(reason: Reason, rule: str | None, line: int | None) -> Objection:
-    return Objection(reason, Verdict(False, rule, line))
+    return Objection(reason, Verdict(allowed=False, rule=rule, line=line))
 
 
 def _unrestricted(response: Response, output: object) -> bool:
+    """The filter of a page that asks for nothing."""
     if isinstance(output, Request):
         note_source(output, response.url)
     return True

@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 from urllib.parse import urlsplit
 
 from scrapy import FormRequest, Request, Spider
@@ -20,10 +20,22 @@ _SITEMAP_FILE = re.compile(r"/robots\.txt$|\.xml\.gz$|sitemap[^/]*\.(?:txt|gz)$"
 _NOFOLLOW = re.compile(rb"nofollow", re.IGNORECASE)
 _NOFOLLOW_WORD = re.compile(r"(?<![^\s,])nofollow(?![^\s,])", re.IGNORECASE)
 
-Anchor = tuple[str, str, int]  # href, rel, line
+
+class Anchor(NamedTuple):
+    """An <a> or <area> tag."""
+
+    href: str
+    rel: str
+    line: int | None
+
+    @property
+    def is_nofollow(self) -> bool:
+        return bool(_NOFOLLOW_WORD.search(self.rel))
 
 
 class Links:
+    """A page's links: its GET requests, but for retries, forms and the entries of a sitemap."""
+
     def __init__(self, response: Response, spider: Spider | None, anchors: list[Anchor]) -> None:
         self._response = response
         self._spider = spider
@@ -41,21 +53,22 @@ class Links:
     def is_external(self, request: Request) -> bool:
         return not is_same_host(request.url, self._response.url)
 
-    def nofollow_anchor(self, request: Request) -> tuple[str, int] | None:
-        """If every link to the request's URL has rel=nofollow, the first one and its line."""
-        anchor = self._by_url.get(canonicalize_url(request.url)) if self._anchors else None
-        return (f'<a rel="{anchor[1]}">', anchor[2]) if anchor else None
+    def nofollow_anchor(self, request: Request) -> Anchor | None:
+        """If every link to the request's URL has rel=nofollow, the first one."""
+        if not self._anchors:
+            return None
+        return self._nofollow_by_url.get(canonicalize_url(request.url))
 
     @cached_property
-    def _by_url(self) -> dict[str, Anchor | None]:
+    def _nofollow_by_url(self) -> dict[str, Anchor | None]:
+        """The first nofollow anchor of each URL, or None where any other anchor leads there."""
         by_url: dict[str, Anchor | None] = {}
         spellings: dict[str, set[str]] = {}
         for anchor in self._anchors:
-            href, rel, _ = anchor
-            if href not in spellings:
-                spellings[href] = _resolve(self._response, href)
-            for url in spellings[href]:
-                if _NOFOLLOW_WORD.search(rel):
+            if anchor.href not in spellings:
+                spellings[anchor.href] = _resolve(self._response, anchor.href)
+            for url in spellings[anchor.href]:
+                if anchor.is_nofollow:
                     by_url.setdefault(url, anchor)
                 else:
                     by_url[url] = None
@@ -63,31 +76,35 @@ class Links:
 
     def _is_form(self, url: str) -> bool:
         """Whether it submits one of the page's GET forms, as form2request does."""
-        is_action = bool(self._actions) and _without_query(url) in self._actions
-        return is_action and canonicalize_url(url) not in self._linked
+        is_action = bool(self._form_actions) and _without_query(url) in self._form_actions
+        return is_action and canonicalize_url(url) not in self._linked_urls
 
     @cached_property
-    def _actions(self) -> set[str]:
+    def _form_actions(self) -> set[str]:
         return {
             _without_query(url)
             for form in elements(self._response, "form")
-            if form.get("method", "").strip().lower() != "post"
-            for url in _resolve(self._response, form.get("action", ""))
+            if form.attrib.get("method", "").strip().lower() != "post"
+            for url in _resolve(self._response, form.attrib.get("action", ""))
         }
 
     @cached_property
-    def _linked(self) -> set[str]:
+    def _linked_urls(self) -> set[str]:
         tags = (tag for name in ("a", "area", "link") for tag in elements(self._response, name))
-        hrefs = {tag.get("href", "") for tag in tags}
+        hrefs = {tag.attrib.get("href", "") for tag in tags}
         return {url for href in hrefs for url in _resolve(self._response, href)}
 
     @cached_property
     def _own_urls(self) -> set[str]:
-        """A retry asks for one of these. `retry_times` proves nothing: copied meta has it too."""
+        """The URLs by which the page was asked for. A request for one of them is a retry.
+
+        `retry_times` would prove nothing: copied meta has it too.
+        """
         response = self._response
         urls = [response.url]
         if response.request:
-            urls += response.request.url, *response.meta.get("redirect_urls", ())
+            urls.append(response.request.url)
+            urls.extend(response.meta.get("redirect_urls", ()))
             urls.append(response.meta.get(metakeys.ORIGINAL_URL, ""))
         return {url.partition("#")[0] for url in urls}
 
@@ -109,17 +126,25 @@ def _resolve(response: Response, href: str) -> set[str]:
     """Each canonical URL that a request for `href` may have."""
     href = strip_html5_whitespace(href)
     # `response.follow` escapes a query in the page's encoding, a bare Request in UTF-8.
-    encodings = {"utf-8"} if href.isascii() else {"utf-8", cast(TextResponse, response).encoding}
+    encodings = {"utf-8"}
+    if not href.isascii():
+        encodings.add(cast(TextResponse, response).encoding)
     try:
-        return {canonicalize_url(safe_url_string(response.urljoin(href), it)) for it in encodings}
+        url = response.urljoin(href)
+        return {canonicalize_url(safe_url_string(url, encoding)) for encoding in encodings}
     except ValueError:  # no request can be made for it either
         return set()
 
 
 def anchors_if_any_is_nofollow(response: Response) -> list[Anchor]:
-    if not (0 in response.body or _NOFOLLOW.search(response.body)):
+    """All the page's anchors, or none if there is no rel=nofollow to obey."""
+    may_be_utf16 = b"\0" in response.body
+    if not (may_be_utf16 or _NOFOLLOW.search(response.body)):
         return []
     tags = [*elements(response, "a"), *elements(response, "area")]
     links = (tag for tag in tags if "href" in tag.attrib)
-    anchors = [(tag.get("href"), tag.get("rel", ""), tag.sourceline) for tag in links]
-    return anchors if any(_NOFOLLOW_WORD.search(rel) for _, rel, _ in anchors) else []
+    anchors = [
+        Anchor(tag.attrib.get("href", ""), tag.attrib.get("rel", ""), tag.sourceline)
+        for tag in links
+    ]
+    return anchors if any(anchor.is_nofollow for anchor in anchors) else []

@@ -1,10 +1,10 @@
 """Page rules and noindex blocks, read from a Scrapy response."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
-from typing import Any, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from parsel import Selector
 from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
@@ -18,7 +18,7 @@ from ..rules.page_usage import SIGNAL_HEADERS, by_directives, by_reservation, by
 from ..rules.tdmrep import NAME as TDM_NAME
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
-from ..rules.usage import purposes_of
+from ..rules.usage import Denial, purposes_of
 
 _R = TypeVar("_R", bound=Response)
 
@@ -39,6 +39,17 @@ _DEEP = 250
 _IS_INERT = "ancestor::*[local-name() = 'template'] or ancestor::textarea or ancestor::title"
 
 
+class Element(Protocol):
+    """What we use of an lxml element. lxml comes without types."""
+
+    attrib: Mapping[str, str]
+    sourceline: int | None
+
+    def xpath(self, query: str) -> list["Element"]: ...
+
+    def __reversed__(self) -> Iterator["Element"]: ...
+
+
 def page_rules(
     response: Response,
     agent: str | Iterable[str],
@@ -52,70 +63,93 @@ def page_rules(
     """
     names = [name.lower() for name in agent_names(agent)]
     reservation = TdmRep(tdmrep).reservation(response.url) if tdmrep else None
-    return restrictions(names, True, purposes_of(purpose), response, reservation, reads_all=True)
+    return restrictions(response, names, purposes_of(purpose), reservation, reads_all=True)
 
 
 def restrictions(
-    names: list[str],
-    with_headers: bool,
-    purposes: Collection[str],
     response: Response,
+    names: list[str],
+    purposes: Collection[str] = (),
     reservation: str | None = None,
+    *,
     reads_all: bool = False,
+    reads_header: bool = True,
     spares_data: bool = False,
 ) -> PageRules:
-    """The response's rules. Unless it `reads_all`, a page that cannot restrict us is not parsed."""
-    sources = _headers(response, "X-Robots-Tag") if with_headers else []
+    """The response's rules for these names (in lower case) and purposes.
+
+    `reservation` is what tdmrep.json says of the page. Unless it `reads_all`, a page that cannot
+    restrict us is not parsed. If it `spares_data`, X-Robots-Tag on JSON and the like counts only
+    where it names us.
+    """
+    sources = _headers(response, "X-Robots-Tag") if reads_header else []
     if sources and spares_data and _is_data(response):
         sources = [line._replace(only_named=True) for line in sources]
-    tags = []
+    tdm_tags: list[Source] = []
     if is_html(response) and (
         reads_all or page.may_restrict(response.body, names, for_use=bool(purposes))
     ):
-        tags = list(_tags(response, [*names, TDM_NAME]))
-        sources += [tag for tag in tags if is_for_us(tag.name or "", names)]
+        for tag in _tags(response, [*names, TDM_NAME]):
+            if is_for_us(tag.name or "", names):
+                sources.append(tag)
+            else:
+                tdm_tags.append(tag)
     rules = read_page_rules(sources, names, datetime.now(timezone.utc)) if sources else NO_RULES
     if not purposes:
         return rules
-    signals = [line for name in SIGNAL_HEADERS for line in _headers(response, name)]
-    denial = by_signals(signals, purposes)
-    denial = denial or by_directives(sources, names, purposes, is_image=_may_be_image(response))
+    denial = _denial(response, sources, names, purposes)
     if not denial and TDM_PURPOSES.intersection(purposes):
-        reserving = [tag for tag in tags if not is_for_us(tag.name or "", names)]
-        denial = by_reservation(reservation, _headers(response, TDM_NAME), reserving)
+        denial = by_reservation(reservation, _headers(response, TDM_NAME), tdm_tags)
     if not denial:
         return rules
     return replace(rules, refuses_use=True, usage_rule=denial.rule, usage_line=denial.line)
 
 
+def _denial(
+    response: Response, sources: list[Source], names: list[str], purposes: Collection[str]
+) -> Denial | None:
+    """The Content-Usage header, or the directive such as noai, that denies one of our uses."""
+    signals = [line for name in SIGNAL_HEADERS for line in _headers(response, name)]
+    return by_signals(signals, purposes) or by_directives(
+        sources, names, purposes, is_image=_may_be_image(response)
+    )
+
+
+def _content_type(response: Response) -> bytes:
+    return (response.headers.get("Content-Type") or b"").lower()
+
+
 def _is_data(response: Response) -> bool:
     """Whether it is JSON, a feed, CSV or XML. An API may label its JSON as a page."""
-    kind = (response.headers.get("Content-Type") or b"text/").lower().partition(b";")[0].strip()
+    kind = (_content_type(response) or b"text/").partition(b";")[0].strip()
     if _DATA_TYPE(kind):
         return not is_html(response)
     return kind.startswith(b"text/") and bool(_STARTS_AS_DATA(response.body, 0, 1024))
 
 
 def _may_be_image(response: Response) -> bool:
-    kind = (response.headers.get("Content-Type") or b"").lower()
+    kind = _content_type(response)
     is_unknown = (not kind or b"octet-stream" in kind) and not isinstance(response, TextResponse)
     return is_unknown or kind.startswith(b"image/")
 
 
 def is_html(response: Response) -> bool:
-    """Scrapy takes much HTML for plain text, and XHTML may be served as XML."""
+    """Whether a spider can select from it as HTML.
+
+    Scrapy takes much HTML for plain text, and XHTML may be served as XML.
+    """
     if isinstance(response, HtmlResponse):
         return True
     if isinstance(response, XmlResponse):
         return bool(_HTML_ROOT.search(response.body, 0, 1024))
     if not hasattr(type(response), "selector"):  # Splash has it without being a TextResponse
         return False
-    kind = (response.headers.get("Content-Type") or b"").lower()
+    kind = _content_type(response)
     looks_like_html = _STARTS_AS_HTML if kind else _HAS_MARKUP
     return b"html" in kind or bool(looks_like_html(response.body, 0, 4096))
 
 
-def elements(response: Response, name: str) -> list[Any]:
+def elements(response: Response, name: str) -> list[Element]:
     """The lxml elements of that name, from the tree that the spider gets too."""
     if not is_html(response):
         return []
@@ -125,39 +159,47 @@ def elements(response: Response, name: str) -> list[Any]:
     is_xml = isinstance(response, XmlResponse)
     if not is_xml and _may_be_cut(root):
         root = Selector(only_tags(response.text, name), type="html").root
-    found: list[Any] = root.xpath(f"//*[local-name()='{name}']" if is_xml else f"//{name}")
+    found: list[Element] = root.xpath(f"//*[local-name()='{name}']" if is_xml else f"//{name}")
     return found
 
 
-def _may_be_cut(element: Any) -> bool:
-    """libxml2 stops reading where tags are nested too deep."""
-    depth = 0
-    while (element := next(reversed(element), None)) is not None:
-        depth += 1
-    return depth >= _DEEP
+def _may_be_cut(root: Element) -> bool:
+    """Whether the tree ends so deep that libxml2 may have stopped reading there."""
+    element = root
+    for _ in range(_DEEP):
+        last_child = next(reversed(element), None)
+        if last_child is None:
+            return False
+        element = last_child
+    return True
 
 
 def _headers(response: Response, name: str) -> list[Source]:
+    """Each line of the header."""
     if name not in response.headers:
         return []
     # scrapy-zyte-api keeps only the last of repeated headers, and all of them in the API's answer.
-    raw = (getattr(response, "raw_api_response", None) or {}).get("httpResponseHeaders") or ()
+    api_response = getattr(response, "raw_api_response", None) or {}
+    raw = api_response.get("httpResponseHeaders") or ()
     lines = [each["value"] for each in raw if each["name"].lower() == name.lower()]
     lines = lines or [line.decode("latin-1") for line in response.headers.getlist(name)]
     return [Source(line, header=name) for line in lines]
 
 
 def _tags(response: Response, names: list[str]) -> Iterator[Source]:
+    """The meta tags for these names, or for all robots."""
     for tag in elements(response, "meta"):
-        name = tag.get("name", "")
+        name = tag.attrib.get("name", "")
         if is_for_us(name, names) and not tag.xpath(_IS_INERT):
             yield Source(_content_of(tag), name, tag.sourceline)
 
 
-def _content_of(tag: Any) -> str:
-    content: str = tag.get("content", tag.get("value", ""))
+def _content_of(tag: Element) -> str:
+    """A meta tag's content, as its author meant it."""
+    attributes = tag.attrib
+    content = attributes.get("content", attributes.get("value", ""))
     if content.startswith(tuple(page.CURLY_QUOTES)):  # its later words were read as attributes
-        content = " ".join([content, *(name for name, value in tag.items() if not value)])
+        content = " ".join([content, *(name for name, value in attributes.items() if not value)])
     return content.removesuffix("/")  # of `content=noindex/>`
 
 
@@ -167,13 +209,15 @@ def strip_noindex(response: _R) -> _R:
 
 
 def without_blocks(response: _R) -> tuple[_R, Stripped | None]:
-    body = response.body
-    is_text = isinstance(response, TextResponse) and is_html(response)
-    if not is_text or not (0 in body or _NOINDEX.search(body)):
+    """The response without its noindex blocks, and what was removed, if anything."""
+    if not isinstance(response, TextResponse) or not is_html(response):
         return response, None
-    assert isinstance(response, TextResponse)
+    body = response.body
+    may_be_utf16 = b"\0" in body
+    if not (may_be_utf16 or _NOINDEX.search(body)):
+        return response, None
     # Where markup is ASCII, latin-1 gives back every other octet as it was, even a bad one.
-    codec = response.encoding if 0 in "<".encode(response.encoding) else "latin-1"
+    codec = response.encoding if b"\0" in "<".encode(response.encoding) else "latin-1"
     stripped = strip_blocks(body.decode(codec, "replace"))
     if stripped is None:
         return response, None

@@ -14,7 +14,7 @@ URL = "http://example.ru/"
 
 def both_ways(response):
     """The middleware's quick way must agree with the public one."""
-    full, quick = page_rules(response, "Webalta"), restrictions(["webalta"], True, (), response)
+    full, quick = page_rules(response, "Webalta"), restrictions(response, ["webalta"])
     assert (full.noindex, full.nofollow) == (quick.noindex, quick.nofollow)
     return full.noindex, full.nofollow
 
@@ -168,5 +168,5 @@ def test_a_tag_in_a_template_is_not_the_pages(place, depth):
 )
 def test_tags_as_people_type_them(typed):
     response = HtmlResponse("http://a/", body=f"<html><head>{typed}", encoding="utf-8")
-    for rules in (page_rules(response, "Webalta"), restrictions(["webalta"], True, (), response)):
+    for rules in (page_rules(response, "Webalta"), restrictions(response, ["webalta"])):
         assert (rules.noindex, rules.nofollow) == (True, False)
