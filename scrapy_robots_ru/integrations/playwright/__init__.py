@@ -7,15 +7,18 @@ HANDLER = "ScrapyPlaywrightDownloadHandler"
 
 
 def is_configured(settings: BaseSettings) -> bool:
-    """Whether it is a download handler, or the one that another plug-in falls back on."""
-    handlers = [*settings.getdict("DOWNLOAD_HANDLERS").values()]
-    handlers += [settings[f"ZYTE_API_FALLBACK_{scheme}_HANDLER"] for scheme in ("HTTP", "HTTPS")]
-    return any(map(_is_playwrights, filter(None, handlers)))
+    """Whether scrapy-playwright is a download handler, or the one that Zyte API falls back on."""
+    handlers = [
+        *settings.getdict("DOWNLOAD_HANDLERS").values(),
+        settings["ZYTE_API_FALLBACK_HTTP_HANDLER"],
+        settings["ZYTE_API_FALLBACK_HTTPS_HANDLER"],
+    ]
+    return any(_is_playwrights(handler) for handler in handlers if handler)
 
 
-def _is_playwrights(handler: object) -> bool:
+def _is_playwrights(handler: str | type) -> bool:
     try:
-        kinds = load_object(handler).__mro__  # type: ignore[arg-type]
+        kinds = load_object(handler).__mro__
     except Exception:  # Scrapy reports it, if the handler is used
         return False
     return any(kind.__name__ == HANDLER for kind in kinds)

@@ -5,58 +5,79 @@ domain, on the browser itself, misses far less, and page.js turns most of that o
 """
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
 from importlib.resources import files
-from typing import Any
+from typing import NamedTuple
 
 from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, WebSocketRoute
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers
 
-from .visit import Visit, headers_of
+from .devtools import RequestPaused, headers_of
+from .frames import Frames
+from .visit import Visit
 
 logger = logging.getLogger(__name__)
 
-Answered = Callable[[int, Headers], Awaitable[None]]  # status 0: no answer came
-Check = Callable[[Visit, str, bool, bool], Awaitable[Answered | None]]
+NO_ANSWER = 0  # in the place of a status
 
 _LONGEST_ANSWER = 60.0  # a navigation that is cancelled may give no sign of it
+_ABNORMAL_CLOSURE = 1006  # what a socket reports if its server turns it away
 _SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
 
 
+class Kind(Enum):
+    """What the browser asks for."""
+
+    PAGE = auto()  # the document of a page that Scrapy has opened
+    FRAME = auto()  # the document of a frame or a popup
+    SUBRESOURCE = auto()
+
+
+OnAnswer = Callable[[int, Headers], Awaitable[None]]  # is told a status and its headers
+# It raises to stop a request. If it wants to hear the answer, it returns a listener.
+Check = Callable[[Visit, str, Kind], Awaitable[OnAnswer | None]]
+
+
+class _Unanswered(NamedTuple):
+    url: str
+    answer: asyncio.Future[RequestPaused | None]
+
+
 class Chromium:
-    _latest: Visit
+    """Holds each request of one browser until `check` has let it go."""
+
     _session: CDPSession
 
-    def __init__(self, browser: Browser, check: Check, only_documents: bool) -> None:
+    def __init__(
+        self, browser: Browser, first_visit: Visit, check: Check, *, only_documents: bool
+    ) -> None:
         self._browser = browser
+        self._frames = Frames(first_visit)
         self._check = check
         self._only_documents = only_documents
-        self._visits: dict[Page, Visit] = {}
-        self._frames: dict[str, Page] = {}
-        self._main_frames: set[str] = set()
-        self._contexts: dict[str, BrowserContext] = {}
-        self._armed: dict[object, asyncio.Future[None]] = {}
-        self._unanswered: dict[str, tuple[str, asyncio.Future[dict[str, Any]]]] = {}
+        self._armed: dict[Browser | BrowserContext | Page, asyncio.Future[None]] = {}
+        self._unanswered: dict[str, _Unanswered] = {}  # by the id of the request
 
     async def watch(self, visit: Visit) -> None:
         """Guard the visit's page, or raise if it is not safe to load."""
         page = visit.page
-        self._visits[page] = visit
-        if visit.ticket or not self._armed:
-            self._latest = visit
-        steps: dict[object, Callable[[], Awaitable[None]]] = {
-            self._browser: self._arm_browser,
-            page.context: partial(self._arm_context, page.context),
-            page: partial(self._arm_page, page),
-        }
-        for owner, step in steps.items():
-            if owner not in self._armed:
-                self._armed[owner] = asyncio.ensure_future(step())
-            await asyncio.shield(self._armed[owner])
+        self._frames.begin(visit)
+        await self._arm_once(self._browser, self._arm_browser)
+        await self._arm_once(page.context, partial(self._arm_context, page.context))
+        await self._arm_once(page, partial(self._arm_page, page))
+
+    async def _arm_once(
+        self, owner: Browser | BrowserContext | Page, arm: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Wait until `owner` is armed. The first caller starts that."""
+        if owner not in self._armed:
+            self._armed[owner] = asyncio.ensure_future(arm())
+        await asyncio.shield(self._armed[owner])
 
     async def _arm_browser(self) -> None:
         self._session = await self._browser.new_browser_cdp_session()
@@ -69,7 +90,7 @@ class Chromium:
     async def _arm_context(self, context: BrowserContext) -> None:
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
-        await context.add_init_script(f"({_SCRIPT})({self._only_documents:d})")
+        await context.add_init_script(f"({_SCRIPT})({json.dumps(self._only_documents)})")
         if not self._only_documents:  # for popups
             await context.route_web_socket("**", partial(self._on_socket, context, None))
 
@@ -78,122 +99,108 @@ class Chromium:
         if not self._only_documents:
             await page.route_web_socket("**", partial(self._on_socket, page.context, page))
         session = await page.context.new_cdp_session(page)
-        target = (await session.send("Target.getTargetInfo"))["targetInfo"]
-        self._frames[target["targetId"]] = page
-        self._main_frames.add(target["targetId"])
-        self._contexts[target.get("browserContextId", "")] = page.context
-        session.on(
-            "Page.frameAttached", lambda event: self._frames.update({event["frameId"]: page})
-        )
-        await session.send("Page.enable")
+        await self._frames.follow(page, session)
         # A profile's service workers stay, but Chromium would preload documents for them unseen.
         await session.send("Network.enable", {"maxTotalBufferSize": 0})
         await session.send("Network.setBypassServiceWorker", {"bypass": True})
 
     def _forget_page(self, page: Page) -> None:
-        self._visits.pop(page, None)
         self._armed.pop(page, None)
-        self._frames = {frame: its for frame, its in self._frames.items() if its is not page}
-        self._main_frames &= self._frames.keys()
+        self._frames.forget_page(page)
 
     def _forget_context(self, context: BrowserContext) -> None:
         self._armed.pop(context, None)
-        self._contexts = {key: its for key, its in self._contexts.items() if its is not context}
+        self._frames.forget_context(context)
 
-    async def _visit_of(self, frame: str, referer: str = "") -> Visit:
-        context = None
-        if frame not in self._frames:  # a popup, a worker, or a frame in a process of its own
-            with suppress(Error):
-                found = await self._session.send("Target.getTargetInfo", {"targetId": frame})
-                target = found["targetInfo"]
-                context = self._contexts.get(target.get("browserContextId", ""))
-                if page := self._frames.get(target.get("openerId") or target.get("parentFrameId")):
-                    self._frames[frame] = page
-        if (page := self._frames.get(frame)) and page in self._visits:
-            return self._visits[page]
-        return self._likeliest(context, referer)
-
-    def _likeliest(self, context: BrowserContext | None, referer: str) -> Visit:
-        """The visit that a request without a page is put down to: in doubt, one not exempt."""
-        visits = [v for page, v in self._visits.items() if context in (None, page.context)]
-        visits = visits or [self._latest]
-        return max(visits, key=lambda visit: (bool(visit.ticket), visit.url.startswith(referer)))
-
-    async def _on_paused(self, event: dict[str, Any]) -> None:
-        key, url = event["requestId"], event["request"]["url"]
+    async def _on_paused(self, event: RequestPaused) -> None:
         if "responseStatusCode" in event or "responseErrorReason" in event:
-            if key in self._unanswered and not self._unanswered[key][1].done():
-                self._unanswered[key][1].set_result(event)
-            await self._pass_answer(key, event)
-            return
-        referer = event["request"]["headers"].get("Referer", "")
-        visit = await self._visit_of(frame := event.get("frameId", ""), referer)
-        is_document = event["resourceType"] == "Document"
-        is_main = is_document and frame in self._main_frames
-        try:
-            answered = await self._check(visit, url, is_document, is_main)
-        except Exception as error:
-            _log_unless_refusal(error)
-            # Any other reason would put an error page in the place of the current one.
-            await self._send("Fetch.failRequest", requestId=key, errorReason="Aborted")
-            return
-        if answered:
-            await self._send_and_follow(key, url, answered)
+            await self._on_answer(event)
         else:
-            await self._send("Fetch.continueRequest", requestId=key)
+            await self._on_request(event)
 
-    async def _pass_answer(self, key: str, event: dict[str, Any]) -> None:
+    async def _on_request(self, event: RequestPaused) -> None:
+        request_id = event["requestId"]
+        url = event["request"]["url"]
+        referer = event["request"]["headers"].get("Referer", "")
+        visit = await self._frames.visit_of_frame(event.get("frameId", ""), referer, self._session)
+        try:
+            on_answer = await self._check(visit, url, self._kind_of(event))
+        except Exception as error:
+            _log_unless_drop(error)
+            # Any other reason would put an error page in the place of the current one.
+            await self._send("Fetch.failRequest", requestId=request_id, errorReason="Aborted")
+            return
+        if on_answer:
+            await self._send_and_follow(request_id, url, on_answer)
+        else:
+            await self._send("Fetch.continueRequest", requestId=request_id)
+
+    def _kind_of(self, event: RequestPaused) -> Kind:
+        if event["resourceType"] != "Document":
+            return Kind.SUBRESOURCE
+        return Kind.PAGE if self._frames.is_main(event.get("frameId", "")) else Kind.FRAME
+
+    async def _on_answer(self, event: RequestPaused) -> None:
         """Let a response through without its speculation rules: no hook sees what they fetch."""
+        request_id = event["requestId"]
+        waiting = self._unanswered.get(request_id)
+        if waiting and not waiting.answer.done():
+            waiting.answer.set_result(event)
         headers = event.get("responseHeaders", [])
         kept = [each for each in headers if each["name"].lower() != "speculation-rules"]
         if kept == headers:
-            await self._send("Fetch.continueRequest", requestId=key)
+            await self._send("Fetch.continueRequest", requestId=request_id)
             return
         await self._send(
             "Fetch.continueResponse",
-            requestId=key,
+            requestId=request_id,
             responseCode=event["responseStatusCode"],
             responsePhrase=event.get("responseStatusText") or "-",  # HTTP/2 has none
             responseHeaders=kept,
         )
 
-    async def _send_and_follow(self, key: str, url: str, answered: Answered) -> None:
-        answer: asyncio.Future[dict[str, Any]] = asyncio.Future()
-        self._unanswered[key] = url, answer
+    async def _send_and_follow(self, request_id: str, url: str, on_answer: OnAnswer) -> None:
+        """Let a request go, and call `on_answer` once, however it ends."""
+        answer: asyncio.Future[RequestPaused | None] = asyncio.Future()
+        self._unanswered[request_id] = _Unanswered(url, answer)
         try:
-            if await self._send("Fetch.continueRequest", requestId=key):
+            if await self._send("Fetch.continueRequest", requestId=request_id):
                 await asyncio.wait([answer], timeout=_LONGEST_ANSWER)
         finally:
-            del self._unanswered[key]
-            event = answer.result() if answer.done() else {}
-            headers = headers_of(event.get("responseHeaders", ()))
-            await answered(event.get("responseStatusCode", 0), headers)
+            del self._unanswered[request_id]
+            event = answer.result() if answer.done() else None
+            if event:
+                headers = headers_of(event.get("responseHeaders", ()))
+                await on_answer(event.get("responseStatusCode", NO_ANSWER), headers)
+            else:
+                await on_answer(NO_ANSWER, Headers())
 
     def _end_waits_for(self, url: str) -> None:
-        for asked, answer in self._unanswered.values():
-            if asked == url and not answer.done():
-                answer.set_result({})
+        for waiting in self._unanswered.values():
+            if waiting.url == url and not waiting.answer.done():
+                waiting.answer.set_result(None)
 
     async def _send(self, method: str, **parameters: object) -> bool:
+        """Send a command about a request. False if its page has closed."""
         try:
             await self._session.send(method, parameters)
-        except Error:  # its page has closed
+        except Error:
             return False
         return True
 
     async def _on_socket(
         self, context: BrowserContext, page: Page | None, socket: WebSocketRoute
     ) -> None:
-        visit = (page and self._visits.get(page)) or self._likeliest(context, "")
+        visit = self._frames.visit_of_page(page, context)
         try:
-            await self._check(visit, socket.url, False, False)
+            await self._check(visit, socket.url, Kind.SUBRESOURCE)
         except Exception as error:
-            _log_unless_refusal(error)
-            await socket.close(code=1006)  # as if the server had refused it
+            _log_unless_drop(error)
+            await socket.close(code=_ABNORMAL_CLOSURE)
         else:
             socket.connect_to_server()
 
 
-def _log_unless_refusal(error: Exception) -> None:
-    if not isinstance(error, IgnoreRequest | ValueError):
+def _log_unless_drop(error: Exception) -> None:
+    if not isinstance(error, IgnoreRequest | ValueError):  # the latter is for a malformed URL
         logger.error("A browser's request could not be judged, and was stopped", exc_info=error)

@@ -4,12 +4,12 @@ from collections.abc import Awaitable
 
 from playwright.async_api import Page
 from scrapy import Request
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 from scrapy.utils.misc import load_object
 
 from ...compat.handlers import handler_names
 from ...compat.patches import Download
-from ...context import Context, Part
+from ...context import Context
 from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
 from . import HANDLER
@@ -19,14 +19,17 @@ from .visit import Visit
 _INIT_CALLBACK = "playwright_page_init_callback"
 
 
-class BrowserPages(Part):
+class BrowserPages:
+    """Gives each page a `Visit`, and each response the rule headers of its last document."""
+
     def __init__(self, context: Context, tickets: Tickets, proxies: BrowserProxies) -> None:
-        super().__init__(context)
+        self._engine = context.engine
         self._tickets = tickets
         self._proxies = proxies
         self._visits: dict[Page, Visit] = {}
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
+        """Follow a request that is on its way to the browser."""
         scheme = request.url.partition(":")[0].lower()
         if request.meta.get("playwright") and HANDLER in handler_names(self._engine, scheme):
             return self._download(request, download)
@@ -35,8 +38,10 @@ class BrowserPages(Part):
     async def _download(self, request: Request, download: Download) -> Response:
         self._proxies.note_context(request)
         ticket = self._tickets.get(request)
-        ticket = ticket if ticket and ticket.is_admitted else None
-        visit, own_callback = Visit(request, ticket), request.meta.get(_INIT_CALLBACK)
+        if ticket and not ticket.is_admitted:
+            ticket = None
+        visit = Visit(request, ticket)
+        own_callback = request.meta.get(_INIT_CALLBACK)
 
         async def init(page: Page, request: Request) -> None:
             await self._enter(page, visit)
@@ -55,17 +60,26 @@ class BrowserPages(Part):
             if ticket:
                 ticket.count_turn()
         if visit.headers is not None:
-            for name in RULE_HEADERS:
-                response.headers.pop(name, None)
-                if name in visit.headers:
-                    response.headers.setlist(name, visit.headers.getlist(name))
+            _take_rule_headers(response, visit.headers)
         return response
 
     async def _enter(self, page: Page, visit: Visit) -> None:
         """Prepare a page that is about to load. A subclass adds its watch."""
-        if before := self._visits.get(page):
-            page.remove_listener("response", before.on_response)
+        if page in self._visits:  # the spider uses it again
+            page.remove_listener("response", self._visits[page].on_response)
         else:
-            page.on("close", lambda _: self._visits.__delitem__(page))
-        self._visits[page], visit.page = visit, page
+            page.on("close", self._forget)
+        self._visits[page] = visit
+        visit.page = page
         page.on("response", visit.on_response)
+
+    def _forget(self, page: Page) -> None:
+        del self._visits[page]
+
+
+def _take_rule_headers(response: Response, headers: Headers) -> None:
+    """Put those of a later document in the place of the first one's, which Scrapy is given."""
+    for name in RULE_HEADERS:
+        response.headers.pop(name, None)
+        if name in headers:
+            response.headers.setlist(name, headers.getlist(name))

@@ -9,32 +9,39 @@ from scrapy.http import Response
 
 from ...base import metakeys
 from ...compat.patches import Download
-from .visit import headers_of
+from .devtools import headers_of
 
 
 class SocksDownloads:
+    """Downloads such requests with Playwright's HTTP client, which is started on first use."""
+
     def __init__(self) -> None:
         self._playwright: asyncio.Future[Playwright] | None = None
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
-        meta = request.meta
-        is_ours = metakeys.FETCH_ID in meta and str(meta.get("proxy")).startswith("socks")
-        return self._download(request) if is_ours else download(request)
+        """Take over a request of our own that has a SOCKS proxy."""
+        is_ours = metakeys.FETCH_ID in request.meta
+        if is_ours and str(request.meta.get("proxy")).startswith("socks"):
+            return self._download(request)
+        return download(request)
 
     async def close(self) -> None:
         if self._playwright:
-            await (await self._playwright).stop()
+            playwright = await self._playwright
+            await playwright.stop()
 
     async def _download(self, request: Request) -> Response:
-        self._playwright = self._playwright or asyncio.ensure_future(async_playwright().start())
-        client = await (await asyncio.shield(self._playwright)).request.new_context(
+        if not self._playwright:
+            self._playwright = asyncio.ensure_future(async_playwright().start())
+        playwright = await asyncio.shield(self._playwright)
+        client = await playwright.request.new_context(
             proxy={"server": request.meta["proxy"]}, ignore_https_errors=True
         )
         try:
             asked = dict(request.headers.to_unicode_dict())
             answer = await client.get(request.url, headers=asked, max_redirects=0, timeout=0)  # type: ignore[arg-type]
             headers = headers_of(answer.headers_array)
-            headers.pop("Content-Encoding", None)
+            headers.pop("Content-Encoding", None)  # the client has decoded the body
             body = await answer.body()
         finally:
             await client.dispose()

@@ -1,9 +1,9 @@
 """One of Scrapy's requests in a page of the browser, and all that the page does afterwards."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from playwright.async_api import Error, Page, Response
 from scrapy import Request
@@ -12,45 +12,44 @@ from scrapy.http import Headers
 from ...base import metakeys
 from ...downloader.ticket import Ticket
 from ...origins.targets import stand_in
+from .devtools import headers_of
 
 _T = TypeVar("_T")
 
 
-def headers_of(pairs: Iterable[Any]) -> Headers:
-    headers = Headers()
-    for each in pairs:
-        headers.appendlist(each["name"], each["value"])
-    return headers
-
-
 class Visit:
+    """What is known of a request from the time that it gets a page until the page has another."""
+
     page: Page
 
     def __init__(self, request: Request, ticket: Ticket | None) -> None:
         self.request = request
         self.ticket = ticket  # None if the request is exempt
         self.url = request.url  # of its latest document: the page's own may lag behind its parts
-        self.has_departed = False  # its first document has, which the middleware has judged
-        self.has_document = False
+        self.has_departed = False  # whether the document that the middleware judged has left
+        self.has_document = False  # since the last `goto`
         self.headers: Headers | None = None  # of a later document than the first
-        self.first: Response | None = None
+        self.first_response: Response | None = None
         self.on_document: Callable[[], None] = lambda: None
         self._recorded: set[object] = set()  # a browser asks twice for some URLs
         self._loop = asyncio.get_running_loop()
 
     def part(self, url: str) -> Request:
         """A stand-in for a request that the page makes."""
-        part = stand_in(url.replace("ws", "http", url.startswith("ws")), self.request, self.url)
+        if url.startswith("ws"):  # a socket opens with an HTTP request
+            url = url.replace("ws", "http", 1)
+        part = stand_in(url, self.request, self.url)
         part.meta[metakeys.RECORDED] = self._recorded
         return part
 
-    def in_crawl(self, work: Coroutine[Any, Any, _T]) -> Awaitable[_T]:
+    def in_crawl(self, work: Coroutine[object, None, _T]) -> Awaitable[_T]:
         """Run `work` in the crawl's thread. On Windows, Playwright has one of its own."""
         if asyncio.get_running_loop() is self._loop:
             return work
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     async def on_response(self, response: Response) -> None:
+        """Note a response that has become the document of the page."""
         with suppress(Error):  # a worker's has no frame, and a closed page no headers
             request = response.request
             if not request.is_navigation_request() or request.frame != self.page.main_frame:
@@ -58,10 +57,12 @@ class Visit:
             is_file = response.headers.get("content-disposition", "").startswith("attachment")
             if response.status == 204 or 300 <= response.status < 400 or is_file:
                 return
-            self.url, self.has_document = response.url, True
+            self.url = response.url
+            self.has_document = True
             self.on_document()
-            if not self.first:
-                self.first = response
+            if not self.first_response:
+                self.first_response = response
                 return
-            self.headers = Headers(response.headers)  # this joins repeated headers
+            # These have repeated headers joined, and serve until the exact ones have come.
+            self.headers = Headers(response.headers)
             self.headers = headers_of(await response.headers_array())

@@ -13,11 +13,14 @@ from .visit import Visit
 
 
 class WatchedBrowser(BrowserPages):
+    """Has each request of a page judged after it has been sent."""
+
     def __init__(
         self, context: Context, tickets: Tickets, proxies: BrowserProxies, check: Check
     ) -> None:
         super().__init__(context, tickets, proxies)
         self._check = check
+        self._only_documents = context.config.browser_scope == "documents"
 
     async def _enter(self, page: Page, visit: Visit) -> None:
         if page not in self._visits:
@@ -26,13 +29,15 @@ class WatchedBrowser(BrowserPages):
         await super()._enter(page, visit)
 
     async def _judge(self, page: Page, request: Request | WebSocket) -> None:
-        is_document = isinstance(request, Request) and request.is_navigation_request()
-        is_in_scope = is_document or self._config.browser_scope == "all"
-        if not (visit := self._visits.get(page)) or not visit.ticket:
+        visit = self._visits.get(page)
+        if not visit or not visit.ticket:
             return
+        is_document = isinstance(request, Request) and request.is_navigation_request()
+        is_in_scope = is_document or not self._only_documents
         if is_document and not visit.has_departed:
             visit.has_departed = True
         elif is_in_scope and request.url.startswith(("http", "ws")):
             part = visit.part(request.url)
             is_redirect = is_document and not visit.has_document
-            await visit.in_crawl(self._check(visit.request if is_redirect else part, part))
+            lost_if_forbidden = visit.request if is_redirect else part
+            await visit.in_crawl(self._check(lost_if_forbidden, part))
