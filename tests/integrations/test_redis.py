@@ -15,7 +15,8 @@ import pytest
 import redis as redis_py
 import scrapy
 
-from scrapy_robots_ru.integrations.redis.pace import _PAUSE, GRACE
+from scrapy_robots_ru.integrations.redis.pauses import _PAUSE
+from scrapy_robots_ru.integrations.redis.turns import GRACE
 from tests.support.crawl import REACTORS, Follow, wait_until
 from tests.support.limits import Bucket
 from tests.support.redis_server import PASSWORD, RedisServer

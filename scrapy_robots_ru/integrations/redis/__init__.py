@@ -21,8 +21,9 @@ def share(context: Context, source: FileSource, paces: Paces) -> FileSource:
             "ROBOTS_REDIS_URL needs redis-py. Install the extra, scrapy_robots_ru[redis], "
             "or run: pip install redis"
         ) from error
-    from .pace import RedisPauses, RedisTurns
+    from .pauses import RedisPauses
     from .source import SharedSource
+    from .turns import RedisTurns
 
     connection = Connection(context)
     context.after_tasks(connection.close)

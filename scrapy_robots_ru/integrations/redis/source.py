@@ -6,15 +6,16 @@ import json
 import math
 import time
 import uuid
-from typing import Any
+from typing import NamedTuple
 
-from ...context import Context, Part
+from ...context import Context
 from ...fetching.body import READ_LIMIT
 from ...fetching.download import has_credentials
 from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, backoff
 from ...rules.text import excerpt
 from .connection import FORMAT, Connection, ms
-from .pace import RENEW, TAKE, RedisPauses
+from .pauses import RedisPauses
+from .turns import RENEW, TAKE
 
 LEASE = 4.0  # the longest that a dead worker holds the others up
 _POLL = 0.1
@@ -26,13 +27,23 @@ return {entries[1], entries[2], redis.call('PTTL', KEYS[2])}
 """
 
 
-class SharedSource(Part):
-    """One worker takes a lease and fetches; the others read its result."""
+class _Stored(NamedTuple):
+    """The result of `_READ`."""
+
+    rules: bytes | None = None
+    outage: bytes | None = None
+    pause_ms: int = 0
+
+
+class SharedSource:
+    """Gets a file for all workers: one takes a lease and fetches, and the others read that."""
 
     def __init__(
         self, context: Context, source: FileSource, connection: Connection, pauses: RedisPauses
     ) -> None:
-        super().__init__(context)
+        self._crawler = context.crawler
+        self._clock = context.clock
+        self._cache_ttl = context.config.cache_ttl
         self._source = source
         self._redis = connection
         self._pauses = pauses
@@ -41,81 +52,88 @@ class SharedSource(Part):
         await self._pauses.follow()
         if has_credentials(self._crawler, attempt.url, attempt.page):
             return await self._source.fetch(attempt)
-        lease, token = self._redis.key("lease", _name(attempt)), uuid.uuid4().hex
+        name = _name(attempt)
+        lease = self._redis.key("lease", name)
+        token = uuid.uuid4().hex
         # Another file may first have to wait for its turn.
-        give_up = self._clock.now() + attempt.timeout + LEASE if attempt.is_robots_txt else math.inf
-        while not (shared := await self._read(_name(attempt))):
-            if not await self._redis.run(TAKE, [lease], token, ms(LEASE)):
+        deadline = (
+            self._clock.now() + attempt.timeout + LEASE if attempt.is_robots_txt else math.inf
+        )
+        while not (shared := await self._read(name)):
+            others_lease_ms = await self._redis.run(TAKE, [lease], token, ms(LEASE), if_away=0)
+            if not others_lease_ms:
                 return await self._fetch_for_all(attempt, lease, token)
-            if self._clock.now() > give_up:
-                return Failed("another worker's fetch has not ended", True)
+            if self._clock.now() > deadline:
+                return Failed("another worker's fetch has not ended", is_transient=True)
             await self._clock.sleep(_POLL)
         return shared
 
     async def _fetch_for_all(self, attempt: Attempt, lease: str, token: str) -> Outcome:
-        origin = _name(attempt)
+        name = _name(attempt)
 
         async def renew() -> None:
             while True:
                 await asyncio.sleep(LEASE / 4)
-                await self._redis.run(RENEW, [lease], token, ms(LEASE))
+                await self._redis.run(RENEW, [lease], token, ms(LEASE), if_away=0)
 
         renewal = asyncio.ensure_future(renew())
         try:
             # The last holder may have finished between our reading and our taking the lease.
-            if shared := await self._read(origin):
+            if shared := await self._read(name):
                 return shared
             outcome = await self._source.fetch(attempt)
             if isinstance(outcome, Fetched):
-                await self._share_rules(origin, outcome)
-                return outcome
-            is_outage = outcome.is_transient and attempt.is_robots_txt
-            # Other failures may be this worker's own: its DNS, its proxy.
-            return await self._share_outage(origin, outcome) if is_outage else outcome
+                await self._share_rules(name, outcome)
+            elif outcome.is_transient and attempt.is_robots_txt:
+                # Other failures may be this worker's own: its DNS, its proxy.
+                await self._share_outage(name, outcome)
+            return outcome
         finally:
             renewal.cancel()
-            await self._redis.run(RENEW, [lease], token, 0)
+            await self._redis.run(RENEW, [lease], token, 0, if_away=0)  # this ends the lease
 
-    async def _read(self, origin: str) -> Outcome | None:
-        keys = self._redis.key("rules", origin), self._redis.key("outage", origin)
-        rules, outage, pause_ms = await self._redis.run(_READ, keys) or (None, None, 0)
-        fetched = _rules_entry(rules)
-        if fetched and abs(time.time() - fetched.time) < self._config.cache_ttl:
+    async def _read(self, name: str) -> Outcome | None:
+        """Fresh rules or a running outage, if a worker has stored either."""
+        keys = [self._redis.key("rules", name), self._redis.key("outage", name)]
+        stored = _Stored(*await self._redis.run(_READ, keys, if_away=_Stored()))
+        fetched = _rules_entry(stored.rules)
+        if fetched and abs(time.time() - fetched.time) < self._cache_ttl:
             return fetched
-        reason = _entry(outage).get("reason")
-        if isinstance(reason, str) and pause_ms > 0:
-            return Failed(excerpt(reason), True, retry_after=pause_ms / 1000)
+        reason = _entry(stored.outage).get("reason")
+        if isinstance(reason, str) and stored.pause_ms > 0:
+            return Failed(excerpt(reason), is_transient=True, retry_after=stored.pause_ms / 1000)
         return None
 
-    async def _share_rules(self, origin: str, fetched: Fetched) -> None:
-        left = self._config.cache_ttl - (time.time() - fetched.time)
+    async def _share_rules(self, name: str, fetched: Fetched) -> None:
+        left = self._cache_ttl - (time.time() - fetched.time)
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
         if left > 0 and not fetched.used_credentials and not fetched.unreadable:
             body = base64.b64encode(fetched.body).decode()
-            entry = {"status": fetched.status, "time": fetched.time, "body": body}
-            await self._put("rules", origin, left, **entry)
-        await self._redis.call("DEL", self._redis.key("failures", origin))
+            await self._put(
+                "rules", name, left, status=fetched.status, time=fetched.time, body=body
+            )
+        await self._redis.delete(self._redis.key("failures", name))
 
-    async def _share_outage(self, origin: str, failure: Failed) -> Failed:
-        (before,) = await self._redis.call("MGET", self._redis.key("failures", origin)) or (None,)
-        count = _entry(before).get("count")
-        count = count + 1 if isinstance(count, int) and count > 0 else 1
+    async def _share_outage(self, name: str, failure: Failed) -> None:
+        """Keep all workers off the site, for longer with each failure in a row."""
+        before = _entry(await self._redis.get(self._redis.key("failures", name))).get("count")
+        count = before + 1 if isinstance(before, int) and before > 0 else 1
         pause = max(backoff(count), failure.retry_after)
-        await self._put("failures", origin, pause + _OUTAGE_MEMORY, count=count)
-        await self._put("outage", origin, pause, reason=failure.reason)
-        return failure
+        await self._put("failures", name, pause + _OUTAGE_MEMORY, count=count)
+        await self._put("outage", name, pause, reason=failure.reason)
 
-    async def _put(self, kind: str, origin: str, seconds: float, **fields: object) -> None:
+    async def _put(self, kind: str, name: str, seconds: float, **fields: object) -> None:
         entry = json.dumps({"version": FORMAT, **fields})
-        await self._redis.call("SET", self._redis.key(kind, origin), entry, "PX", ms(seconds))
+        await self._redis.put(self._redis.key(kind, name), entry, seconds)
 
 
 def _name(attempt: Attempt) -> str:
+    """The name of the attempt's file in keys."""
     return attempt.origin if attempt.is_robots_txt else f"tdmrep:{attempt.origin}"
 
 
-def _entry(stored: bytes | None) -> dict[str, Any]:
-    """A corrupt or unknown entry is an empty one."""
+def _entry(stored: bytes | None) -> dict[str, object]:
+    """The fields of an entry. A corrupt or unknown one has none."""
     try:
         entry = json.loads(stored or b"{}")
     except (ValueError, RecursionError):
@@ -124,10 +142,14 @@ def _entry(stored: bytes | None) -> dict[str, Any]:
 
 
 def _rules_entry(stored: bytes | None) -> Fetched | None:
-    entry = _entry(stored)
-    try:
-        body = base64.b64decode(entry["body"], validate=True)
-        fetched = Fetched(int(entry["status"]), body[:READ_LIMIT], float(entry["time"]))
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return None
-    return fetched if fetched.status >= 200 and not fetched.unreadable else None
+    """The answer in an entry, if it is one that a worker would have stored."""
+    match _entry(stored):
+        case {"status": int(status), "body": str(encoded), "time": int() | float() as when}:
+            try:
+                body = base64.b64decode(encoded, validate=True)
+                fetched = Fetched(status, body[:READ_LIMIT], float(when))
+            except (ValueError, OverflowError):
+                return None
+            if status >= 200 and not fetched.unreadable:
+                return fetched
+    return None
