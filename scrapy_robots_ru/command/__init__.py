@@ -1,25 +1,11 @@
 """`scrapy robots`: its arguments. Every `scrapy` command imports this, so it imports little."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from scrapy.commands import ScrapyCommand
-from scrapy.settings import default_settings
+from scrapy.settings import Settings, default_settings
 
 SYNTAX = "check URL... | lint FILE|URL | report FILE... | spiders | merge SPIDER"
-
-_QUIET = {"LOG_ENABLED": False, "LOG_FILE": None, "LOG_STDOUT": False}
-# The project's way to a site stays. What a crawl stores, shares or sends elsewhere does not.
-_EMPTIED = "FEEDS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES", "EXTENSIONS", "EXTENSIONS_BASE"
-_AS_IN_SCRAPY = "SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS"
-_OVERRIDES: dict[str, Any] = {
-    "ROBOTS_ENABLED": True,
-    "ROBOTS_UNREACHABLE_WAIT": 0,
-    **dict.fromkeys(("ROBOTS_DRY_RUN", "ROBOTS_META_ENABLED", "HTTPCACHE_ENABLED"), False),
-    **dict.fromkeys(("ROBOTS_REPORT", "ROBOTS_AUDIT", "ROBOTS_REDIS_URL", "JOBDIR")),
-    **{name: {} for name in _EMPTIED},
-    **{name: getattr(default_settings, name) for name in _AS_IN_SCRAPY},
-}
 
 
 class RobotsCommand(ScrapyCommand):
@@ -53,14 +39,51 @@ class RobotsCommand(ScrapyCommand):
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         assert self.settings is not None
-        purposes = opts.purpose and ",".join(opts.purpose)
-        options = {"ROBOTS_AGENT": opts.agent, "ROBOTS_PURPOSE": purposes}
-        given = {name: value for name, value in options.items() if value is not None}
-        overrides = {} if args == ["spiders"] else _OVERRIDES
-        self.settings.setdict(overrides | _QUIET | given, priority="cmdline")
+        _silence_the_log(self.settings)
+        if args != ["spiders"]:  # that reads the settings as they are
+            _keep_only_the_way_to_sites(self.settings)
+        if opts.agent is not None:
+            self.settings.set("ROBOTS_AGENT", opts.agent, priority="cmdline")
+        if opts.purpose:
+            self.settings.set("ROBOTS_PURPOSE", ",".join(opts.purpose), priority="cmdline")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
         from .actions import run
 
+        assert self.crawler_process is not None
         self.exitcode = run(args, opts, self.crawler_process)
+
+
+def _silence_the_log(settings: Settings) -> None:
+    quiet = {"LOG_ENABLED": False, "LOG_FILE": None, "LOG_STDOUT": False}
+    settings.setdict(quiet, priority="cmdline")
+
+
+def _keep_only_the_way_to_sites(settings: Settings) -> None:
+    """Keep the project's headers, proxies and handlers, but not what it stores or shares."""
+    settings.setdict(
+        {
+            # The rules hold, and the answer comes now and from the site.
+            "ROBOTS_ENABLED": True,
+            "ROBOTS_DRY_RUN": False,
+            "ROBOTS_UNREACHABLE_WAIT": 0,
+            "HTTPCACHE_ENABLED": False,
+            # There is no spider, and there are no items.
+            "ROBOTS_META_ENABLED": False,
+            "SPIDER_MIDDLEWARES": {},
+            "ITEM_PIPELINES": {},
+            "FEEDS": {},
+            # Nothing is stored, shared or sent elsewhere.
+            "ROBOTS_REPORT": None,
+            "ROBOTS_AUDIT": None,
+            "ROBOTS_REDIS_URL": None,
+            "JOBDIR": None,
+            "EXTENSIONS": {},
+            "EXTENSIONS_BASE": {},
+            "SCHEDULER": default_settings.SCHEDULER,
+            "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
+            "STATS_CLASS": default_settings.STATS_CLASS,
+        },
+        priority="cmdline",
+    )

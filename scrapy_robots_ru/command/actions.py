@@ -7,8 +7,8 @@ from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
 
+from scrapy.crawler import CrawlerProcessBase
 from scrapy.settings import BaseSettings
 
 from ..base.config import Config
@@ -20,13 +20,15 @@ from ..rules.agent import agent_names
 from ..rules.lint import WARNING, lint
 from . import SYNTAX, output
 from .check import Check
+from .check_output import CheckOutput
 from .lines import batches
 from .report import Totals
 from .session import CommandError, fetch_robots_txt, in_crawl, request_for
 from .spiders import spider_rows
 
 
-def run(args: list[str], opts: Namespace, process: Any) -> int:
+def run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
+    """Run the command, and return its exit status. A known error is one line, and status 2."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -40,11 +42,13 @@ def run(args: list[str], opts: Namespace, process: Any) -> int:
     return 2
 
 
-def _run(args: list[str], opts: Namespace, process: Any) -> int:
-    if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
+def _run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
+    unknown = [arg for arg in args if arg.startswith("-") and arg != "-"]
+    if unknown:
         raise CommandError(f"unknown option {unknown[0]}; see scrapy robots --help")
     try:
-        agent_names("-" if opts.agent is None else opts.agent)
+        if opts.agent is not None:
+            agent_names(opts.agent)
     except ValueError as error:
         raise CommandError(f"--agent: {error}") from None
     match args:
@@ -61,16 +65,15 @@ def _run(args: list[str], opts: Namespace, process: Any) -> int:
         case ["merge", spider]:
             return _merge(spider, process.settings)
         case ["spiders"]:
-            rows, has_lost = spider_rows(process)
-            output.print_rows(rows, opts.json, output.spider_table)
-            return int(has_lost)
+            return _spiders(opts, process)
     raise CommandError(f"expected {SYNTAX}; see scrapy robots --help")
 
 
-def _check(arguments: list[str], opts: Namespace, process: Any) -> int:
-    config, draft = Config(process.settings), None if opts.robots is None else _read(opts.robots)
-    printer = output.CheckOutput(config, opts.json)
-    check = Check(config, draft, opts.page, printer.show)
+def _check(arguments: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
+    config = Config(process.settings)
+    draft = None if opts.robots is None else _read(opts.robots)
+    printer = CheckOutput(config, as_json=opts.json)
+    check = Check(config, draft, printer.show, with_pages=opts.page)
     urls = batches(arguments, opts.feed, opts.field)
     if check.needs_network:
         in_crawl(process, partial(check.run, urls))
@@ -80,19 +83,21 @@ def _check(arguments: list[str], opts: Namespace, process: Any) -> int:
     return printer.status
 
 
-def _lint(target: str, opts: Namespace, process: Any) -> int:
+def _lint(target: str, opts: Namespace, process: CrawlerProcessBase) -> int:
     config = Config(process.settings)
     if "://" in target:
         outcome = in_crawl(process, partial(fetch_robots_txt, request_for(target)))
         if isinstance(outcome, Failed):
             raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
-        if (status := outcome.status) >= 300:
-            output.complain(f"{target} has no robots.txt (HTTP {status}), so all is allowed")
+        if outcome.status >= 300:
+            output.complain(
+                f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
+            )
         body = outcome.body
     else:
         body = sys.stdin.buffer.read(READ_LIMIT) if target == "-" else _read(target)
     findings = lint(body, config.agents if opts.agent else ())
-    output.print_rows([each._asdict() for each in findings], opts.json, output.lint_table)
+    output.print_rows(findings, output.lint_table, as_json=opts.json)
     return int(any(finding.severity == WARNING for finding in findings))
 
 
@@ -100,8 +105,14 @@ def _report(names: list[str], opts: Namespace) -> int:
     totals = Totals(output.Complaints())
     for name in names:
         totals.read(name)
-    output.print_rows(totals.rows(), opts.json, output.report_table)
+    output.print_rows(totals.rows(), output.report_table, as_json=opts.json)
     return totals.status
+
+
+def _spiders(opts: Namespace, process: CrawlerProcessBase) -> int:
+    rows = spider_rows(process)
+    output.print_rows(rows, output.spider_table, as_json=opts.json)
+    return int(any(row.has_lost_the_rules for row in rows))
 
 
 def _merge(spider: str, settings: BaseSettings) -> int:

@@ -7,9 +7,9 @@ import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from io import TextIOWrapper
+from io import BufferedIOBase, BufferedReader, TextIOWrapper
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from .session import CommandError
 
@@ -22,6 +22,8 @@ _DELIMITERS = ",;\t"  # a spreadsheet may save any of them
 
 
 class BadLine(NamedTuple):
+    """A line or a row of the input that gives no URL."""
+
     start: str
     error: str
 
@@ -30,13 +32,13 @@ Batch = list[str | BadLine]
 
 
 def batches(arguments: list[str], feed: str | None, field: str) -> Iterator[Batch]:
-    """Each holds what has come so far, so that a slow pipe gets its answers as it goes."""
+    """Yield the URLs in batches of what has come so far, so that a slow pipe gets its answers."""
     batch: Batch = []
     for argument in arguments:
         if argument != "-":
             batch.append(argument)
             continue
-        for urls in _from_lines(sys.stdin.buffer, field, "standard input"):
+        for urls in _from_lines(cast(BufferedReader, sys.stdin.buffer), field, "standard input"):
             yield batch + urls
             batch = []
     if batch:
@@ -50,8 +52,7 @@ def _from_feed(name: str, field: str) -> Iterator[Batch]:
     if kind not in ("jsonl", "jl", "jsonlines", "json", "csv"):
         raise CommandError(f"--feed {name}: expected a .jsonl, .jl, .json or .csv file, or its .gz")
     try:
-        opener: Any = gzip.open if name.lower().endswith(".gz") else open
-        with opener(name, "rb") as file:
+        with gzip.open(name) if name.lower().endswith(".gz") else open(name, "rb") as file:
             if kind not in ("json", "csv"):
                 yield from _from_lines(file, field, name)
                 return
@@ -59,40 +60,50 @@ def _from_feed(name: str, field: str) -> Iterator[Batch]:
             with TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="") as text:
                 rows = _csv_rows(text, field) if kind == "csv" else _json_rows(file)
                 urls = (_url_of(row, field, f"row {at}", name) for at, row in enumerate(rows, 1))
-                yield from iter(lambda: list(islice(urls, _BATCH_ROWS)), [])
+                while batch := list(islice(urls, _BATCH_ROWS)):
+                    yield batch
     except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise CommandError(f"cannot read {name}: {cause}") from None
 
 
-def _json_rows(file: Any) -> Iterable[object]:
-    if not isinstance(rows := json.load(file), list):
+def _json_rows(file: BufferedIOBase) -> Iterable[object]:
+    rows = json.load(file)
+    if not isinstance(rows, list):
         raise ValueError("it is not a JSON array")
     return rows
 
 
 def _csv_rows(text: TextIOWrapper, field: str) -> Iterator[dict[str, str]]:
     csv.field_size_limit(LONGEST_ROW)
-    if "\0" in (first := text.readline(LONGEST_URL)):
+    first = text.readline(LONGEST_URL)
+    if not first:
+        return
+    if "\0" in first:
         raise ValueError("it is not in UTF-8")
-    for delimiter in _DELIMITERS if first else ():
+    for delimiter in _DELIMITERS:
         header = next(csv.reader([first], delimiter=delimiter))
-        if (name := field.lower()) in (names := [each.strip().lower() for each in header]):
-            column = names.index(name)
+        names = [each.strip().lower() for each in header]
+        if field.lower() in names:
+            column = names.index(field.lower())
             for row in csv.reader(text, delimiter=delimiter, strict=True):
                 if "".join(row).strip() and row != header:  # each run with -o repeats the header
                     yield {field: "".join(row[column : column + 1]).strip()}
             return
-    if first:
-        start = first.strip()[:_SHOWN]
-        raise ValueError(f'its first line, "{start}", has no column "{field}" (see --field)')
+    start = first.strip()[:_SHOWN]
+    raise ValueError(f'its first line, "{start}", has no column "{field}" (see --field)')
 
 
-def _from_lines(stream: Any, field: str, source: str) -> Iterator[Batch]:
-    filled = ([it for it in some if it.removeprefix(BOM_UTF8).strip()] for some in lines_of(stream))
-    for at, lines in enumerate(filter(None, filled)):
-        if not at and _is_another_format(_text(lines[0]), field):
+def _from_lines(stream: BufferedIOBase, field: str, source: str) -> Iterator[Batch]:
+    """Read a URL or a JSON object from each line that is not blank."""
+    is_first = True
+    for chunk in lines_of(stream):
+        lines = [line for line in chunk if line.removeprefix(BOM_UTF8).strip()]
+        if not lines:
+            continue
+        if is_first and _is_another_format(_text(lines[0]), field):
             raise CommandError(f"{source} is CSV or a JSON array; give --feed a .csv or .json file")
+        is_first = False
         yield [_url_in(line, field, source) for line in lines]
 
 
@@ -101,12 +112,13 @@ def _text(line: bytes) -> str:
 
 
 def _is_another_format(line: str, field: str) -> bool:
+    """Whether a first line opens a JSON array, or is the header of a CSV file."""
     is_header = line == field or ("/" not in line and any(mark in line for mark in _DELIMITERS))
     return line.startswith("[") or (is_header and not line.startswith("{"))
 
 
-def lines_of(stream: Any) -> Iterator[list[bytes]]:
-    """With their ends, as they come. One that is too long loses its middle."""
+def lines_of(stream: BufferedIOBase) -> Iterator[list[bytes]]:
+    """Yield the lines that have come, with their ends. One that is too long loses its middle."""
     rest = bytearray()
     while chunk := stream.read1(_BATCH_BYTES):
         lines = chunk.splitlines(keepends=True)
@@ -120,17 +132,21 @@ def lines_of(stream: Any) -> Iterator[list[bytes]]:
 
 
 def _url_in(line: bytes, field: str, source: str) -> str | BadLine:
-    start = line[:_SHOWN].decode(errors="replace").strip() + "…" * (len(line) > _SHOWN)
+    start = line[:_SHOWN].decode(errors="replace").strip()
+    if len(line) > _SHOWN:
+        start += "…"
     if len(line) > LONGEST_ROW:
         return BadLine(start, f"a line of {source} is over {LONGEST_ROW} bytes long")
+    text = _text(line)
     try:
-        row = json.loads(text) if (text := _text(line)).startswith("{") else {field: text}
+        row = json.loads(text) if text.startswith("{") else {field: text}
     except (ValueError, RecursionError):
         return BadLine(start, f"a line of {source} is not one JSON object")
     return _url_of(row, field, start, source)
 
 
 def _url_of(row: object, field: str, start: str, source: str) -> str | BadLine:
+    """The URL in a row's field, or what is wrong with it."""
     url = row.get(field) if isinstance(row, dict) else None
     url = url[0] if isinstance(url, list) and len(url) == 1 else url  # as a loader gives it
     if not isinstance(url, str) or not url:

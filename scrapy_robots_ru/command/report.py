@@ -6,50 +6,64 @@ import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any
+from io import BufferedReader
+from typing import NamedTuple, cast
 
 from ..reporting.record import FORMAT, rule_of, site_of
 from ..reporting.summary import MostFrequent
 from ..rules.text import excerpt
-from .check import Row
 from .lines import lines_of
 
 _GZIP = b"\x1f\x8b"
 
 
+class ReportRow(NamedTuple):
+    site: str
+    reason: str
+    count: int  # type: ignore[assignment]  # the JSON field hides tuple.count
+    rule: str | None  # the most frequent
+
+
 class Totals:
+    """Counts the records of any number of reports, and keeps what the exit status needs."""
+
     def __init__(self, complain: Callable[[str], None]) -> None:
         self._complain = complain
         self._rules: dict[tuple[str, str], MostFrequent] = defaultdict(MostFrequent)
         self.status = 0
 
     def read(self, name: str) -> None:
+        """Count a file, or with "-" standard input."""
+        if name == "-":
+            self._count(name, cast(BufferedReader, sys.stdin.buffer))
+            return
         try:
-            file: Any = nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb")  # noqa: SIM115
+            with open(name, "rb") as file:
+                self._count(name, file)
         except OSError as error:
             self._fault(f"cannot read {name}: {error.strerror}", status=2)
-            return
-        number = 0
-        with file as raw:
-            try:
-                # Not by its name: 0.2.0 wrote plain text under any.
-                for lines in lines_of(gzip.open(raw) if raw.peek(2)[:2] == _GZIP else raw):  # noqa: SIM115
-                    for line in lines:
-                        number += 1
-                        if line.strip() and (fault := self._add(line)):
-                            self._fault(f"{name}, line {number}: {fault}")
-            except EOFError:
-                self._fault(f"{name} is cut off after line {number}")
-            except (OSError, zlib.error) as error:
-                self._fault(f"{name} is damaged after line {number} ({error})")
 
-    def rows(self) -> list[Row]:
-        rows: list[Row] = []
+    def rows(self) -> list[ReportRow]:
+        rows = []
         for (site, reason), rules in self._rules.items():
-            rule = rules.counts.most_common(1)[0][0] or None
-            rows.append({"site": site, "reason": reason, "count": rules.total, "rule": rule})
-        return sorted(rows, key=lambda row: (-row["count"], row["site"], row["reason"]))
+            [(rule, _)] = rules.counts.most_common(1)
+            rows.append(ReportRow(site, reason, rules.total, rule or None))
+        return sorted(rows, key=lambda row: (-row.count, row.site, row.reason))
+
+    def _count(self, name: str, file: BufferedReader) -> None:
+        number = 0
+        try:
+            is_gzip = file.peek(2).startswith(_GZIP)  # 0.2.0 wrote plain text under any name
+            for lines in lines_of(gzip.GzipFile(fileobj=file) if is_gzip else file):
+                for line in lines:
+                    number += 1
+                    fault = self._add(line) if line.strip() else None
+                    if fault:
+                        self._fault(f"{name}, line {number}: {fault}")
+        except EOFError:
+            self._fault(f"{name} is cut off after line {number}")
+        except (OSError, zlib.error) as error:
+            self._fault(f"{name} is damaged after line {number} ({error})")
 
     def _add(self, line: bytes) -> str | None:
         """Count one record, or return what is wrong with it."""
@@ -57,12 +71,14 @@ class Totals:
             record = json.loads(line)
             if record["version"] != FORMAT:
                 return "it is of a later version of the format"
-            key, rule = (site_of(record), excerpt(record["reason"])), excerpt(rule_of(record))
+            site = site_of(record)
+            reason = excerpt(record["reason"])
+            rule = excerpt(rule_of(record))
         except (ValueError, RecursionError):
             return "it is damaged" if line.endswith((b"\n", b"\r")) else "it is cut off"
         except (LookupError, TypeError, AttributeError):
             return "it is not a record of a drop"
-        self._rules[key].add(rule)
+        self._rules[site, reason].add(rule)
         return None
 
     def _fault(self, message: str, status: int = 1) -> None:

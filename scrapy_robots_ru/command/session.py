@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider
+from scrapy.crawler import CrawlerProcessBase
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
@@ -34,6 +35,7 @@ def request_for(url: str) -> Request:
 
 
 async def for_each(pairs: Iterable[tuple[Any, Any]], work: Callable[..., Awaitable[None]]) -> None:
+    """Await `work` for each pair of arguments, several at a time."""
     remaining = iter(pairs)
 
     async def worker() -> None:
@@ -44,14 +46,15 @@ async def for_each(pairs: Iterable[tuple[Any, Any]], work: Callable[..., Awaitab
         await maybe_deferred_to_future(task)
 
 
-def in_crawl(process: Any, job: Callable[[RobotsCrawl], Awaitable[_T]]) -> _T:
+def in_crawl(process: CrawlerProcessBase, job: Callable[[RobotsCrawl], Awaitable[_T]]) -> _T:
+    """Run `job` inside a crawl with the project's settings, and return its result."""
     results: list[_T] = []
     errors: list[Exception] = []
 
     class Inspector(Spider):
         name = "robots"
 
-        async def start(self) -> AsyncIterator[Any]:
+        async def start(self) -> AsyncIterator[None]:
             if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
                 try:
                     results.append(await job(RobotsCrawl.of(self.crawler)))
@@ -70,7 +73,8 @@ def in_crawl(process: Any, job: Callable[[RobotsCrawl], Awaitable[_T]]) -> _T:
 
 
 async def fetch_robots_txt(request: Request, crawl: RobotsCrawl) -> Outcome:
-    """That of the URL's origin, unless the URL names a .txt file itself."""
-    origin, timeout = origin_of(request.url) or "", crawl.config.download_timeout
+    """Fetch the robots.txt of the URL's origin, or the URL itself if it names a .txt file."""
+    origin = origin_of(request.url) or ""
+    timeout = crawl.config.download_timeout
     url = request.url if urlsplit(request.url).path.endswith(".txt") else f"{origin}/robots.txt"
     return await crawl.downloading.fetcher.fetch(Attempt(origin, url, request, timeout))

@@ -72,7 +72,7 @@ def test_memory_does_not_grow_with_the_records(tmp_path):
         totals.read(str(tmp_path / "report"))
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert [(row["count"], row["rule"]) for row in totals.rows()] == [(count, "Disallow: /0")]
+        assert [(row.count, row.rule) for row in totals.rows()] == [(count, "Disallow: /0")]
         return size
 
     assert peak(40_000) < 1.1 * peak(8_000)
