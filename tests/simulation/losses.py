@@ -1,0 +1,105 @@
+"""The only excuses for an open page that does not arrive.
+
+Each is the luck that stock Scrapy has too, or a limit that the manual states. A rate limit or a
+passing ban is none, although stock loses pages to them.
+"""
+
+from .plan import FORBIDDEN_LATER, host_of, path_of, section_of
+from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE
+
+TRIES = 3  # RETRY_TIMES, and the first
+OUTAGE_WAIT = 120  # seconds; docs/outages.md
+MOST_REFUSALS_IN_A_ROW = 1000  # then a site is given up; docs/pace.md
+
+
+def is_excused(history, page, lost_at):
+    failures = [answer for answer in history.answers_about(page) if not answer.is_served]
+    if failures and (
+        is_not_retried(history, page, failures[-1])
+        or had_its_tries(failures)
+        or outlasted_patience(history, failures[-1])
+    ):
+        return True
+    return is_file_at_a_stop(history, page, lost_at) or any(
+        was_forbidden_meanwhile(history, url, lost_at)
+        or had_no_rules(history, page, url, lost_at)
+        or was_given_up(history, url, lost_at)
+        for url in page.urls
+    )
+
+
+def is_not_retried(history, page, last):
+    """Scrapy would not send it again, or its cache would answer with the same failure."""
+    is_cached = history.plan.has_cache and last.status == 502
+    return page.dont_retry or last.status == 403 or is_cached
+
+
+def had_its_tries(failures):
+    """It failed as often as Scrapy tries, for causes that no waiting cures."""
+    return sum(not answer.trouble.is_cured_by_waiting for answer in failures) >= TRIES
+
+
+def outlasted_patience(history, last):
+    """Its site had refused everything for as long as such a site is waited for."""
+    run = history.run_at(last.asked_at)
+    served = [
+        answer
+        for answer in page_answers(history, last.url, last.asked_at)
+        if answer.is_served and answer.asked_at >= run.began
+    ]
+    served_at = served[-1].asked_at if served else run.began
+    if section_of(last.url) not in {section_of(answer.url) for answer in served}:
+        patience = SHORT_PATIENCE
+    elif last.retry_after:
+        patience = PATIENCE_WITH_RETRY_AFTER
+    else:
+        patience = PATIENCE
+    return last.is_refusal and last.given_at - served_at >= patience
+
+
+def is_file_at_a_stop(history, page, lost_at):
+    """A media pipeline's request is not kept for resume; docs/resuming.md."""
+    stopped_at = history.run_at(lost_at).stopped_at
+    return page.is_file and stopped_at is not None and lost_at >= stopped_at
+
+
+def was_forbidden_meanwhile(history, url, lost_at):
+    return path_of(url).startswith(FORBIDDEN_LATER) and any(
+        FORBIDDEN_LATER in answer.forbids for answer in robots_answers(history, url, lost_at)
+    )
+
+
+def had_no_rules(history, page, url, lost_at):
+    """Its site's robots.txt had failed for as long as the request is to wait."""
+    failed = []
+    for answer in robots_answers(history, url, lost_at):
+        if not answer.gives_rules:
+            failed.append(answer)
+        elif answer.given_at <= lost_at:
+            failed = []
+    if not failed:
+        return False
+    is_dead_host = history.plan.sites[host_of(url)].robots.fault == "dns"
+    if is_dead_host or lost_at >= history.gave_up_at:
+        return True
+    is_stored = history.plan.has_jobdir and not page.is_file
+    return not is_stored and lost_at - failed[0].asked_at >= OUTAGE_WAIT
+
+
+def was_given_up(history, url, lost_at):
+    """Its site is banned for good, and the user or the count of refusals has ended the wait."""
+    answers = page_answers(history, url, lost_at)
+    if lost_at >= history.gave_up_at:
+        return bool(answers) and answers[-1].is_banned_for_good
+    latest = answers[-MOST_REFUSALS_IN_A_ROW:]
+    return len(latest) == MOST_REFUSALS_IN_A_ROW and all(answer.is_refusal for answer in latest)
+
+
+def robots_answers(history, url, until):
+    answers = history.answers[host_of(url)]
+    return [answer for answer in answers if answer.is_robots_txt and answer.asked_at <= until]
+
+
+def page_answers(history, url, until):
+    answers = history.answers[host_of(url)]
+    return [answer for answer in answers if not answer.is_for_rules and answer.asked_at <= until]

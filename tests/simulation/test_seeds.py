@@ -1,0 +1,50 @@
+"""Drawn crawls keep the promises. `python -m tests.simulation` runs any other seeds."""
+
+import pytest
+
+from .draw import draw
+from .history import History
+from .statements import STATEMENTS
+from .verdict import failure_of
+
+UNMENDED = pytest.mark.xfail(strict=True, reason="the fault is not mended yet")
+
+# Seeds that have shown a fault. They show it only as long as draw.py gives them the same crawl.
+FOUND = [
+    pytest.param(0, id="a site that refuses everything is asked without end", marks=UNMENDED),
+    pytest.param(10, id="a stop loses items that wait for their pages", marks=UNMENDED),
+    pytest.param(67, id="a request with dont_retry comes again", marks=UNMENDED),
+    pytest.param(110, id="a limit on POST loses pages", marks=UNMENDED),
+    pytest.param(459, id="waiting files let responses pile up", marks=UNMENDED),
+]
+
+
+@pytest.mark.parametrize("seed", FOUND)
+def test_a_seed_that_has_shown_a_fault(seed):
+    failure = failure_of(seed)
+    if failure:
+        pytest.fail(failure, pytrace=False)
+
+
+def test_a_seed_gives_the_same_crawl_every_time():
+    plan = draw(63)
+    assert plan.stops
+    assert plan.settings["DOWNLOAD_DELAY"]  # which has jitter
+    assert timeline(History(plan)) == timeline(History(draw(63)))
+
+
+def timeline(history):
+    answers = [answer for each in history.answers.values() for answer in each]
+    return [(answer.url, answer.status, round(answer.asked_at, 2)) for answer in answers]
+
+
+@pytest.mark.parametrize(
+    ("seed", "broken"),
+    [
+        (2, {"crawl_delay_is_kept", "everything_open_arrives"}),
+        (4, {"nothing_forbidden_is_asked_for", "no_closed_item_is_kept", "retry_after_is_kept"}),
+    ],
+)
+def test_stock_scrapy_breaks_what_it_does_not_promise(seed, broken):
+    history = History(draw(seed), is_stock=True)
+    assert broken <= {statement.__name__ for statement in STATEMENTS if any(statement(history))}
