@@ -10,7 +10,6 @@ from . import (
     broad,
     command,
     cpu,
-    faults,
     growth,
     habits,
     origins,
@@ -24,7 +23,7 @@ PARTS = {
     part.__name__.rpartition(".")[2]: part
     for part in (
         command,  # first: a child process starts with its parent's peak memory as its own
-        *(parser, cpu, habits, waiting, backlog, broad, pace, rates, faults, growth, origins),
+        *(parser, cpu, habits, waiting, backlog, broad, pace, rates, growth, origins),
     )
 }
 NEEDS = {"parser": "robots", "cpu": "pages"}

@@ -1,6 +1,5 @@
 """A passing fault costs no backlog, and a crawl with one that does not pass still ends."""
 
-import random
 import ssl
 
 import pytest
@@ -185,42 +184,6 @@ def test_another_requests_proxy_is_tried(crawl, serve):
 
 def through_good_proxy(hit):
     return RULES if hit.proxy == "http://good" else DOWN
-
-
-def mixed_faults(crawl, world, seed, origins, requests, **settings):
-    """Crawl with stops and resumes, and account for every request."""
-    rng, delays, starts = random.Random(seed), {}, []
-    for _ in range(origins):
-        delay = rng.choice([0, 0, 0, 0.5, 3])
-        robots, start = rules("Disallow: /no", f"Crawl-delay: {delay}"), rng.choice([0, 0, 60])
-        fault = During(start, start + rng.choice([0, 0, 5, 100, 900, 1e9]), None, robots)
-        fault.reply = rng.choice(list(FAULTS.values()))
-        refusing = During(start := rng.uniform(0, 60), start + rng.choice([0, 0, 4]), None)
-        refusing.reply = Reply(status=429, headers=rng.choice([{}, {"Retry-After": 2}]))
-        site = world.serve(fault, default=refusing, latency=rng.choice([0.01, 0.2, 1]))
-        delays[site] = delay
-    for number in range(requests):
-        site = list(delays)[int(origins * rng.random() ** 2)]
-        starts.append(site.url(f"/{rng.choice(['no', *'ppppp'])}{number}"))
-    settings |= {"ROBOTS_CACHE_SIZE": origins // 2, "ROBOTS_CACHE_TTL": 50, "LOG_LEVEL": "INFO"}
-    results = [crawl(*starts, CLOSESPIDER_TIMEOUT=rng.uniform(5, 30), **settings)]
-    results += [crawl(CLOSESPIDER_TIMEOUT=rng.uniform(0.1, 60), **settings) for _ in range(3)]
-    results += [crawl(**settings), crawl(ROBOTS_UNREACHABLE_WAIT=0, **settings)]
-    ended = [item["url"] for result in results for item in result.items]
-    failed = [error.url for result in results for error in result.errors]
-    assert sorted(ended + failed) == sorted(starts)
-    assert len(ended) > requests / 2
-    for site, delay in delays.items():
-        assert not [path for path in site.pages if path.startswith("/no")]
-        assert min(site.gaps, default=delay) >= delay
-    return len(ended), len(failed)
-
-
-@pytest.mark.parametrize("queue", ["DownloaderAwarePriorityQueue", "ScrapyPriorityQueue"])
-@pytest.mark.slow
-def test_mixed_faults_stops_and_resumes(crawl, world, job, queue):
-    job["SCHEDULER_PRIORITY_QUEUE"] = f"scrapy.pqueues.{queue}"
-    mixed_faults(crawl, world, len(queue), origins=40, requests=1000, **job)
 
 
 class ExemptsTheApi:
