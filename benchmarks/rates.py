@@ -1,39 +1,65 @@
 """sites that refuse, on a virtual clock; it fails unless every page under a limit arrives"""
 
-from random import Random
+from scrapy.settings.default_settings import DOWNLOADER_MIDDLEWARES_BASE
 
 from tests.support.habits import STOCK
-from tests.support.limits import LIMITS, Window, under_limit
-from tests.support.refusals import Case, Refuses, pages
-from tests.support.refusals import run as run_case
-from tests.support.virtual import World
+from tests.support.limits import LIMITS, OnlyFor, Refuses, Window, busy, under_limit
+from tests.support.virtual import During, World
 
 from .common import crawl_in
+
+STARTPROJECT = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 1}
+
+
+class Rotates:
+    """Gives each attempt the next of twenty proxies."""
+
+    count = 0
+
+    def process_request(self, request):
+        if not request.url.endswith("/robots.txt"):
+            self.count += 1
+            request.meta["proxy"] = f"http://proxy{self.count % 20}.test"
 
 
 def run(_options):
     for name in LIMITS:
-        time, refusals = under_limit(crawl_in(world := World()), world, name)
+        world = World()
+        time, refusals = under_limit(crawl_in(world), world, name)
         print(f"  {name:<40}{time:.2f} of the least time, {refusals:.0%} refusals", flush=True)
-    for name, case in wrong_guesses().items():
-        ours = run_case(crawl_in(world := World()), world, case)
-        stock = run_case(crawl_in(world := World()), world, wrong_guesses()[name], **STOCK)
-        print(f"  {name:<40}{figures(*ours)}; stock: {figures(*stock)}", flush=True)
+    for name in other_sites():
+        print(f"  {name:<40}{figures(name)}; stock: {figures(name, **STOCK)}", flush=True)
 
 
-def wrong_guesses():
-    """Sites whose refusals are no rate that could be learned."""
-    exits = {f"http://proxy{number}.test" for number in range(2)}
+def other_sites():
+    """By name: the site's route, the paths to ask for, the method, and settings."""
+    banned = {f"http://proxy{number}.test" for number in range(2)}
+    rotating = {"DOWNLOADER_MIDDLEWARES_BASE": DOWNLOADER_MIDDLEWARES_BASE | {Rotates: 610}}
     quota = Window(100, 3600, is_fixed=True, says_when=True)
+    own_section = pages(500) + pages(100, "/closed/") + pages(500, "/more")
+    among_served = pages(500) + pages(100, "/closed") + pages(500, "/more")
     return {
-        "10% of 429 at random": Case(Refuses(Random(1), 0.1), pages(1000)),
-        "2 of 20 proxies banned": Case(
-            Refuses(Random(1), proxies=exits), pages(1000), proxy="rotating"
-        ),
-        "100 closed URLs in a row": Case(Refuses(Random(1)), pages(100, "/closed") + pages(1000)),
-        "100 an hour, with Retry-After": Case(Refuses(Random(1), limit=quota), pages(300)),
+        "POST, 60 a minute": (OnlyFor(Window(60, 60), "POST"), pages(600), "POST", {}),
+        "POST, 100 in 15 minutes": (OnlyFor(Window(100, 900), "POST"), pages(600), "POST", {}),
+        "100 an hour, with Retry-After": (quota, pages(300), "GET", {}),
+        "15 minutes of 503": (During(3, 903, busy(503)), pages(600), "GET", STARTPROJECT),
+        "10% of 429 at random": (Refuses(0.1), pages(1000), "GET", {}),
+        "70% of 429 at random": (Refuses(0.7), pages(800), "GET", {}),
+        "2 of 20 proxies banned": (Refuses(proxies=banned), pages(1000), "GET", rotating),
+        "100 closed URLs in their own section": (Refuses(), own_section, "GET", {}),
+        "100 closed URLs among served pages": (Refuses(), among_served, "GET", {}),
+        "Every page is refused": (busy(), pages(1000), "GET", {}),
     }
 
 
-def figures(got, refusals, seconds):
-    return f"{got} pages, {refusals} refusals, {seconds:.0f} s"
+def pages(count, prefix="/p"):
+    return [f"{prefix}{number}" for number in range(count)]
+
+
+def figures(name, **stock):
+    route, paths, method, settings = other_sites()[name]
+    world = World()
+    site = world.serve(default=route, latency=0.05)
+    starts = [{"url": site.url(path), "method": method} for path in paths]
+    got = len(crawl_in(world)(*starts, **settings, **stock).items)
+    return f"{got} pages, {len(site.page_hits) - got} refusals, {world.now:.0f} s"

@@ -111,6 +111,12 @@ class Ending:
     def _end(self, origins: set[Origin]) -> None:
         in_memory = [each.queue for each in self._queues if not each.queue.storage.is_durable]
         are_kept = len(in_memory) < len(self._queues)
+        refusing = [origin for origin in origins if origin.only_refuses]
+        if refusing and not are_kept:
+            # That a site will refuse these too is a guess, so they are sent and not failed.
+            for origin in refusing:
+                origin.pace.backoff.leave_to_scrapy()
+            return
         # Beside a JOBDIR, those that cannot be stored go to their errbacks first.
         if not are_kept or not any(queue.size for queue in in_memory):
             sites = []

@@ -20,6 +20,8 @@ from .site_settings import Sites
 
 _T = TypeVar("_T")
 
+USUAL_BACKOFF_STATUSES = (429, 503)
+
 _PREFIX = re.compile(r"\AROBOTS?_", re.IGNORECASE)
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 _NAME_FORM = "a robot name of Latin letters, digits, '_', '-' and '.', such as 'Webalta'"
@@ -43,6 +45,7 @@ class Config:
         self.max_held = read.count("ROBOTS_MAX_HELD", 5_000)
         self.max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
         self.backoff = read.flag("ROBOTS_BACKOFF", default=True) and self.max_crawl_delay > 0
+        self.backoff_statuses = frozenset(USUAL_BACKOFF_STATUSES)
         self.paces_by_domain = read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain"
         self.sites = Sites(read.get("ROBOTS_SITES"))
         self.dry_run = read.flag("ROBOTS_DRY_RUN", default=False)

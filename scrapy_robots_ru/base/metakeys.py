@@ -16,4 +16,3 @@ FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
 CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer
 REFUNDS = "_robots_refunds"  # the URL, and how many of its retries were not counted
-SPACING = "_robots_spacing"  # on a control outside its site's slot: the delay of that slot

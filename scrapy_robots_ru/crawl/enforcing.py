@@ -18,10 +18,10 @@ from ..downloader.item_pages import ItemPages
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
-from ..fetching.fetch import is_refusal
 from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
+from ..pacing.refusal import is_refusal
 from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
 from .scheduling import Scheduling
@@ -41,7 +41,7 @@ class Enforcing:
 
         admission = Admission(downloading.origins, downloading.loader, downloading.judge, tickets)
         self.gate = _gate(downloading, admission)
-        refusals = Refusals(context, downloading.loader, downloading.files, impersonate.is_proxied)
+        refusals = Refusals(context, downloading.loader, impersonate.is_proxied)
         self.sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
         context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
         context.on_close(tickets.close)
@@ -51,7 +51,9 @@ class Enforcing:
             context.on_open(partial(_resume_turns, context, downloading.paces, job_folder))
         Scheduling(context, downloading)
         if config.backoff:
-            context.patch(patches.ignore_in_cache, is_refusal)
+            context.patch(
+                patches.ignore_in_cache, partial(is_refusal, statuses=config.backoff_statuses)
+            )
         if config.clean_param:
             allow = partial(allow_uncleaned_url, config, downloading.origins)
             signals = context.crawler.signals

@@ -40,7 +40,7 @@ class Admission:
             if rewritten:
                 return rewritten
             is_paced = origin.is_paced
-            given_up = origin.refusal(in_backlog=can_return) if is_paced else None
+            given_up = origin.ban if is_paced else None
             if given_up:
                 self._judge.decide(page, origin, given_up)
             # 3. The turn. It may come hours later, so the rules are then asked again.

@@ -86,7 +86,7 @@ class Sending(Part):
     def _first_byte(self, request: Request) -> None:
         ticket = self._tickets.get(request)
         # After a pause, the next request waits to hear what this one is told.
-        is_paused = ticket and ticket.origin.pace.backoff.rate.paused_since is not None
+        is_paused = ticket and ticket.origin.pace.backoff.is_probing
         if ticket and not is_paused and not page_behind(request):
             ticket.count_turn(is_timed=True)
 

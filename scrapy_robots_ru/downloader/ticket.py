@@ -92,7 +92,6 @@ class Ticket:
         return self.origin.pace.take(self.turn, before)
 
     async def wait_for_turn(self, spacing: float | None = None) -> None:
-        spacing = self.request.meta.get(metakeys.SPACING, spacing)
         turn = self.turn = Turn(self.request, self.origin, spacing)
         with self._waiting(self.origin):
             self.origin.pace.enqueue(turn)

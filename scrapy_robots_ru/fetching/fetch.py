@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -12,9 +11,11 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from w3lib.url import safe_url_string
 
+from ..base.config import USUAL_BACKOFF_STATUSES
 from ..context import Context
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
+from ..pacing.refusal import date_in, retry_after
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, FileDownloads, with_plain_body
@@ -25,7 +26,6 @@ MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
 TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
-_MAX_RETRY_AFTER = 86_400
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
 
 
@@ -170,35 +170,10 @@ def _outcome(hops: list[Hop], fetched_at: float) -> Outcome:
     return Failed(
         f"HTTP {status}",
         is_transient=is_transient,
-        retry_after=retry_after(response),
+        retry_after=retry_after(response, USUAL_BACKOFF_STATUSES),
         status=status,
     )
 
 
-def is_refusal(response: Response) -> bool:
-    """Whether the site may serve the same request later."""
-    return response.status in (429, 503) or bool(retry_after(response))
-
-
-def retry_after(response: Response) -> float:
-    """Seconds. On a 404 or a 500 the header is a framework's habit, not a request to wait."""
-    if response.status not in (403, 429, 503):
-        return 0
-    try:
-        seconds = float(response.headers.get("Retry-After") or 0)
-    except ValueError:
-        then = _date(response, "Retry-After")
-        seconds = then - (_date(response, "Date") or time.time())
-    return min(seconds, _MAX_RETRY_AFTER) if seconds > 0 else 0
-
-
 def _stored_at(response: Response) -> float:
-    return float(response.headers.get(_FETCH_TIME) or _date(response, "Date"))
-
-
-def _date(response: Response, header: str) -> float:
-    try:
-        parsed = parsedate_tz((response.headers.get(header) or b"").decode("latin-1"))
-        return mktime_tz(parsed) if parsed else 0
-    except (ValueError, OverflowError):
-        return 0
+    return float(response.headers.get(_FETCH_TIME) or date_in(response, "Date"))

@@ -124,7 +124,7 @@ class Origin(Part):
             return State.LOADING
         if not self.is_paced:
             return State.OPEN
-        return State.GIVEN_UP if self.refusal(in_backlog=True) else State.PACED
+        return State.GIVEN_UP if self.ban else State.PACED
 
     @property
     def is_paced(self) -> bool:
@@ -145,8 +145,23 @@ class Origin(Part):
 
     @property
     def cause_of_outage(self) -> str | None:
-        failure = self.last_known if self.robots.is_down else self.refusal()
-        return failure.reason if isinstance(failure, Failed) else None
+        if self.robots.is_down:
+            failure = self.last_known
+            return failure.reason if isinstance(failure, Failed) else None
+        return self.pace.backoff.cause if self.only_refuses else None
+
+    @property
+    def only_refuses(self) -> bool:
+        """Whether the site has refused every page for longer than our patience lasts."""
+        return self.backs_off and self.pace.backoff.is_patience_over
+
+    @property
+    def ban(self) -> Failed | None:
+        """Why its requests fail unsent, if the site is given up for its refusals."""
+        backoff = self.pace.backoff
+        if self.backs_off and backoff.is_given_up:
+            return Failed(backoff.cause, is_transient=True)
+        return None
 
     @property
     def cause_of_unread_tdmrep(self) -> str | None:
@@ -173,10 +188,6 @@ class Origin(Part):
         """Whether any request or fetch uses it. If not, it may be forgotten."""
         is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
         return bool(self.queued or self.backlogs or self.tickets or is_busy)
-
-    def refusal(self, in_backlog: bool = False) -> Failed | None:
-        """Why its requests fail, if the site has refused every page for too long."""
-        return self.pace.backoff.refusal(in_backlog) if self.backs_off else None
 
     def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
         self.robots.content, self.robots.due = rules, due

@@ -1,4 +1,4 @@
-"""A site's pauses and learned gap in time, and when a site that only refuses is given up."""
+"""A site's rate rule in a running crawl: its last decision, on the clock, and in the log."""
 
 import math
 from collections.abc import Callable
@@ -6,115 +6,162 @@ from logging import WARNING
 
 from ..base.clock import Timer
 from ..base.events import Paused
-from ..context import Context, Part
-from ..origins.outage import LONGEST_WAIT
-from ..origins.outcome import Failed
-from ..origins.targets import ServedPage
-from .rate import Answer, Rate, rate_of
+from ..context import Context
+from .rate import Decision, Rate, Refund, Refusal, State
 
-# For so long a site may refuse everything: if it has never served a page, if it has, and if it
-# also says when to come back.
-PATIENCE = 100.0, 1800.0, 7200.0
-CONTROL_PAUSE = 0.2  # a control follows a refusal closely, or a real limit would let it through
-MANY_TIMES, NOTICEABLE = 3, 15.0  # a slowdown that is worth a warning, and its least seconds
-FORGET_AFTER = 600.0  # in which a slowed site is not asked
+FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
+LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
+MANY_TIMES = 3  # a slowdown that is worth a warning
+NOTICEABLE = 15.0  # and its least seconds
+_ECHO = 0.05  # seconds by which our own pause may have grown when it comes back from Redis
 
-_CAPPED = "%s asks for a Retry-After of %g s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
+_PAUSED = "%s answered %d, so it is paused for %.3g s (see ROBOTS_BACKOFF)"
+_CAPPED = "%s asks for a Retry-After of %.0f s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
+_SLOWED = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
+_LEFT = (
+    "%s still answers %d, so it is no longer waited for. Until it serves a page, its requests "
+    "are left to Scrapy's own retries"
+)
 
 
-class Backoff(Part):
+class Backoff:
+    """Tells the rule of a site's answers, and the site's pace what follows from them."""
+
     def __init__(self, context: Context, site: str, on_change: Callable[[], None]) -> None:
-        super().__init__(context)
+        self._context = context
+        self._clock = context.clock
+        self._config = context.config
         self._site = site
         self._on_change = on_change
-        self._forgetting = Timer(self._clock, self._speed_up)
-        self._pages = self._answers = 0
+        self._rate = Rate(context.config.max_crawl_delay)
+        self._decision = Decision()
+        self._forgetting = Timer(context.clock, self._forget)
+        self._origin = site  # the one that refused last
+        self._status = 0  # of that refusal
+        self._pages = 0
+        self._answers = 0
         self._first_departed = math.inf
         self._free_gap = math.inf  # between answers, before the first pause
-        self.rate = Rate()
-        self.served_page: ServedPage | None = None  # the last one, for a control
-        self.is_controlling = False
+        self.has_paused = False
+
+    @property
+    def gap(self) -> float:
+        return self._decision.gap
 
     @property
     def pause_left(self) -> float:
-        return max(self.rate.paused_until - self._clock.now(), 0)
+        return max(self._decision.paused_until - self._clock.now(), 0)
 
     @property
-    def refuses_all(self) -> bool:
-        """Whether the site is being tried after a pause, and is known to serve at other times."""
-        return self.rate.refused_for > 0 and bool(self._pages or self.rate.evidence.is_site_wide)
+    def is_probing(self) -> bool:
+        """Whether each request has to wait for the answer to the last."""
+        return self._decision.state is State.PAUSED
 
-    def refusal(self, in_backlog: bool = False) -> Failed | None:
-        """Set while a site that has refused everything for too long is paused."""
-        rate, last = self.rate, self.rate.last_refusal
-        if not (last and rate.evidence.is_site_wide and self.pause_left):
-            return None
-        wait = self._config.unreachable_wait if in_backlog else 0
-        patience = PATIENCE[self._pages and 1 + bool(last.retry_after)]
-        if rate.refused_for < max(LONGEST_WAIT if wait is None else wait, patience):
-            return None
-        minutes = round(rate.refused_for / 60)
-        return Failed(f"HTTP {last.status} to every page for {minutes} minutes", True)
+    @property
+    def is_slowed(self) -> bool:
+        return self.is_probing or bool(self.gap or self.pause_left)
 
-    def served(self, origin: str, departed: float) -> None:
-        rate, was_slowed = self.rate, self.rate.is_slowed
-        rate.served(departed, self._config.max_crawl_delay)
+    @property
+    def is_patience_over(self) -> bool:
+        """Whether the site has refused everything for so long that it counts as unreachable."""
+        return self._decision.is_patience_over
+
+    @property
+    def is_given_up(self) -> bool:
+        return self._decision.state is State.GIVEN_UP and self.pause_left > 0
+
+    @property
+    def cause(self) -> str:
+        """Why patience is over, or the site is given up."""
+        minutes = round(self._decision.refused_for / 60)
+        return f"HTTP {self._status} to every page for {minutes} minutes"
+
+    def paused_until(self, *, in_downloader: bool) -> float:
+        """When the pause ends. What waits in the downloader cannot be kept for resume, so it
+        stops waiting for our guesses when patience is over."""
+        if in_downloader and (self.is_patience_over or self.is_given_up):
+            return self._decision.asked_until
+        return self._decision.paused_until
+
+    def served(self, origin: str, url: str, departed: float) -> None:
+        """Hear of a page."""
+        decision = self._rate.served(url, departed)
         self._pages += 1
-        self._count_answer(departed)
-        if not was_slowed:
+        if not self.has_paused:
+            self._count_answer(departed)
             return
-        self._forgetting.set(self.pause_left + rate.gap + FORGET_AFTER)
+        was_slowed = self.is_slowed
+        self._follow(decision)
+        if was_slowed:
+            self._report_slowdown(origin, departed)
+
+    def refused(self, origin: str, status: int, refusal: Refusal) -> Refund:
+        """Hear of a refusal, and return the refund for the request's retry."""
+        self._origin = origin
+        self._status = status
+        self._count_answer(refusal.departed)
+        before = self._decision
+        decision = self._rate.refused(refusal)
+        wait = self._config.unreachable_wait
+        longest = LONGEST_BAN if wait is None else wait
+        if decision.is_patience_over and decision.refused_for >= longest:
+            decision = self._rate.leave()
+        self._follow(decision)
+        if decision.paused_until > before.paused_until and not self.is_given_up:
+            self._report_pause(refusal, is_new=refusal.departed >= before.paused_until)
+        return decision.refund
+
+    def pause(self, seconds: float) -> None:
+        """Take up a pause of another worker, or of an earlier run."""
+        if seconds > self.pause_left + _ECHO:
+            self._follow(self._rate.asked_to_wait(seconds, self._clock.now()))
+
+    def leave_to_scrapy(self) -> None:
+        self._follow(self._rate.leave())
+
+    def _follow(self, decision: Decision) -> None:
+        was_slowed = self.is_slowed
+        self._decision = decision
+        if decision.state is State.LEFT:
+            self._context.announce(_LEFT, self._origin, self._status, level=WARNING)
+        if self.is_slowed and not self.has_paused:
+            self.has_paused = True
+            if self._answers:
+                self._free_gap = (self._clock.now() - self._first_departed) / self._answers
+        if self.has_paused:
+            self._forgetting.set(self.pause_left + self.gap + FORGET_AFTER)
+        if was_slowed or self.is_slowed:
+            self._on_change()
+
+    def _forget(self) -> None:
+        self._decision = self._rate.start_afresh()
         self._on_change()
-        taken = departed - self._first_departed
-        is_costly = taken > max(MANY_TIMES * self._pages * self._free_gap, NOTICEABLE)
-        if (is_costly or rate.gap) and self._context.is_first("slowed", self._site):
-            self._stats.inc_value("robotstxt/slowed")
-        if is_costly and self._context.is_first("costly", self._site):
-            message = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
-            self._context.announce(message, origin, rate_of(taken / self._pages), level=WARNING)
-
-    def refused(self, origin: str, answer: Answer) -> bool:
-        """Pause the site if the refusal calls for it. True if a control is to be sent now."""
-        rate, now = self.rate, self._clock.now()
-        self._count_answer(answer.departed)
-        is_new, before = not rate.is_of_last_burst(answer), rate.refused_for
-        seconds = min(rate.refused(answer, now), self._config.max_crawl_delay)
-        is_due = rate.evidence.wants_control(max(rate.refused_for - before, 0), rate.refused_for)
-        if wants_control := is_due and is_new and not self.is_controlling:
-            self.is_controlling = True
-            seconds = seconds if answer.retry_after else min(seconds, CONTROL_PAUSE)
-        if self.pause(seconds, is_told=bool(answer.retry_after)):
-            self._events.publish(Paused(origin, seconds))
-            if is_new:  # or the last pause got longer
-                self._stats.inc_value("robotstxt/paused")
-            message = "%s answered %d, so it is paused for %g s (see ROBOTS_BACKOFF)"
-            self._context.announce(message, origin, answer.status, seconds)
-            if answer.retry_after > (cap := self._config.max_crawl_delay):
-                self._context.announce(_CAPPED, origin, answer.retry_after, cap, level=WARNING)
-        return wants_control
-
-    def controlled(self, is_refused: bool) -> None:
-        """Take the result of a control. One that was served shows that slowing cannot help."""
-        self.rate.evidence.controlled(is_refused)
-        if not is_refused and not self.pause_left:
-            self._speed_up()
-
-    def pause(self, seconds: float, is_told: bool = True) -> bool:
-        """Pause the site, unless it is paused for longer. Other workers and runs call this too."""
-        seconds, now = min(seconds, self._config.max_crawl_delay), self._clock.now()
-        if seconds <= self.pause_left:
-            return False
-        if self._answers and self._free_gap == math.inf:
-            self._free_gap = (now - self._first_departed) / self._answers
-        self.rate.pause(seconds, now, is_told)
-        self._forgetting.set(seconds + FORGET_AFTER)
-        self._on_change()
-        return True
 
     def _count_answer(self, departed: float) -> None:
         self._answers += 1
         self._first_departed = min(self._first_departed, departed)
 
-    def _speed_up(self) -> None:
-        self.rate.speed_up()
-        self._on_change()
+    def _report_pause(self, refusal: Refusal, *, is_new: bool) -> None:
+        context = self._context
+        seconds = self._decision.paused_until - refusal.arrived
+        context.events.publish(Paused(self._origin, seconds))
+        if is_new:  # or the last pause got longer
+            context.stats.inc_value("robotstxt/paused")
+        context.announce(_PAUSED, self._origin, self._status, seconds)
+        cap = self._config.max_crawl_delay
+        if refusal.retry_after > cap:
+            context.announce(_CAPPED, self._origin, refusal.retry_after, cap, level=WARNING)
+
+    def _report_slowdown(self, origin: str, now: float) -> None:
+        context = self._context
+        taken = now - self._first_departed
+        is_costly = taken > max(MANY_TIMES * self._pages * self._free_gap, NOTICEABLE)
+        if self.gap and context.is_first("slowed", self._site):
+            context.stats.inc_value("robotstxt/slowed")
+        if self.gap and is_costly and context.is_first("costly", self._site):
+            context.announce(_SLOWED, origin, rate_of(self.gap), level=WARNING)
+
+
+def rate_of(gap: float) -> str:
+    """A gap in seconds, in words."""
+    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"

@@ -102,10 +102,9 @@ class Pace(Part):
     @property
     def is_slowed(self) -> bool:
         """Whether refusals hold it back. Requests caught by a pause keep their slot's delay."""
-        rate = self.backoff.rate
-        if rate.is_slowed or not rate.last_refusal:
-            return rate.is_slowed
-        return bool(self.waiters) or self._clock.now() < self._not_before
+        if not self.backoff.has_paused:
+            return False
+        return self.backoff.is_slowed or bool(self.waiters) or self._clock.now() < self._not_before
 
     def is_due(self, origin: PacedOrigin) -> bool:
         """Whether a backlog of the origin may send now. If not, it is reviewed when it may."""
@@ -129,8 +128,7 @@ class Pace(Part):
         return True
 
     def enqueue(self, turn: Turn) -> None:
-        """Queue for the turn. `turn.granted` fires early, with no turn, if the site turns out
-        unreachable, unless the request is about to be sent."""
+        """Queue for the turn. `turn.granted` fires when it comes."""
         rank = turn.spacing is None, -turn.request.priority, next(self._paces.order)
         heappush(self.waiters, (*rank, turn))
         self._will_wait(turn.origin)
@@ -138,7 +136,7 @@ class Pace(Part):
 
     def depart(self, turn: Turn) -> None:
         turn.departed = self._departed = self._clock.now()
-        if not turn.last and self.backoff.rate.paused_since is None:
+        if not turn.last and not self.backoff.is_probing:
             self.release(turn)  # a gap need not wait for an answer
 
     def count(self, turn: Turn, is_timed: bool = False) -> None:
@@ -174,13 +172,10 @@ class Pace(Part):
 
     def _advance_waiters(self) -> list[Turn]:
         woken = []
-        if self.backoff.refusal():
-            woken = [t for is_early, _, _, t in self.waiters if is_early and t.origin.backs_off]
-            self.waiters = sorted(each for each in self.waiters if each[-1] not in woken)
         while self.waiters:
             turn = self.waiters[0][-1]
             if not turn.granted.called:  # or it was cancelled
-                if wait := self._wait_time(turn.origin):
+                if wait := self._wait_time(turn.origin, in_downloader=True):
                     self._advance_in(wait)
                     break
                 self._grant(turn)
@@ -209,12 +204,13 @@ class Pace(Part):
             self._wake_at = moment
             self._timer.set(seconds)
 
-    def _wait_time(self, origin: PacedOrigin) -> float:
+    def _wait_time(self, origin: PacedOrigin, *, in_downloader: bool = False) -> float:
         if self.turn:
             return math.inf
         now, due = self._clock.now(), self._not_before
         if origin.backs_off:
-            due = max(due, self.backoff.rate.paused_until, self._departed + self.backoff.rate.gap)
+            paused_until = self.backoff.paused_until(in_downloader=in_downloader)
+            due = max(due, paused_until, self._departed + self.backoff.gap)
         if delay := origin.delay:
             last = LAST_TURNS.of(self.name, origin.group, delay)
             due = max(due, last.seen_at + delay, self._seen_at + delay)

@@ -1,159 +1,363 @@
-"""The pauses and the gap that a site's refusals lead to. No clock: it is told the time."""
+"""The rate rule: the pauses and the gap that a site's refusals lead to.
+
+Most sites that limit their visitors' rate state no Crawl-delay. They refuse what is over the limit.
+But flaky servers, banned proxies and closed sections refuse in the same words, and slowing down
+cures none of them. So the rule slows down on evidence, and goes back where that did not help. It
+sends nothing of its own: asking again for a page proves nothing, since a cache may serve just that
+page, or the limit may be on POST alone. The only probes are the spider's own requests.
+
+A site is in one of these states:
+
+    State     A refusal                                 A page
+    FREE      adds to a score; at the threshold, PAUSED  takes a little off the score
+    PAUSED    starts a longer pause                     ends the pause: FREE or SPACED
+    SPACED    adds to the score; at 2, PAUSED           shortens the gap; when it is gone, FREE
+    LEFT      is only counted; at 1,000, GIVEN_UP       FREE
+    GIVEN_UP  starts ten more minutes of that           FREE
+
+A Retry-After pauses the site in any state.
+
+A *lap* runs from the end of one pause to the end of the next, and the gap is a little more than the
+lap's time for a page. So a first pause sets no gap: it may have been an outage, and the burst
+before it says nothing of the rate. Under a real limit, every lap gives about the same gap. Under
+random refusals each gives a longer one, since its pause comes on top of the last gap. So a gap that
+keeps growing is dropped, and it takes more refusals to start the next.
+
+A *run* is the refusals since the last page. It is *site-wide* if it is in parts of the site that
+have served pages. Such a run looks like a spent quota or a ban, and has our patience for long. A
+run on a site that has served nothing has it briefly. When patience is over, the decision says so,
+and the crawl keeps the site's requests or calls `leave`. Any other run looks like closed URLs, and
+is soon LEFT to Scrapy's own retries.
+
+There is no Scrapy and no clock here: an answer brings its times with it.
+"""
 
 import math
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
-from .evidence import LONG_RUN, THRESHOLD, Evidence
+# The score. Each refusal adds 1.
+FIRST_THRESHOLD = 4
+HIGHEST_THRESHOLD = 256
+THRESHOLD_GROWTH = 4  # after slowing down has not helped
+FREE_PAYOFF = 0.25  # for a page, so that under one refusal in five nothing slows
+SPACED_THRESHOLD = 2
+SPACED_PAYOFF = 0.1
+REPEATS = 6  # of one request in a run pause the site too: a paginated crawl has no other
 
-FIRST_PAUSE = 1.0
-PAUSE_GROWTH = 1.15  # doubling would overshoot the end of a window
-QUICK_PROBE = 3  # gaps; the first pause of a site that has a short gap already
-QUICK_STEP = 1.4  # the most that a gap grows by after so short a pause
-MARGIN = 1.1  # of a gap, over what the site has served
-RECOVERY = 0.0015  # the n-th page after a pause shortens the gap by n times this
-FIRST_RECOVERY = 0.01  # the same after a first pause, which may have been no limit at all
-FASTEST_RECOVERY = 0.3
-LONG_GAP = 2.0  # a leap above it is a costly guess, so such a gap shrinks fastest
-SHORTEST_GAP = 0.005
-MEMORY = 120.0  # seconds over which the pages before a first pause are counted
-USELESS_GROWTH, USELESS_STEPS = 2, 3  # a gap that has grown so, in so many steps, does not help
-NOISY_GROWTH = 1.5  # one that has grown so may be chasing random refusals
+# Pauses.
+SHORTEST_PAUSE = 0.2
+PAUSE_SHARE = 0.5  # of the time paused so far
 LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banned proxy
 
+# The gap.
+MARGIN = 1.1
+RECOVERY = 0.0004  # a lap's n-th page shortens the gap by n times this
+SHORTEST_GAP = 0.005
+LARGEST_STEP = 1.5  # the most that one lap's growth counts for: it may have held an outage
+USELESS_GROWTH = 2
 
-class Answer(NamedTuple):
+# Patience.
+MAX_SECTIONS = 16  # on a site with more, every section counts as having served
+SITE_WIDE_REFUSALS = 4
+SHORT_PATIENCE = 100.0
+LONG_PATIENCE = 1800.0
+ASKED_PATIENCE = 7200.0  # for a site that says when to come back
+LEAST_REFUSALS = 16  # before a long patience ends; under a Crawl-delay they come slowly
+GIVE_UP_AFTER = 1000  # refusals in a run
+GIVEN_UP_FOR = 600.0
+
+
+class State(Enum):
+    FREE = auto()  # nothing is held back
+    PAUSED = auto()  # after each pause, one request at a time tries the site
+    SPACED = auto()  # requests go a gap apart
+    LEFT = auto()  # to Scrapy: no pause of our own choosing, and no refund
+    GIVEN_UP = auto()  # until the pause ends, requests fail unsent
+
+
+class Refund(Enum):
+    """Whether the retry of a refused request is taken off its RETRY_TIMES."""
+
+    NONE = auto()
+    COUNTED = auto()  # a request has only a few of these
+    FREE = auto()  # the site is paused, and the request is hardly to blame
+
+
+class Refusal(NamedTuple):
     url: str
-    status: int
-    retry_after: float
     departed: float
-    is_first_attempt: bool
-    is_proxied: bool
+    arrived: float
+    retry_after: float = 0  # seconds
+    body_hash: int = 0  # an API takes different requests at one URL
+    is_first: bool = True  # this request has not been refused before
+    is_proxied: bool = False
+    is_vague: bool = False  # a proxy or a broken page answers the same
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What holds for the site until its next answer."""
+
+    state: State = State.FREE
+    gap: float = 0
+    paused_until: float = -math.inf
+    asked_until: float = -math.inf  # the part of that which is the site's word, not our guess
+    refused_for: float = 0  # seconds from the start of the pause to the run's last refusal
+    is_patience_over: bool = False
+    refund: Refund = Refund.NONE  # for the request that was just refused
+
+
+@dataclass(slots=True)
+class _Run:
+    """The refusals since the last page."""
+
+    first_departed: float
+    length: int = 0
+    telling: int = 0  # those that point at the site as a whole
+    requests: Counter[tuple[str, int]] = field(default_factory=Counter)
+    sections: set[str] = field(default_factory=set)
+
+    @property
+    def is_site_wide(self) -> bool:
+        return self.telling >= min(SITE_WIDE_REFUSALS, len(self.requests))
+
+
+@dataclass(slots=True)
+class _Lap:
+    start: float
+    first_gap: float
+    pages: int = 0
 
 
 class Rate:
-    """Enough refusals pause the site, and then one request at a time tries it. The first success
-    ends the pause and sets a gap, which shrinks while pages are served."""
+    """One site's rule. `longest` caps its pauses and its gap, in seconds."""
 
-    def __init__(self) -> None:
-        self.evidence = Evidence()
-        self.last_refusal: Answer | None = None
-        self._has_leapt = False
+    def __init__(self, longest: float) -> None:
+        self._longest = longest
+        self._sections: set[str] = set()  # those that have served a page
         self._lone_pauses = 0
-        self._pauses = 0
-        self._served = 0
-        self._since = -math.inf
-        self.paused_since: float | None = None
-        self._pause = 0.0  # the last one that we chose
-        self._told = 0.0  # seconds of this pause that the site asked for
-        self._is_limit = False  # this pause is going to set a gap
-        self.speed_up()
+        self._has_paused = False
+        self._state = State.FREE
+        self._score = 0.0
+        self._threshold = FIRST_THRESHOLD
+        self._run: _Run | None = None
+        self._paused_since = -math.inf
+        self._paused_until = -math.inf
+        self._asked_until = -math.inf
+        self._lap: _Lap | None = None
+        self._gap = 0.0
+        self._growth = 1.0  # of the gap, over its laps
+        self._decision = Decision()
 
-    def speed_up(self) -> None:
-        """Go back to full speed."""
-        self.gap = self._first_gap = 0.0
-        self.is_slowed = False  # it is paused, or has a gap
-        self.paused_until = -math.inf
-        self._steps = 0  # by which the gap has grown from `_first_gap`
-        self._shortest_asked = math.inf
-        self._clear_pause()
+    def start_afresh(self) -> Decision:
+        """Forget what refusals have taught, as for a site that has long been left alone."""
+        self._threshold = FIRST_THRESHOLD
+        self._run = None
+        self._drop_gap()
+        return self._decide()
 
-    @property
-    def has_slowed(self) -> bool:
-        return self.is_slowed or bool(self._pauses)
+    def served(self, url: str, departed: float) -> Decision:
+        """Take an answer that is a page: neither a refusal nor a server's error."""
+        if len(self._sections) <= MAX_SECTIONS:
+            self._sections.add(section_of(url))
+        if self._state is State.FREE and not (self._score or self._run or self._lap):
+            return self._decision  # as for nearly every page
+        # Refusals come back sooner than pages, so "in a row" goes by departure.
+        run = self._run
+        if run and departed >= run.first_departed:
+            self._run = None
+        if self._state is State.FREE:
+            self._score = max(self._score - FREE_PAYOFF, 0)
+        elif self._state is State.SPACED:
+            self._score = max(self._score - SPACED_PAYOFF, 0)
+            self._shorten_gap(departed)
+        elif self._state is not State.PAUSED:
+            self._state = State.FREE
+            self._paused_until = self._asked_until
+        elif departed >= self._paused_since:
+            self._end_pause(departed, run)
+        if self._lap:
+            self._lap.pages += 1
+        return self._decide()
 
-    def is_refusal(self, answer: Answer) -> bool:
-        """Whether it counts as one. Retries of bare 503s do not at first: those of broken pages
-        gather at the end of a crawl."""
-        if answer.status == 429 or answer.retry_after:
+    def refused(self, refusal: Refusal) -> Decision:
+        """Take an answer that is a refusal."""
+        if refusal.is_vague and refusal.is_proxied:  # it is the proxy's own
+            return self._decide()
+        # The retries of broken pages gather at the end of a crawl, and would look like a limit.
+        may_be_broken_page = refusal.is_vague and not self._has_paused
+        if may_be_broken_page and not refusal.is_first:
+            return self._decide()
+        run = self._add_to_run(refusal)
+        if self._state in (State.LEFT, State.GIVEN_UP):
+            return self._refused_while_left(refusal, run)
+        self._score += 1
+        if run.requests[refusal.url, refusal.body_hash] >= REPEATS:
+            self._score = math.inf
+        if self._state is State.PAUSED or self._is_score_enough() or self._obeys_alone(refusal):
+            self._pause(refusal)
+        if self._state is State.PAUSED:
+            return self._refused_while_paused(refusal, run)
+        is_alone = may_be_broken_page and self._score <= 1
+        return self._decide(Refund.NONE if is_alone else Refund.COUNTED)
+
+    def asked_to_wait(self, seconds: float, now: float) -> Decision:
+        """Take a pause that another worker or an earlier run has met."""
+        if self._state in (State.FREE, State.SPACED):
+            self._begin_pause(now)
+        self._obey(seconds, now)
+        return self._decide()
+
+    def leave(self) -> Decision:
+        """Stop waiting for the site, and leave its requests to Scrapy's retries."""
+        self._drop_gap()
+        self._state = State.LEFT
+        self._paused_until = self._asked_until
+        return self._decide()
+
+    def _add_to_run(self, refusal: Refusal) -> _Run:
+        run = self._run or _Run(refusal.departed)
+        self._run = run
+        section = section_of(refusal.url)
+        run.length += 1
+        if run.length <= GIVE_UP_AFTER:  # a closed section may have millions
+            run.requests[refusal.url, refusal.body_hash] += 1
+            run.sections.add(section)
+        # The retries of closed URLs gather too. They tell only where a limit was met before.
+        if self._has_served(section) and (refusal.is_first or self._lap):
+            run.telling += 1
+        return run
+
+    def _has_served(self, section: str) -> bool:
+        return section in self._sections or len(self._sections) > MAX_SECTIONS
+
+    def _may_be_ban(self, run: _Run) -> bool:
+        return run.is_site_wide or not self._sections
+
+    def _is_score_enough(self) -> bool:
+        return self._score >= (SPACED_THRESHOLD if self._gap else self._threshold)
+
+    def _obeys_alone(self, refusal: Refusal) -> bool:
+        """Whether the refusal pauses the site by its Retry-After, with no other evidence."""
+        if not refusal.retry_after:
+            return False
+        if not refusal.is_proxied:
             return True
-        is_bare_503 = answer.status == 503 and not answer.is_proxied
-        return is_bare_503 and (answer.is_first_attempt or self.has_slowed)
+        self._lone_pauses += 1
+        return self._lone_pauses <= LONE_PROXY_PAUSES
 
-    def is_of_last_burst(self, answer: Answer) -> bool:
-        """Nothing departs during a pause, so such a request set out before it."""
-        return answer.departed < self.paused_until
+    def _pause(self, refusal: Refusal) -> None:
+        now = refusal.arrived
+        left_before_the_pause = refusal.departed < self._paused_until
+        if self._state is not State.PAUSED:
+            self._begin_pause(now)
+        if not left_before_the_pause:
+            seconds = max(PAUSE_SHARE * (now - self._paused_since), SHORTEST_PAUSE, self._gap)
+            self._paused_until = now + min(seconds, self._longest)
+        self._obey(refusal.retry_after, now)
 
-    def refused(self, answer: Answer, now: float) -> float:
-        """Note a refusal, and return for how many seconds to pause."""
-        evidence, self.last_refusal = self.evidence, answer
-        is_repeat, is_paused = evidence.refused(answer.url), self.paused_since is not None
-        self.refused_for = 0 if self.paused_since is None else now - self.paused_since
-        self._is_limit |= evidence.is_enough(bool(self.gap)) and not evidence.has_closed_urls
-        if answer.retry_after:
-            return self._asked_for(answer, is_paused or self._is_limit)
-        if self.is_of_last_burst(answer) or not (is_paused or self._is_limit):
-            return 0
-        if self.gap and not is_paused:  # it may have come only a little too soon
-            return max(min(QUICK_PROBE * self.gap, FIRST_PAUSE), self.gap)
-        # With no other page left to try, this one's few attempts must reach further.
-        self._pause = max(self._pause * (2 if is_repeat else PAUSE_GROWTH), self.gap, FIRST_PAUSE)
-        return self._pause
+    def _begin_pause(self, now: float) -> None:
+        self._state = State.PAUSED
+        self._paused_since = now
+        self._has_paused = True
 
-    def pause(self, seconds: float, now: float, is_told: bool) -> None:
-        if is_told:
-            self._told += now + seconds - max(self.paused_until, now)
-        self.paused_until, self.is_slowed = now + seconds, True
-        if self.paused_since is None:
-            self.paused_since = now
+    def _obey(self, seconds: float, now: float) -> None:
+        if seconds > 0:
+            self._asked_until = max(self._asked_until, now + min(seconds, self._longest))
+            self._paused_until = max(self._paused_until, self._asked_until)
 
-    def served(self, departed: float, longest_gap: float) -> None:
-        if self.paused_since is not None and departed >= self.paused_until:
-            self._end_pause(departed, departed - self.paused_since, longest_gap)
-        if self.last_refusal:
-            self.evidence.served(self.is_slowed)
-        if departed > self._since + MEMORY and not (self._served and self.is_slowed):
-            self._served, self._since = 0, departed
-        self._served += 1
-        if self.is_slowed and self.paused_since is None:
-            step = RECOVERY if self._pauses > 1 else FIRST_RECOVERY
-            step = FASTEST_RECOVERY if self._has_leapt and self.gap > LONG_GAP else step
-            self.gap *= 1 - min(self._served * step, FASTEST_RECOVERY)
-            has_grown = self._steps >= USELESS_STEPS and self._first_gap
-            growth = self.gap / self._first_gap if has_grown else 1
-            self.evidence.is_noisy |= growth > NOISY_GROWTH
-            if self.gap < SHORTEST_GAP or growth > USELESS_GROWTH:
-                if self._first_gap:
-                    self.evidence.ended()
-                self.speed_up()
+    def _refused_while_paused(self, refusal: Refusal, run: _Run) -> Decision:
+        refused_for = refusal.arrived - self._paused_since
+        if run.is_site_wide:
+            patience = ASKED_PATIENCE if refusal.retry_after else LONG_PATIENCE
+            is_over = refused_for >= patience and run.length >= LEAST_REFUSALS
+        else:
+            is_over = refused_for >= SHORT_PATIENCE
+        if self._may_be_ban(run):
+            return self._decide(Refund.FREE, refused_for, is_patience_over=is_over)
+        if is_over:
+            return self.leave()
+        # The last few pages under a limit are all retries, and have to outlast its window.
+        may_be_limited = self._has_served(section_of(refusal.url))
+        return self._decide(Refund.FREE if may_be_limited else Refund.COUNTED)
 
-    def _asked_for(self, answer: Answer, has_evidence: bool) -> float:
-        """The pause for a Retry-After."""
-        if answer.retry_after < self._shortest_asked:  # the gap brings us nearer to the limit
-            self._shortest_asked, self._first_gap, self._steps = answer.retry_after, self.gap, 0
-        if answer.is_proxied and not has_evidence:
-            self._lone_pauses += 1
-            if self._lone_pauses > LONE_PROXY_PAUSES:
-                return 0
-        return answer.retry_after
+    def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
+        self._obey(refusal.retry_after, refusal.arrived)
+        if run.length >= GIVE_UP_AFTER and self._may_be_ban(run):
+            self._state = State.GIVEN_UP
+            self._paused_until = max(self._asked_until, refusal.arrived + GIVEN_UP_FOR)
+        return self._decide(refused_for=refusal.arrived - self._paused_since)
 
-    def _end_pause(self, now: float, paused_for: float, longest_gap: float) -> None:
-        evidence = self.evidence
-        untold = max(self._told - FIRST_PAUSE, 0)  # what the site asked for is paid, and no rate
-        self._since += untold
-        if self._is_limit:
-            # A site that has served nothing has shown no rate.
-            per_page = (now - self._since) / self._served if self._served else FIRST_PAUSE
-            is_brief = paused_for - untold < self.gap + 2 * FIRST_PAUSE
-            if self.gap and is_brief and evidence.run < THRESHOLD:  # it was nearly right
-                per_page = min(math.inf if self._told else per_page, QUICK_STEP * self.gap)
-            elif self._first_gap > FIRST_PAUSE:  # a few pages before a long pause prove little
-                per_page = min(per_page, 2 * max(self._first_gap, self.gap))
-            is_leap = self.gap < min(per_page / 2, LONG_GAP)
-            self._has_leapt = is_leap and not evidence.has_refused_control
-            self.gap = min(max(per_page, self.gap) * MARGIN, longest_gap)
-            self._pauses, self._steps = self._pauses + 1, self._steps + 1
-            if evidence.run >= LONG_RUN or not self._first_gap:
-                self._first_gap, self._steps = self.gap, 1
-            if evidence.run >= LONG_RUN:
-                self._lone_pauses = 0
-            evidence.acted_on(paused_for)
-            self._served, self._since = 0, now
-        self._clear_pause()
+    def _end_pause(self, now: float, run: _Run | None) -> None:
+        self._paused_until = self._asked_until
+        if not self._is_score_enough():  # the site has asked for this pause, and it is paid
+            self._state = State.SPACED if self._gap else State.FREE
+        elif run and not any(map(self._has_served, run.sections)):
+            self._go_back_in_doubt()
+        else:
+            self._end_lap(now)
 
-    def _clear_pause(self) -> None:
-        self.paused_since, self._is_limit = None, False
-        self.refused_for = self._pause = self._told = 0.0
+    def _end_lap(self, now: float) -> None:
+        lap = self._lap
+        if lap:
+            self._gap = min(MARGIN * (now - lap.start) / lap.pages, self._longest)
+        if lap and lap.first_gap:
+            step = min(self._gap / lap.first_gap, LARGEST_STEP)
+            self._growth = max(self._growth * step, 1)
+        if self._growth > USELESS_GROWTH:
+            self._go_back_in_doubt()
+            return
+        self._state = State.SPACED if self._gap else State.FREE
+        self._score = 0
+        self._lap = _Lap(now, self._gap)
+
+    def _shorten_gap(self, now: float) -> None:
+        lap = self._lap
+        assert lap
+        factor = 1 - lap.pages * RECOVERY
+        self._gap *= factor
+        # As if the lap had gone at this gap all along, or the next gap would undo the gain.
+        lap.start = now - (now - lap.start) * factor
+        if self._gap < SHORTEST_GAP:
+            self._drop_gap()
+
+    def _go_back_in_doubt(self) -> None:
+        """Go back to full speed, since slowing down has not helped."""
+        self._threshold = min(self._threshold * THRESHOLD_GROWTH, HIGHEST_THRESHOLD)
+        self._drop_gap()
+
+    def _drop_gap(self) -> None:
+        self._state = State.FREE
+        self._score = 0.0
+        self._gap = 0.0
+        self._growth = 1.0
+        self._lap = None
+
+    def _decide(
+        self,
+        refund: Refund = Refund.NONE,
+        refused_for: float = 0,
+        *,
+        is_patience_over: bool = False,
+    ) -> Decision:
+        self._decision = Decision(
+            state=self._state,
+            gap=self._gap,
+            paused_until=self._paused_until,
+            asked_until=self._asked_until,
+            refused_for=refused_for,
+            is_patience_over=is_patience_over,
+            refund=refund,
+        )
+        return self._decision
 
 
-def rate_of(gap: float) -> str:
-    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"
+def section_of(url: str) -> str:
+    """The first step of the URL's path, if anything follows that. The rest share the section ""."""
+    target = url.partition("://")[2].partition("/")[2].partition("#")[0]
+    path, _, query = target.partition("?")
+    first_step, _, rest = path.partition("/")
+    return first_step if rest or query else ""

@@ -5,7 +5,7 @@ from datetime import timedelta
 from ..context import Context
 from ..origins.cache import Origins
 from ..origins.origin import WAITING, Origin
-from ..pacing.rate import rate_of
+from ..pacing.backoff import rate_of
 from ..rules.text import first_few, printable
 
 
@@ -53,7 +53,7 @@ def _describe(origins: list[Origin]) -> str:
 
 
 def _learned_gap(origin: Origin) -> float:
-    return origin.pace.backoff.rate.gap if origin.backs_off else 0
+    return origin.pace.backoff.gap if origin.backs_off else 0
 
 
 def _pause_left(origin: Origin) -> float:

@@ -5,9 +5,8 @@ from itertools import pairwise
 import pytest
 
 from scrapy_robots_ru.pacing.names import pace_name
+from tests.support.limits import busy
 from tests.support.site import Reply, gaps, page, rules
-
-from .test_pauses import busy
 
 pytestmark = pytest.mark.virtual
 

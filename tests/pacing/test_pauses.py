@@ -1,17 +1,15 @@
 """A site that asks us to slow down."""
 
 from email.utils import formatdate
+from itertools import pairwise
 
 import pytest
 
-from tests.support.site import Reply, chain, gaps, page, rules
+from tests.support.limits import busy
+from tests.support.site import chain, page, rules
 from tests.support.virtual import EPOCH, During
 
 pytestmark = pytest.mark.virtual
-
-
-def busy(status=429, after=None):
-    return Reply(status=status, headers={} if after is None else {"Retry-After": after})
 
 
 def times(site):
@@ -23,8 +21,8 @@ def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
     site, healthy = serve(default=During(0, 3, busy())), serve(routes=chain(20))
     result = crawl(*site.urls(60), healthy.url("/0"), **reactor)
     assert len(result.items) == 80
-    assert result.stats["robotstxt/paused"] == 3
-    assert result.stats["retry/count"] == result.stats["robotstxt/refunded_retries"] <= 16 + 2
+    assert result.stats["robotstxt/paused"] == 7
+    assert result.stats["retry/count"] == result.stats["robotstxt/refunded_retries"] <= 16 + 6
     assert healthy.hits[-1].time < alone * 1.01 + 0.02
 
 
@@ -41,8 +39,9 @@ def test_retry_after(crawl, serve, status, after):
 def test_without_a_usable_header_the_pause_grows(crawl, serve, after):
     site = serve(default=During(0, 20, busy(after=after)))
     crawl(*site.urls(30))
-    pauses = [gap for gap in gaps([hit for hit in site.page_hits if hit.time < 23]) if gap > 0.9]
-    assert pauses[:10] == pytest.approx([1.15**number for number in range(10)], abs=0.02)
+    probes = [hit.time for hit in site.page_hits if 1 < hit.time < 20]
+    assert len(probes) > 5
+    assert [b / a for a, b in pairwise(probes)] == pytest.approx([1.5] * len(probes[1:]), abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -103,8 +102,9 @@ def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, ro
     site, job = serve(robots, default=busy()), str(tmp_path / "job")
     kept = crawl(*site.urls(100), JOBDIR=job)
     assert (kept.stats["finish_reason"], kept.errors) == ("robots_unreachable", [])
-    assert 100 < world.now < 130
+    assert 100 < world.now < 160
     assert kept.logged("WARNING", "(100, HTTP 429 to every page for 2")
     for settings in ({}, {"ROBOTS_UNREACHABLE_WAIT": 0, "JOBDIR": job}):
-        failed = crawl(*site.urls(100), **settings).errors
-        assert [error.kinds[0] for error in failed] == ["RobotsUnreachable"] * 100
+        result = crawl(*site.urls(100), **settings)
+        assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 100
+        assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1

@@ -6,12 +6,10 @@ import re
 import pytest
 
 from tests.support.habits import beside_stock
-from tests.support.limits import LIMITS, Bucket, under_limit
+from tests.support.limits import LIMITS, Bucket, OnlyFor, Window, busy, under_limit
 from tests.support.nginx import limited_nginx
 from tests.support.site import Reply, chain, page, rules
 from tests.support.virtual import During
-
-from .test_pauses import busy
 
 virtual = pytest.mark.virtual
 
@@ -43,7 +41,7 @@ def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, r
 def test_a_lifted_limit_brings_full_speed_back(crawl, serve, rate):
     site = serve(default=Bucket(rate, until=100), latency=0.05)
     assert len(crawl(*site.urls(800), LOG_LEVEL="INFO").items) == 800
-    assert site.hits[-1].time < 100 + 240
+    assert site.hits[-1].time < 100 + 80 / rate + 20
     assert site.hits[-1].time - site.hits[-160].time < 1.1
 
 
@@ -103,15 +101,35 @@ class Flaky:
     ],
 )
 def test_only_what_scrapy_would_retry_is_sent_again(crawl, serve, meta, settings, attempts):
-    site = serve(default=busy())
-    result = crawl({"url": site.url("/a"), "meta": meta}, **settings)
-    assert (site.pages.count("/a"), result.failed) == (attempts, [("/a", "HttpError")])
+    site = serve(routes={"/closed/a": busy()})
+    starts = site.url(), {"url": site.url("/closed/a"), "meta": meta}
+    result = crawl(*starts, CONCURRENT_REQUESTS=1, **settings)
+    assert site.pages == ["/", *["/closed/a"] * attempts]
+    assert result.failed == [("/closed/a", "HttpError")]
+
+
+@virtual
+@pytest.mark.parametrize("pages", [62, 122, 300])
+def test_a_limit_on_post_alone(crawl, serve, pages):
+    site = serve(default=OnlyFor(Window(60, 60), "POST"), latency=0.05)
+    posts = [{"url": site.url("/api"), "method": "POST", "body": str(n)} for n in range(pages)]
+    result = crawl(site.url(), *posts, LOG_LEVEL="INFO")
+    assert len(result.items) == 1 + pages
+    assert [hit.path for hit in site.page_hits if hit.method == "GET"] == ["/"]
+
+
+@virtual
+def test_an_outage_near_the_start_costs_little_more_than_itself(crawl, serve, world):
+    site = serve(default=During(3, 903, busy(503)))
+    startproject = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 1}
+    assert len(crawl(*site.urls(100), LOG_LEVEL="INFO", **startproject).items) == 100
+    assert world.now < 900 + 300 + 150
 
 
 @virtual
 def test_the_gap_stays_between_the_crawl_delay_and_the_cap(crawl, serve):
     delayed = serve(rules("Crawl-delay: 3"), default=[page(), busy(), page()])
-    strict = serve(default=[page(), *[busy()] * 12, page()])
+    strict = serve(default=[page(), *[busy()] * 40, page()])
     crawl(*delayed.urls(60), *strict.urls(30), ROBOTS_MAX_CRAWL_DELAY=3, CONCURRENT_REQUESTS=1)
     assert min(delayed.gaps) >= 3
     assert max(strict.gaps) == pytest.approx(3, abs=0.1)
@@ -138,7 +156,7 @@ def test_a_real_nginx(crawl, tmp_path):
 @virtual
 @pytest.mark.parametrize(("idle", "is_slowed"), [(100, True), (700, False)])
 def test_a_site_that_is_left_alone_starts_afresh(crawl, serve, idle, is_slowed):
-    site = serve(routes={"/": [*[busy()] * 4, page()]})
+    site = serve(default=Bucket(1, until=20))
     later = serve(routes={"/": Reply(page(*site.urls(5)), delay=idle)})
-    crawl(site.url(), later.url(), DOWNLOAD_TIMEOUT=999)
+    crawl(*site.urls(10, "/first"), later.url(), DOWNLOAD_TIMEOUT=999)
     assert (min(site.gaps[-4:]) > 0.5) is is_slowed

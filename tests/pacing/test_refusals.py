@@ -1,16 +1,15 @@
 """Refusals that are no limit cost little, and what a site says is paid once."""
 
-import random
-from itertools import pairwise
+import asyncio
+from collections import Counter
 
 import pytest
+from scrapy import Request
 
-from tests.support.limits import Bucket, Window
-from tests.support.refusals import FAMILIES, Refuses, hold_to_its_figure
-from tests.support.site import Reply, chain, page, rules
+from tests.support.crawl import Follow
+from tests.support.limits import Bucket, Refuses, Window, busy
+from tests.support.site import Reply, chain, page
 from tests.support.virtual import During
-
-from .test_pauses import busy
 
 pytestmark = pytest.mark.virtual
 
@@ -18,13 +17,8 @@ QUIET = {"LOG_LEVEL": "INFO"}
 MAINTENANCE = busy(503, after=600)
 
 
-@pytest.mark.parametrize("seed", range(3 * len(FAMILIES)))
-def test_a_drawn_site_beside_stock(crawl, world, seed):
-    hold_to_its_figure(crawl, world, seed, size=150)
-
-
 def test_random_refusals_slow_nothing_and_warn_of_nothing(crawl, serve, world):
-    site = serve(default=Refuses(random.Random(1), 0.1), latency=0.1)
+    site = serve(default=Refuses(0.1), latency=0.1)
     result = crawl(*site.urls(1000), **QUIET)
     assert (len(result.items), result.logged("WARNING", "its rate")) == (1000, [])
     assert world.now < 25
@@ -42,53 +36,75 @@ def test_a_limit_on_one_path(crawl, serve):
 
 
 def test_a_limit_behind_a_closed_section(crawl, serve):
-    site = serve(default=Refuses(random.Random(0), limit=Bucket(2)))
-    assert len(crawl(*site.urls(200, "/closed"), *site.urls(200), **QUIET).items) >= 180
+    site = serve(default=Refuses(limit=Bucket(2)))
+    assert len(crawl(*site.urls(200, "/closed/"), *site.urls(200), **QUIET).items) >= 180
 
 
-@pytest.mark.parametrize("per_domain", [1, 8, 32])
-def test_the_control_passes_requests_that_a_pause_caught_in_the_slot(
-    crawl, serve, world, per_domain
-):
-    site = serve(default=Refuses(random.Random(0)))
-    starts = *site.urls(50), *site.urls(40, "/closed"), *site.urls(50, "/more")
+@pytest.mark.parametrize("per_domain", [1, 32])
+@pytest.mark.parametrize(("closed", "cost"), [("/closed/", 3 * 150), ("/closed", 1800 + 450)])
+def test_a_run_of_closed_urls_costs_time_and_no_page(crawl, serve, world, per_domain, closed, cost):
+    site = serve(default=Refuses())
+    starts = *site.urls(50), *site.urls(40, closed), *site.urls(50, "/more")
     limits = {"CONCURRENT_REQUESTS": 32, "CONCURRENT_REQUESTS_PER_DOMAIN": per_domain}
     result = crawl(*starts, DOWNLOAD_DELAY=1, **limits, **QUIET)
-    assert len(result.items) == 100
-    assert world.now < 1.25 * 220 + 300  # stock sends 220 requests, a second apart
-    assert min(b.time - a.time for a, b in pairwise(site.page_hits)) >= 0.5  # Scrapy's jitter
+    assert (len(result.items), len(result.errors)) == (100, 40)
+    assert world.now < 1.25 * 220 + cost  # stock sends 220 requests, a second apart
+    assert min(site.gaps) >= 0.5  # Scrapy's jitter
+    assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1
 
 
 def test_a_ban_after_a_closed_section_costs_no_backlog(crawl, serve, tmp_path):
-    closed = dict.fromkeys((f"/closed{n}" for n in range(200)), busy())
-    site = serve(routes=closed | {"/": During(63, 1e9, busy())}, default=[*[page()] * 50, busy()])
-    result = crawl(*site.urls(200, "/closed"), *site.urls(300), JOBDIR=str(tmp_path / "job"))
+    closed = dict.fromkeys((f"/closed/{n}" for n in range(200)), busy())
+    site = serve(routes=closed, default=[*[page()] * 50, busy()])
+    starts = site.url(), *site.urls(200, "/closed/"), *site.urls(300)
+    result = crawl(*starts, JOBDIR=str(tmp_path / "job"), **QUIET)
     assert result.stats["finish_reason"] == "robots_unreachable"
     assert not [error for error in result.errors if "/p" in error.url]
 
 
 def test_sites_that_refuse_everything_hold_the_crawl_for_two_minutes(crawl, serve, world):
-    sites = [serve(default=busy() if number < 3 else None) for number in range(20)]
+    sites = [serve(default=busy() if number < 8 else None) for number in range(20)]
     result = crawl(*(url for site in sites for url in site.urls(10)), **QUIET)
-    assert (len(result.items), len(result.errors), world.now < 130) == (170, 30, True)
+    assert (len(result.items), len(result.errors), world.now < 160) == (120, 80, True)
+    assert max(len(site.pages) for site in sites) < 3 * 10 + 30
 
 
-def only_the_good_proxy(hit):
-    return page() if hit.proxy == "http://good.test" else busy()
+def test_a_site_that_only_refuses_is_waited_for_while_there_is_other_work(crawl, serve):
+    site = serve(default=During(0, 1000, busy()))
+    other = serve(routes=chain(20), latency=100)
+    result = crawl(*site.urls(50), other.url("/0"), **QUIET)
+    assert (len(result.items), result.errors) == (70, [])
+    assert len(site.pages) < 50 + 45
 
 
-def test_the_control_goes_the_way_of_the_last_page_that_was_served(crawl, serve):
-    site = serve(default=only_the_good_proxy)
-    starts = [{"url": url, "meta": {"proxy": "http://bad.test"}} for url in site.urls(99, "/bad")]
-    good = [{"url": url, "meta": {"proxy": "http://good.test"}} for url in site.urls(9)]
-    assert len(crawl(good[0], *starts, *good[1:], **QUIET).items) == 9
+def test_a_site_is_given_up_after_a_thousand_refusals(crawl, serve):
+    site = serve(default=busy())
+    result = crawl(*site.urls(1200), **QUIET)
+    assert 1000 <= len(site.pages) <= 1016
+    kinds = Counter(error.kinds[0] for error in result.errors)
+    assert (kinds["RobotsUnreachable"] > 800, kinds.total()) == (True, 1200)
+    assert result.logged("ERROR", "Unreachable sites were given up")
 
 
-def test_a_control_obeys_robots_txt_and_without_one_nothing_fails_unsent(crawl, serve):
-    site = serve(rules("Disallow: /$"), default=busy())
-    result = crawl(*site.urls(60), **QUIET)
-    assert {error.kinds[0] for error in result.errors} == {"HttpError"}
-    assert (len(set(site.pages)), "/" in site.pages, result.records) == (60, False, [])
+@pytest.mark.parametrize("has_job", [False, True])
+def test_files_of_a_site_that_only_refuses_do_not_hold_the_crawl(
+    crawl, serve, world, tmp_path, has_job
+):
+    site, files = serve(), serve(default=busy())
+    job = str(tmp_path / "job") if has_job else None
+    result = crawl(site.url(), spider=Inline, INLINE=files.urls(50), JOBDIR=job, **QUIET)
+    assert result.notes == [429] * 50
+    assert 100 < world.now < 160
+    assert len(files.pages) < 3 * 50 + 40
+
+
+class Inline(Follow):
+    """Downloads past the scheduler, as a media pipeline does."""
+
+    async def parse(self, response):
+        download = self.crawler.engine.download_async
+        files = [download(Request(url)) for url in self.settings["INLINE"]]
+        self.result.notes += [file.status for file in await asyncio.gather(*files)]
 
 
 @pytest.mark.parametrize("status", [404, 500])
@@ -146,7 +162,7 @@ def test_a_ban_keeps_the_backlog_and_gets_few_probes(
     crawl, serve, world, tmp_path, after, patience
 ):
     site = serve(default=[page(), busy(after=after)])
-    result = crawl(*site.urls(4), JOBDIR=str(tmp_path / "job"))
+    result = crawl(*site.urls(4), LOG_LEVEL="INFO", JOBDIR=str(tmp_path / "job"))
     assert (result.stats["finish_reason"], result.errors) == ("robots_unreachable", [])
     assert (patience < world.now < patience + 320, len(site.pages) < 60) == (True, True)
 

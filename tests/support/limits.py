@@ -1,8 +1,43 @@
-"""Sites that limit their visitors' rate, as routes. `least` is the least time for so many pages."""
+"""Sites that refuse, as routes. `least` is the least time for so many pages."""
 
+import random
 from dataclasses import dataclass, field
 
 from .site import Reply, page
+
+
+def busy(status=429, after=None):
+    return Reply(status=status, headers={} if after is None else {"Retry-After": after})
+
+
+@dataclass
+class Refuses:
+    """Refuses at random, under `closed` and through some proxies, and over an optional limit."""
+
+    share: float = 0
+    closed: str = "/closed"
+    proxies: frozenset = frozenset()
+    limit: object = None
+    rng: random.Random = field(default_factory=lambda: random.Random(1))
+
+    def __call__(self, hit):
+        is_closed = hit.path.startswith(self.closed) or hit.proxy in self.proxies
+        if is_closed or self.rng.random() < self.share:
+            return busy()
+        return self.limit(hit) if self.limit else page()
+
+
+@dataclass
+class OnlyFor:
+    """A limit on one method, or on the paths with one start. All else is served."""
+
+    limit: object
+    method: str = "GET"
+    start: str = "/"
+
+    def __call__(self, hit):
+        is_limited = hit.method == self.method and hit.path.startswith(self.start)
+        return self.limit(hit) if is_limited else page()
 
 
 @dataclass
@@ -62,11 +97,11 @@ LIMITS = {
     "5 a second, a burst of 10, bare 503": (Bucket(5, 10, 503), 600, 1.75, 0.2),
     "5 a second, no burst, bare 503": (Bucket(5, 1, 503), 300, 1.75, 0.2),
     "20 a second, a burst of 20": (Bucket(20, 20), 1000, 1.75, 0.2),
-    "one in 5 seconds": (Bucket(0.2), 150, 1.75, 0.3),
-    "3 a minute": (Window(3, 60, is_fixed=True), 150, 2, 0.3),
-    "3 a minute, evenly": (Bucket(0.05), 150, 1.75, 0.3),
+    "one in 5 seconds": (Bucket(0.2), 150, 1.75, 0.5),
+    "3 a minute": (Window(3, 60, is_fixed=True), 150, 2, 0.6),
+    "3 a minute, evenly": (Bucket(0.05), 150, 1.75, 0.55),
     "60 in any minute": (Window(60, 60), 600, 2, 0.3),
-    "the same, and refusals count": (Window(60, 60, counts_refusals=True), 600, 2, 0.3),
+    "the same, and refusals count": (Window(60, 60, counts_refusals=True), 600, 2.5, 0.3),
     "100 a minute, with Retry-After": (Window(100, 60, is_fixed=True, says_when=True), 600, 2, 0.3),
     "30 in any 10 seconds": (Window(30, 10), 600, 2, 0.3),
 }

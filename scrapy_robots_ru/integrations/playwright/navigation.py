@@ -89,7 +89,7 @@ class Navigation:
     def _allow_for_delay(self) -> None:
         """Add the site's delay to the default timeouts, for the documents after the first."""
         ticket = self._visit.ticket
-        delay = max(ticket.origin.delay, ticket.origin.pace.backoff.rate.gap) if ticket else 0
+        delay = max(ticket.origin.delay, ticket.origin.pace.backoff.gap) if ticket else 0
         more_ms = 1000 * delay - self._added_ms
         self._added_ms = 1000 * delay
         if not more_ms:
