@@ -15,7 +15,7 @@ FOUND = [
     pytest.param(10, id="a stop loses items that wait for their pages", marks=UNMENDED),
     pytest.param(67, id="a request with dont_retry comes again", marks=UNMENDED),
     pytest.param(110, id="a limit on POST loses pages", marks=UNMENDED),
-    pytest.param(459, id="waiting files let responses pile up", marks=UNMENDED),
+    pytest.param(533, id="waiting files let responses pile up", marks=UNMENDED),
 ]
 
 
