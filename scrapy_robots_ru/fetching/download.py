@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
-from scrapy.http import Headers, Response
+from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from w3lib.http import basic_auth_header
 
@@ -155,15 +155,11 @@ class FileDownloads:
         self._ids = count()
         self._running: dict[int, _Progress] = {}
 
-    async def get(
-        self, url: str, attempt: Attempt, headers: Headers | None = None, **meta: object
-    ) -> Response:
+    async def get(self, url: str, attempt: Attempt) -> Response:
         """The response, its body as `with_plain_body` leaves it."""
         page = attempt.page
         request = robots_request(url, page, attempt.timeout)
-        for name, values in (headers or {}).items():
-            request.headers.setdefault(name, values)
-        request.meta.update({**meta, metakeys.DONT_OBEY_ROBOTSTXT: attempt.is_robots_txt})
+        request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
         request.meta[metakeys.UNCOUNTED] = not (attempt.is_counted and self.counts_responses)
         self._plugins.before_middlewares(request, page)
         progress = _Progress(page, is_own_site=_is_own_site(url, page.url))
