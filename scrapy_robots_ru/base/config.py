@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from scrapy.http import Headers
@@ -45,7 +45,7 @@ class Config:
         self.max_held = read.count("ROBOTS_MAX_HELD", 5_000)
         self.max_crawl_delay = read.seconds("ROBOTS_MAX_CRAWL_DELAY", 300)
         self.backoff = read.flag("ROBOTS_BACKOFF", default=True) and self.max_crawl_delay > 0
-        self.backoff_statuses = frozenset(USUAL_BACKOFF_STATUSES)
+        self.backoff_statuses = read.statuses("ROBOTS_BACKOFF_HTTP_CODES", USUAL_BACKOFF_STATUSES)
         self.paces_by_domain = read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain"
         self.sites = Sites(read.get("ROBOTS_SITES"))
         self.dry_run = read.flag("ROBOTS_DRY_RUN", default=False)
@@ -158,6 +158,20 @@ class _Reader:
             return frozenset(map(one, self._settings.getlist(name))) - {""}
 
         return self._read(name, (), convert, "a list of names, or 'page,PAGEN_1'")
+
+    def statuses(self, name: str, default: tuple[int, ...]) -> frozenset[int]:
+        """HTTP statuses that are errors: one, a list, or a list as the command line gives it."""
+        one = _checked(lambda value: int(str(value)), lambda status: 400 <= status < 600)
+
+        def convert(value: object) -> frozenset[int]:
+            if isinstance(value, str | int):
+                value = str(value).strip("[] ").replace(",", " ").split()
+            if not isinstance(value, Iterable):
+                raise TypeError
+            return frozenset(map(one, value))
+
+        valid = "a list of HTTP statuses from 400 to 599, or '429,503,430'"
+        return self._read(name, default, convert, valid)
 
     def several(
         self, name: str, convert: Callable[[Any], tuple[str, ...]], valid: str

@@ -1,7 +1,7 @@
 """One attempt to get a robots.txt, with its redirects (RFC 9309, 2.3.1)."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urljoin
@@ -15,7 +15,7 @@ from ..base.config import USUAL_BACKOFF_STATUSES
 from ..context import Context
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
-from ..pacing.refusal import date_in, retry_after
+from ..pacing.refusal import FORBIDDEN, date_in, is_refusal, retry_after
 from ..rules.origin import origin_of
 from ..rules.text import excerpt
 from .download import AUTHORIZED, FileDownloads, with_plain_body
@@ -45,6 +45,9 @@ class Fetcher:
         self._log = context.log
         self._stats = context.stats
         self._downloader = downloader
+        # A bare 403 is what S3 answers for a file that is missing.
+        statuses = {*USUAL_BACKOFF_STATUSES, *context.config.backoff_statuses}
+        self._refusing = statuses - {FORBIDDEN}
         self._errors = errors
 
     async def fetch(self, attempt: Attempt) -> Outcome:
@@ -88,7 +91,7 @@ class Fetcher:
                 self._count(attempt, f"robotstxt/exception_count/{type(error)}")
             return self._errors.failure_of(error), []
         self._count_answer(attempt, hops[-1].response.status)
-        return _outcome(hops, time.time()), hops
+        return _outcome(hops, time.time(), self._refusing), hops
 
     def _count_answer(self, attempt: Attempt, status: int) -> None:
         self._count(attempt, "robotstxt/response_count")
@@ -112,7 +115,7 @@ class Fetcher:
 
         try:
             hops = await follow(url, retrieve)
-            outcome = _outcome(hops, min(_stored_at(hop.response) for hop in hops))
+            outcome = _outcome(hops, min(_stored_at(hop.response) for hop in hops), self._refusing)
         except Exception:  # missing or damaged
             return None
         if isinstance(outcome, Failed):
@@ -159,10 +162,12 @@ def redirect_target(url: str, response: Response) -> str | None:
         return None
 
 
-def _outcome(hops: list[Hop], fetched_at: float) -> Outcome:
+def _outcome(hops: list[Hop], fetched_at: float, refusing: Collection[int]) -> Outcome:
+    """What the last hop says of the file. The `refusing` statuses mean "slow down"."""
     response = hops[-1].response
     status = response.status
     is_missing = 400 <= status < 500 and status not in (*TRY_AGAIN, _PROXY_AUTHENTICATION_REQUIRED)
+    is_missing = is_missing and not is_refusal(response, refusing)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         used_credentials = any(AUTHORIZED in hop.response.flags for hop in hops)
         return Fetched(status, response.body, fetched_at, used_credentials=used_credentials)
@@ -170,7 +175,7 @@ def _outcome(hops: list[Hop], fetched_at: float) -> Outcome:
     return Failed(
         f"HTTP {status}",
         is_transient=is_transient,
-        retry_after=retry_after(response, USUAL_BACKOFF_STATUSES),
+        retry_after=retry_after(response, refusing),
         status=status,
     )
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
+from ..base.config import USUAL_BACKOFF_STATUSES
 from ..context import Context
 from ..rules.agent import BROWSER, product_name
 from ..rules.text import excerpt
@@ -21,12 +22,29 @@ def announce(context: Context) -> None:
     for name, meant in config.misspelled.items():
         log.warning("%s is not a setting, and is ignored. Did you mean %s?", excerpt(name), meant)
     _compare_user_agent(context)
+    _compare_retried_statuses(context)
     if config.purposes:
         log.info("Obeying refusals of these uses: %s", ", ".join(config.purposes))
     if config.also_obey:
         log.info("Also obeying the bans of %s", ", ".join(config.also_obey))
     if config.sites.entries:
         log.info("ROBOTS_SITES: %s", "; ".join(map(str, config.sites.entries.values())))
+
+
+def _compare_retried_statuses(context: Context) -> None:
+    """Say so if a request is not sent again after a status that slows its site down."""
+    config = context.config
+    unretried = config.backoff_statuses - config.retry_statuses
+    if not unretried or not config.backoff or config.dry_run:
+        return
+    # A project that has taken 429 out of RETRY_HTTP_CODES has its own way with it.
+    is_added = not unretried.issubset(USUAL_BACKOFF_STATUSES)
+    context.log.log(
+        logging.WARNING if is_added else logging.INFO,
+        "ROBOTS_BACKOFF_HTTP_CODES has %s, but RETRY_HTTP_CODES does not. Such an answer slows the "
+        "site down, and its request is not sent again.",
+        ", ".join(map(str, sorted(unretried))),
+    )
 
 
 def _compare_user_agent(context: Context) -> None:
