@@ -93,3 +93,9 @@ class Paused(NamedTuple):
 
     origin: str
     seconds: float
+
+
+class Blocked(NamedTuple):
+    """A site that has served pages now answers 403 to one URL after another."""
+
+    origin: str

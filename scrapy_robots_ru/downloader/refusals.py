@@ -7,6 +7,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..base import metakeys
+from ..base.events import Blocked
 from ..context import Context
 from ..fetching.loader import Loader
 from ..pacing.rate import Refund, Refusal
@@ -23,6 +24,7 @@ class Refusals:
         self, context: Context, loader: Loader, is_proxied: Callable[[Request], bool]
     ) -> None:
         self._clock = context.clock
+        self._events = context.events
         self._stats = context.stats
         self._statuses = context.config.backoff_statuses
         self._loader = loader
@@ -32,13 +34,16 @@ class Refusals:
         """Tell the site's pace of an answer, and the loader that our network works."""
         self._loader.note_answer()
         origin = ticket.origin
-        request = ticket.request
-        if not origin.backs_off:
-            return
-        if is_refusal(response, self._statuses):
+        if origin.backs_off and is_refusal(response, self._statuses):
             self._refused(ticket, response, departed)
-        elif response.status < 500 and metakeys.FETCH_ID not in request.meta:
-            origin.pace.backoff.served(origin.name, ticket.page.url, departed)
+            return
+        if metakeys.FETCH_ID in ticket.request.meta:  # tdmrep.json is no page
+            return
+        url = ticket.page.url
+        if origin.backs_off and response.status < 500:
+            origin.pace.backoff.served(origin.name, url, departed)
+        if origin.wall.is_met(url, response.status):
+            self._events.publish(Blocked(origin.name))
 
     def _refused(self, ticket: Ticket, response: Response, departed: float) -> None:
         origin = ticket.origin

@@ -20,6 +20,7 @@ from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
 from ..rules.tdmrep import TdmRep
 from .outage import Outage
 from .outcome import Failed, Fetched
+from .wall import Wall
 
 _T = TypeVar("_T")
 
@@ -102,6 +103,7 @@ class Origin(Part):
         needs_tdmrep = site.robotstxt and site.page_rules and TDM_PURPOSES & {*config.purposes}
         self.tdmrep: SiteFile[TdmRep] | None = SiteFile() if needs_tdmrep else None
         self.pace = pace
+        self.wall = Wall()
         self.backs_off = config.backoff and site.robotstxt and site.backoff
         self.delay = 0.0  # its Crawl-delay, as the settings leave it
         self.group = ""  # of robots.txt, in lower case; robots in one group share their turns

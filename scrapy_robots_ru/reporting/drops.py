@@ -9,6 +9,7 @@ from ..base.events import REPLACED, Dropped, robots_dropped
 from ..context import UPKEEP_INTERVAL, Context
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
+from .blocked import BlockedReporter
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
 from .record import FORMAT, DropRecord, rule_and_line, site_of, why
@@ -51,6 +52,7 @@ class DropReporter:
         self._summary = Summary()
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
+        self._blocked = BlockedReporter(context)
         report = self._config.report
         self._file = JsonLines(context, "ROBOTS_REPORT", report) if report else None
         if self._file:
@@ -130,6 +132,7 @@ class DropReporter:
         pages = self._stats.get_value("robotstxt/noindex_pages")
         if pages:
             lines.append(f"Pages that said noindex: {pages}")
+        lines += self._blocked.summary()
         lines += self._doubts.summary()
         self._log.info("%s", "\n  ".join(lines))
         if self._file:

@@ -74,3 +74,27 @@ def test_a_refusal_of_robots_txt_does_not_open_the_site(crawl, serve, reply, lea
 def test_a_bare_403_for_robots_txt_stays_a_missing_file(crawl, serve):
     result = crawl(serve(busy(403)).url("/a"), **{CODES: [403]})
     assert (result.kept, result.stats["robotstxt/unreadable"]) == (["/a"], 1)
+
+
+@pytest.mark.parametrize(
+    ("replies", "is_blocked"),
+    [
+        ([page(), *[busy(403)] * 50, page(), busy(403)], True),
+        ([page(), *[busy(403)] * 49, busy(404), *[busy(403)] * 49, page()], False),
+        ([busy(404), busy(403)], False),
+    ],
+    ids=["twice", "never 50 in a row", "nothing served"],
+)
+def test_a_wall_of_403s_is_reported_and_changes_nothing(crawl, serve, world, replies, is_blocked):
+    site = serve(default=list(replies))
+    result = crawl(*site.urls(120), LOG_LEVEL="INFO")
+    assert (len(site.pages), len(result.items + result.errors), world.now < 5) == (120, 120, True)
+    assert result.stats.get("robotstxt/blocked", 0) == is_blocked
+    assert len(result.logged("WARNING", "shut your robot out")) == is_blocked
+    assert (f"Most likely shut out, with 403: {site.origin}" in result.log) is is_blocked
+
+
+def test_one_url_is_no_wall(crawl, serve):
+    site = serve(routes={"/a": busy(403)})
+    result = crawl(site.url(), *[{"url": site.url("/a"), "dont_filter": True}] * 60)
+    assert (len(site.pages), "robotstxt/blocked" in result.stats) == (61, False)
