@@ -15,6 +15,7 @@ from scrapy.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
+from twisted.python.failure import Failure
 
 from .queries import EngineView
 
@@ -150,20 +151,26 @@ def wrap_transfers(crawler: Crawler, transfers: Sequence[Transfer]) -> None:
 
 
 def on_leaving(crawler: Crawler, steps: Sequence[LeavingStep]) -> None:
-    """Pass the result of a request that leaves the downloader through these, as callbacks."""
+    """Pass the result of a request that leaves the downloader through these. The error of
+    one step is the next one's result, as a Failure."""
     if not steps:
         return
     engine: Any = crawler.engine
     fetch = engine.downloader.fetch
     active = getattr(engine.downloader, "active", ())
 
+    def run_steps(result: object, request: Request) -> object:
+        for step in steps:
+            try:
+                result = step(result, request)
+            except Exception:
+                result = Failure()  # type: ignore[no-untyped-call,unused-ignore]
+        return result
+
     def watched_fetch(request: Request, *spider: Spider) -> object:
         if request in active:  # one object is downloaded twice at once, and each needs a ticket
             request = request.copy()
-        result = fetch(request, *spider)
-        for step in steps:
-            result.addBoth(step, request)
-        return result
+        return fetch(request, *spider).addBoth(run_steps, request)
 
     engine.downloader.fetch = watched_fetch
 
