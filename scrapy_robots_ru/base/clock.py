@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 CLOSING_CHECK_INTERVAL = 0.1  # Scrapy has no signal for the start of a close
+_LOOKS = 10  # at work that may be excused, within its time
 
 
 class _Scheduled(Protocol):
@@ -88,7 +89,7 @@ class Clock:
             raise CrawlClosing
         done: Deferred[_T] = Deferred()
         left = timeout
-        step = 1.0 if is_excused else timeout
+        step = timeout / _LOOKS if is_excused else timeout
 
         async def run() -> _T:
             return await work()
