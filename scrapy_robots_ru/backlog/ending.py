@@ -37,6 +37,8 @@ class Ending:
         self._queues = queues
         self._alone_since: float | None = None
         self._next_question = 0.0
+        self._first_end = 0.0  # of the outages' waits, at the last look
+        self._waiting = 0  # requests in backlogs, at the last look
         self._is_asking = False
         self._feeds_itself = False  # the spider has scheduled a request after `spider_idle`
         self._may_have_more = False
@@ -44,13 +46,20 @@ class Ending:
 
     def watch(self) -> None:
         """End the crawl if only sites that have had their time are left, and the spider agrees."""
+        now = self._clock.now()
+        waiting = sum(each.queue.size for each in self._queues)
+        if now < self._first_end and waiting == self._waiting and not self._may_have_more:
+            return  # a look at thousands of origins would find nothing new
+        self._waiting = waiting
+        self._first_end = 0
         if not self._has_nothing_else():
             self._alone_since = None
             return
-        now = self._clock.now()
         if self._alone_since is None:
             self._alone_since = now
         origins = set(self._waiting_origins())
+        ends = [end for end in map(_end_of_wait, origins) if end is not None]
+        self._first_end = min(ends, default=0)
         still_trying = [each for each in origins if not self._has_failed_last_attempt(each)]
         has_waited = not still_trying
         # The first `spider_idle` comes late: its handler may log out, or begin a second phase.
@@ -98,9 +107,9 @@ class Ending:
         """
         assert self._alone_since is not None
         outage = origin.robots.outage
-        if not outage or outage.is_over:
+        end = _end_of_wait(origin)
+        if not outage or end is None:
             return True
-        end = outage.since + outage.usual_wait
         if self._clock.now() < end:
             return False
         if outage.attempted_at >= max(end, self._alone_since):
@@ -132,3 +141,11 @@ class Ending:
                 self._stop(CLOSE_REASON)
         for queue in in_memory:
             queue.abandon()
+
+
+def _end_of_wait(origin: Origin) -> float | None:
+    """When the outage of its robots.txt will have had its time. None if nothing waits for that."""
+    outage = origin.robots.outage
+    if not outage or outage.is_over:
+        return None
+    return outage.since + outage.usual_wait
