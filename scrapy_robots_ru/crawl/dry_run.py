@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ..integrations.playwright.pages import BrowserPages
 
 PATIENCE = 0.5  # for which a response waits for robots.txt, to know whether its page counts
-_NO_ANSWER = Failed("no answer before the crawl closed", True)
+_NO_ANSWER = Failed("no answer before the crawl closed", is_transient=True)
 
 
 class ObservedPages(PageFilter):

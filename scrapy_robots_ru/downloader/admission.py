@@ -13,7 +13,7 @@ from .ticket import Stage, Ticket, Tickets
 
 BRIEF_ATTEMPT = 3.0
 
-_NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", True)
+_NO_QUICK_ANSWER = Failed(f"no answer in {BRIEF_ATTEMPT:g} seconds", is_transient=True)
 
 
 class Admission:

@@ -40,7 +40,7 @@ class ExtraConcurrency:
         self._limit.raise_bytes_by(MAX_EXTRA_BYTES if items_may_wait else 0)
 
     @contextmanager
-    def for_fetch(self, fetch_id: int, is_first: bool) -> Iterator[None]:
+    def for_fetch(self, fetch_id: int, *, is_first: bool) -> Iterator[None]:
         """Make room for a fetch that is slow, or a further attempt. A quick first one counts
         against CONCURRENT_REQUESTS, as Scrapy's own does."""
 

@@ -88,7 +88,7 @@ class ItemPages:
             if drops and drops[-1].objection.reason != "clean_param":
                 return drops[-1].objection
             cause = f"its page: {describe(error)}"
-        return Objection("unreachable", Verdict(False), cause=cause)
+        return Objection("unreachable", Verdict(allowed=False), cause=cause)
 
     async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:
         """Download `url` through the carrier's proxy, browser and cookie jar."""
