@@ -13,12 +13,12 @@ from ..downloader.ticket import Tickets
 from ..exceptions import RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.errors import DownloadErrors
+from ..fetching.faults import FaultOf
 from ..fetching.fetch import Fetcher
 from ..fetching.loader import Loader
 from ..integrations import redis
 from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
 from ..integrations.curl_errors import curl_fault
-from ..integrations.playwright.errors import playwright_fault
 from ..integrations.plugins import Plugins
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
@@ -57,7 +57,7 @@ class Downloading:
         self.files = FileDownloads(
             context, self.plugins.routing, self.tickets.holds_fetch, extra.for_fetch
         )
-        self.errors = DownloadErrors([aiohttp_fault, curl_fault, httpx_fault, playwright_fault])
+        self.errors = DownloadErrors(self._meanings_of_errors())
         self.fetcher = Fetcher(context, self.files, self.errors)
         source: FileSource = BoundedSource(context, self.fetcher)
         if config.redis_url:
@@ -76,6 +76,15 @@ class Downloading:
 
             self.socks = socks.SocksDownloads()
             context.after_tasks(self.socks.close)
+
+    def _meanings_of_errors(self) -> list[FaultOf]:
+        """What reads the errors of each optional handler."""
+        meanings: list[FaultOf] = [aiohttp_fault, curl_fault, httpx_fault]
+        if self.plugins.browser_proxies:
+            from ..integrations.playwright.errors import playwright_fault
+
+            meanings.append(playwright_fault)
+        return meanings
 
     async def rules(self, origin: Origin, page: Request) -> Rules:
         """The origin's rules, waited for in place."""
