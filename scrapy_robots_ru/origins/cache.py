@@ -1,8 +1,6 @@
 """The origins of a crawl and their files, within a bound on memory."""
 
-import gc
 import random
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +17,7 @@ from .origin import CachedRobotsTxt, File, Origin
 from .outcome import MAX_BACKOFF, Fetched
 from .targets import origin_for, page_behind
 
-MAX_BYTES = 128 * 2**20
+MAX_BYTES = 256 * 2**20  # as estimated
 MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
 
@@ -87,17 +85,18 @@ class Origins(Part):
         lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)
         origin.set_rules(rules, self._clock.now() + lifetime)
         origin.robots.outage = None
-        self._count_bytes(origin.robots)
+        self._count_bytes(origin.robots, fetched.body)
 
     def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
         file.content, file.outage, file.due = TdmRep(body), None, origin.robots.due
-        self._count_bytes(file)
+        self._count_bytes(file, body or b"")
         if body is not None:
             self._events.publish(TdmRepLoaded(body))
 
-    def _count_bytes(self, file: File) -> None:
-        before, file.size = file.size, _size_of(file.content)
-        self._bytes += file.size - before
+    def _count_bytes(self, file: File, body: bytes) -> None:
+        self._bytes -= file.size
+        file.size = estimated_size(body)
+        self._bytes += file.size
         self._forget_down_to(self._config.cache_size)
 
     def _forget_down_to(self, size: int) -> None:
@@ -112,13 +111,8 @@ class Origins(Part):
             self._bytes -= sum(file.size for file in origin.files)
 
 
-def _size_of(content: object) -> int:
-    """The bytes that it takes, with all that it refers to."""
-    sizes: dict[int, int] = {}
-    unseen = [content]
-    while unseen:
-        if id(each := unseen.pop()) not in sizes and not isinstance(each, type):
-            sizes[id(each)] = sys.getsizeof(each)
-            # The collector leaves out a dict's keys if they are all strings.
-            unseen += [*each, *each.values()] if isinstance(each, dict) else gc.get_referents(each)
-    return sum(sizes.values())
+def estimated_size(body: bytes) -> int:
+    """The bytes that a file may take once it is parsed. Most take a fraction of this."""
+    per_octet = 8 if body.isascii() else 16  # other letters are kept in several spellings
+    names = body.count(b"&")  # those of Clean-param are kept one by one
+    return 2000 + per_octet * len(body) + 200 * names

@@ -179,18 +179,22 @@ def test_huge_files_are_bounded_by_bytes(monkeypatch):
     world.body = b"User-agent: *\n" + b"".join(b"Disallow: /%d\n" % n for n in range(2000))
     for number in range(20):
         assert isinstance(world.load(str(number))[0], CachedRobotsTxt)
-    assert len(list(world.cache)) == 7  # of 149 KB each
+    assert len(list(world.cache)) == 4  # of 31 KB, counted as 249 KB each
 
 
-@pytest.mark.parametrize("line", [b"Disallow: /*a%d*b\n", b"Clean-param: p%d\n"])
-def test_the_size_of_rules_is_what_they_allocate(line):
+@pytest.mark.parametrize(
+    "line",
+    [b"Disallow:/%d\n", b"Disallow: /*a%d*b\n", b"Clean-param: a%d&b&c\n", b"Allow: /\xea%d\n"],
+)
+def test_the_size_of_rules_is_no_less_than_what_they_allocate(line):
     body = b"User-agent: *\n" + b"".join(line % number for number in range(5000))
     tracemalloc.start()
     robots = RobotsTxt.parse(body, "Webalta")
     gc.collect()
     allocated = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert cache_module._size_of(robots) == pytest.approx(allocated, rel=0.05)
+    assert robots.allowed("/")
+    assert allocated <= cache_module.estimated_size(body) <= 3 * allocated
 
 
 def test_a_round_a_little_larger_than_the_cache_mostly_hits():
