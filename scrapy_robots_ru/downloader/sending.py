@@ -8,7 +8,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from ..compat import patches
-from ..context import Context, Part
+from ..context import Context
 from ..origins.targets import page_behind
 from .refusals import Refusals
 from .ticket import Stage, Ticket, Tickets
@@ -16,7 +16,9 @@ from .ticket import Stage, Ticket, Tickets
 Adapter = Callable[[Request, patches.Download], patches.Download]
 
 
-class Sending(Part):
+class Sending:
+    """Takes an admitted request to the download handler in its turn, and ends that turn."""
+
     def __init__(
         self,
         context: Context,
@@ -25,7 +27,9 @@ class Sending(Part):
         adapters: Sequence[Adapter],
         is_placeholder: Callable[[Response], bool],
     ) -> None:
-        super().__init__(context)
+        self._clock = context.clock
+        self._engine = context.engine
+        self._signals = context.crawler.signals
         self._adapters = adapters
         self._is_placeholder = is_placeholder
         self.hear = refusals.hear
@@ -51,7 +55,8 @@ class Sending(Part):
         return send(ticket, download)
 
     async def _send(self, ticket: Ticket, download: patches.Download) -> Response:
-        ticket.stage, departed = Stage.SENT, self._clock.now()
+        ticket.stage = Stage.SENT
+        departed = self._clock.now()
         response = await download(ticket.request)
         self.hear(ticket, response, departed)
         return response
@@ -59,7 +64,8 @@ class Sending(Part):
     async def _send_in_turn(self, ticket: Ticket, download: patches.Download) -> Response:
         await self.depart(ticket)
         request = ticket.request
-        if last := ticket.turn.last if ticket.turn else None:
+        last = ticket.turn.last if ticket.turn else None
+        if last:
             last.transfers += 1
             self._listen()
         try:
@@ -76,18 +82,20 @@ class Sending(Part):
         """Connect the signals, but only once they are needed: every page pays for a handler."""
         if not self._is_listening:
             self._is_listening = True
-            self._crawler.signals.connect(self._first_byte, signals.headers_received)
-            self._crawler.signals.connect(self._in_slot, signals.request_reached_downloader)
+            self._signals.connect(self._first_byte, signals.headers_received)
+            self._signals.connect(self._in_slot, signals.request_reached_downloader)
 
     def _in_slot(self, request: Request) -> None:
-        if ticket := self._tickets.get(request):
+        ticket = self._tickets.get(request)
+        if ticket:
             patches.skip_jitter(self._engine, request, up_to=ticket.origin.delay)
 
     def _first_byte(self, request: Request) -> None:
         ticket = self._tickets.get(request)
+        if not ticket or page_behind(request):
+            return
         # After a pause, the next request waits to hear what this one is told.
-        is_paused = ticket and ticket.origin.pace.backoff.is_probing
-        if ticket and not is_paused and not page_behind(request):
+        if not ticket.origin.pace.backoff.is_probing:
             ticket.count_turn(is_timed=True)
 
     def process_response(self, request: Request, response: Response) -> Response:
@@ -105,13 +113,16 @@ class Sending(Part):
     def left(self, result: object, request: Request) -> object:
         """Refund a refused request's retry, or count the turn of one that a middleware failed."""
         ticket = self._tickets.get(request)
-        is_retry = isinstance(result, Request) and (
-            result.meta.get("retry_times", 0) > request.meta.get("retry_times", 0)
-        )
-        if ticket and ticket.on_retry and is_retry and isinstance(result, Request):
-            ticket.on_retry(result)
-        elif ticket and ticket.stage is Stage.ADMITTED:
-            has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
-            if is_retry or has_failed:  # in a middleware, which may have been fetching it
-                ticket.count_turn()
+        if not ticket:
+            return result
+        retry = result if isinstance(result, Request) and _is_retry(result, request) else None
+        has_failed = isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest)
+        if retry and ticket.on_retry:
+            ticket.on_retry(retry)
+        elif ticket.stage is Stage.ADMITTED and (retry or has_failed):
+            ticket.count_turn()  # the middleware may have been fetching it
         return result
+
+
+def _is_retry(later: Request, request: Request) -> bool:
+    return bool(later.meta.get("retry_times", 0) > request.meta.get("retry_times", 0))

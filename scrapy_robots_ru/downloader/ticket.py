@@ -14,7 +14,7 @@ from ..backlog.queue import Place
 from ..backlog.returning import skip_filter_once
 from ..base import metakeys
 from ..base.clock import Timer
-from ..context import Context, Part
+from ..context import Context
 from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..pacing.pace import Turn
@@ -26,6 +26,8 @@ STUCK_BEFORE_BACKLOG_AFTER = 30.0
 
 
 class Stage(Enum):
+    """How far a request has come."""
+
     SCHEDULED = auto()  # it has left the scheduler
     JUDGED = auto()  # it is in our middleware, which may still drop it
     ADMITTED = auto()  # it is in later middlewares, or in its slot
@@ -33,6 +35,8 @@ class Stage(Enum):
 
 
 class Ticket:
+    """Follows one request through the downloader. `close` gives back all that it has borrowed."""
+
     def __init__(
         self, tickets: Tickets, request: Request, origin: Origin, place: Place | None
     ) -> None:
@@ -88,21 +92,26 @@ class Ticket:
         if not self.origin.is_paced:
             self.release_turn()
             return True
-        before, self.turn = self.turn, Turn(self.request, self.origin)
+        before = self.turn
+        self.turn = Turn(self.request, self.origin)
         return self.origin.pace.take(self.turn, before)
 
     async def wait_for_turn(self, spacing: float | None = None) -> None:
-        turn = self.turn = Turn(self.request, self.origin, spacing)
+        """Wait in place for the turn. One that has passed its slot gives that slot's delay."""
+        turn = Turn(self.request, self.origin, spacing)
+        self.turn = turn
         with self._waiting(self.origin):
             self.origin.pace.enqueue(turn)
             self._tickets.free_if_stuck(self.origin.pace.turn)
             await self._tickets.clock.wait(turn.granted)
 
-    def count_turn(self, is_timed: bool = False) -> None:
+    def count_turn(self, *, is_timed: bool = False) -> None:
+        """End its turn, since the site may have seen it. `is_timed`: this is the first byte."""
         if self.turn:
-            self.origin.pace.count(self.turn, is_timed)
+            self.origin.pace.count(self.turn, is_timed=is_timed)
 
     def release_turn(self) -> None:
+        """End its turn unused."""
         if self.turn:
             self.origin.pace.release(self.turn)
 
@@ -120,25 +129,30 @@ class Ticket:
             self._extra = extra
 
 
-class Tickets(Part):
+class Tickets:
+    """Issues the tickets of a crawl, and closes each as its request leaves the downloader."""
+
     def __init__(self, context: Context, extra: ExtraConcurrency) -> None:
-        super().__init__(context)
-        self.clock = self._clock
+        self._engine = context.engine
+        self.clock = context.clock
         self.extra = extra
         self.by_request: dict[Request, Ticket] = {}
         self._returned: WeakSet[Request] = WeakSet()
         self.get = self.by_request.get
 
-    def let_go(self, request: Request, origin: Origin, place: Place, takes_turn: bool) -> Request:
+    def let_go(
+        self, request: Request, origin: Origin, place: Place, *, takes_turn: bool
+    ) -> Request:
         """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
         if request in self.by_request:  # a spider may yield one object twice
             request = request.copy()
-        ticket = self.by_request[request] = Ticket(self, request, origin, place)
+        ticket = Ticket(self, request, origin, place)
+        self.by_request[request] = ticket
         if takes_turn:
             ticket.take_turn()
         return request
 
-    def reschedule(self, request: Request, is_final: bool = True) -> Request:
+    def reschedule(self, request: Request, *, is_final: bool = True) -> Request:
         """A copy for the scheduler: to wait there, or for good as the crawl closes.
 
         A closing engine takes no more from the scheduler. So a request that comes straight back
@@ -146,7 +160,8 @@ class Tickets(Part):
         """
         if request in self._returned:
             raise CrawlClosing
-        place = ticket.place if (ticket := self.by_request.get(request)) else None
+        ticket = self.by_request.get(request)
+        place = ticket.place if ticket else None
         copy = place.storable_copy(request) if place else request.copy()
         skip_filter_once(copy)
         if is_final:
@@ -164,7 +179,8 @@ class Tickets(Part):
                 ticket.close()
                 ticket = None
         if not ticket:
-            ticket = self.by_request[request] = Ticket(self, request, origin, None)
+            ticket = Ticket(self, request, origin, None)
+            self.by_request[request] = ticket
         return ticket
 
     def left(self, result: object, request: Request) -> object:
@@ -182,6 +198,7 @@ class Tickets(Part):
         return any(request.meta.get(metakeys.FETCH_ID) == fetch_id for request in waiting)
 
     def free_the_stuck(self) -> None:
+        """Take back the tickets and turns of requests that are not getting on."""
         for ticket in list(self.by_request.values()):
             if ticket.stage is Stage.SCHEDULED and ticket.request not in self._engine.requests:
                 ticket.close()  # a subclass of the scheduler has kept it or dropped it
@@ -193,11 +210,11 @@ class Tickets(Part):
         if not turn or not turn.is_held or turn.departed is not None:
             return
         pace = turn.origin.pace
-        stuck_at = turn.since + (STUCK_AFTER if pace.waiters else STUCK_BEFORE_BACKLOG_AFTER)
+        waiter = pace.next_waiter
+        stuck_at = turn.since + (STUCK_AFTER if waiter else STUCK_BEFORE_BACKLOG_AFTER)
         if self._engine.is_in_slot(turn.request):
             # It may be queued there behind the one that waits.
-            is_behind = turn.spacing is None and pace.waiters
-            if is_behind and pace.waiters[0][-1].spacing is not None:
+            if turn.spacing is None and waiter and waiter.spacing is not None:
                 pace.release(turn)
         elif self.clock.now() >= stuck_at and not self.by_request[turn.request].is_waiting:
             pace.count(turn)  # the middleware may be fetching it

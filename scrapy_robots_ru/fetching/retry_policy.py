@@ -7,7 +7,7 @@ from scrapy import Request
 
 from ..context import Context
 from ..origins.origin import File, Origin
-from ..origins.outage import FEW, LONGEST_BACKOFF, LONGEST_WAIT, USUAL_WAIT, Outage, Phase
+from ..origins.outage import FEW, LONGEST_WAIT, RAREST_ATTEMPTS, USUAL_WAIT, Outage, Phase
 from ..origins.outcome import Failed
 from ..rules.text import printable
 
@@ -62,7 +62,7 @@ class RetryPolicy:
         if file is origin.robots:
             is_urgent = bool(failure.status) or outage.is_over or self._tries_for_all(origin)
         else:  # each attempt at tdmrep.json takes a turn from a page
-            is_urgent = now < outage.since + LONGEST_BACKOFF
+            is_urgent = now < outage.since + RAREST_ATTEMPTS
         file.due = outage.next_attempt(now, self.end_of_wait(origin, file), is_urgent=is_urgent)
 
     def _tries_for_all(self, origin: Origin) -> bool:

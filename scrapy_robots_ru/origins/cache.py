@@ -10,11 +10,11 @@ from scrapy import Request
 
 from ..base import metakeys
 from ..base.events import RulesLoaded, TdmRepLoaded
-from ..context import Context, Part
+from ..context import Context
 from ..pacing.pace import Paces
 from ..rules.tdmrep import TdmRep
 from .origin import CachedRobotsTxt, File, Origin
-from .outcome import MAX_BACKOFF, Fetched
+from .outcome import LONGEST_RETRY_PAUSE, Fetched
 from .targets import origin_for, page_behind
 
 MAX_BYTES = 256 * 2**20  # as estimated
@@ -22,12 +22,18 @@ MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
 
 
-class Origins(Part):
-    """It forgets at random. Forgetting the least recently used would miss on every request of a
-    crawl that goes round a few more origins than fit."""
+class Origins:
+    """Finds the origin of a request, and forgets origins that nothing needs when they are many.
+
+    It forgets at random. Forgetting the least recently used would miss on every request of a crawl
+    that goes round a few more origins than fit.
+    """
 
     def __init__(self, context: Context, paces: Paces) -> None:
-        super().__init__(context)
+        self._context = context
+        self._config = context.config
+        self._clock = context.clock
+        self._events = context.events
         self._paces = paces
         self._by_name: dict[str, Origin] = {}
         self._all: list[Origin] = []
@@ -39,20 +45,29 @@ class Origins(Part):
         return iter(self._all)
 
     def named(self, name: str) -> Origin:
-        if not (origin := self._by_name.get(name)):
+        """The origin of that name, made on first use."""
+        origin = self._by_name.get(name)
+        if not origin:
             self._forget_down_to(self._config.cache_size - 1)
             origin = Origin(self._context, name, self._paces.of(name))
-            self._by_name[name], origin.queued = origin, self._queued.pop(name, 0)
+            origin.queued = self._queued.pop(name, 0)
+            self._by_name[name] = origin
             self._all.append(origin)
         return origin
 
     def of(self, request: Request) -> Origin | None:
-        """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
+        """The origin whose robots.txt covers the request's own URL, if any.
+
+        A bad host raises ValueError.
+        """
         name = origin_for(request, self._config)
         return (self._by_name.get(name) or self.named(name)) if name else None
 
     def to_wait_for(self, request: Request) -> Origin | None:
-        """A request to a service waits for its page's origin, unless the service is paced too."""
+        """The origin in whose backlog the request would wait.
+
+        For a request to a service it is that of the page, unless the service is paced too.
+        """
         try:
             own = self.of(request)
         except ValueError:  # its errback will hear of it
@@ -70,25 +85,30 @@ class Origins(Part):
         return self.to_wait_for(request)
 
     def count_queued(self, origin: Origin | str) -> None:
+        """Count one more request in the user's queue for an origin, or for its name."""
         if isinstance(origin, Origin):
             origin.queued += 1
         elif len(self._queued) < MAX_COUNTED or origin in self._queued:
             self._queued[origin] += 1
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
-        """Make it the origin's robots.txt, for as long as it is good."""
+        """Parse the file, and make it the origin's robots.txt, for as long as it is good."""
         rules = CachedRobotsTxt.of(fetched, self._config.parse_robots_txt(fetched.body))
         loaded = RulesLoaded(origin.name, rules.robots, fetched.body, page, rules.unreadable)
         await self._events.publish_and_wait(loaded)
-        ttl, age = self._config.cache_ttl, max(time.time() - fetched.time, 0)
+        ttl = self._config.cache_ttl
+        age = max(time.time() - fetched.time, 0)
         # An expired copy comes from HTTPCACHE when the site cannot be reached.
-        lifetime = ttl - age if age < ttl else min(ttl, MAX_BACKOFF)
+        lifetime = ttl - age if age < ttl else min(ttl, LONGEST_RETRY_PAUSE)
         origin.set_rules(rules, self._clock.now() + lifetime)
         origin.robots.outage = None
         self._count_bytes(origin.robots, fetched.body)
 
     def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
-        file.content, file.outage, file.due = TdmRep(body), None, origin.robots.due
+        """Make it the origin's tdmrep.json, until robots.txt expires. None: it has no such file."""
+        file.content = TdmRep(body)
+        file.outage = None
+        file.due = origin.robots.due
         self._count_bytes(file, body or b"")
         if body is not None:
             self._events.publish(TdmRepLoaded(body))
@@ -100,14 +120,17 @@ class Origins(Part):
         self._forget_down_to(self._config.cache_size)
 
     def _forget_down_to(self, size: int) -> None:
-        origins, misses = self._all, 0
+        origins = self._all
+        misses = 0
         while origins and misses < _MISSES and (len(origins) > size or self._bytes > MAX_BYTES):
-            origin = origins[at := self._random.randrange(len(origins))]
+            at = self._random.randrange(len(origins))
+            origin = origins[at]
             if origin.is_needed:
                 misses += 1
                 continue
             origins[at] = origins[-1]
-            del origins[-1], self._by_name[origin.name]
+            origins.pop()
+            del self._by_name[origin.name]
             self._bytes -= sum(file.size for file in origin.files)
 
 

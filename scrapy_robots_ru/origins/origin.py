@@ -13,7 +13,7 @@ from twisted.internet.defer import Deferred
 
 from ..base.clock import Timer
 from ..base.events import RobotsFile
-from ..context import Context, Part
+from ..context import Context
 from ..pacing.pace import Pace
 from ..rules.robotstxt import RobotsTxt, group_of
 from ..rules.tdmrep import PURPOSES as TDM_PURPOSES
@@ -28,6 +28,8 @@ SLOW_AFTER = 1.0  # so long, a request waits for robots.txt as it does with Scra
 
 
 class State(Enum):
+    """Whether an origin's requests go, wait or fail."""
+
     OPEN = auto()  # nothing of ours makes its requests wait
     LOADING = auto()  # a file has been on its way for over a second
     PACED = auto()  # its requests go one at a time, each when it is due
@@ -40,6 +42,8 @@ WAITING = (State.LOADING, State.PACED, State.DOWN)
 
 @dataclass(frozen=True, slots=True)
 class CachedRobotsTxt:
+    """An origin's rules, with the copy of robots.txt that they come from."""
+
     robots: RobotsTxt
     file: RobotsFile | None
     unreadable: str | None = None  # the cause
@@ -55,6 +59,8 @@ EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None)  # by ROBOTS_SITES
 
 
 class Waiter(NamedTuple):
+    """A request that waits in the downloader for a file."""
+
     page: Request
     can_return: bool  # to the scheduler, and so it waits here for a second at most
     woken: Deferred[None]
@@ -74,12 +80,14 @@ class SiteFile(Generic[_T]):
 
     @property
     def is_down(self) -> bool:
+        """Whether an outage is being waited out."""
         return self.outage is not None and not self.outage.is_over
 
     def loading_for(self, now: float) -> float:
         return 0 if self.loading_since is None else now - self.loading_since
 
     def is_slow(self, now: float) -> bool:
+        """Whether a first attempt has lasted so long that requests wait in a backlog."""
         return not self.outage and self.loading_for(now) >= SLOW_AFTER
 
 
@@ -87,18 +95,24 @@ File = SiteFile[Any]
 
 
 class WaitingRequests(Protocol):
+    """What an origin needs of a backlog."""
+
     def __len__(self) -> int: ...
 
     def review(self) -> None:
         """Check whether its requests can go now."""
 
 
-class Origin(Part):
+class Origin:
+    """One scheme, host and port: its files, its delay, and the count of its requests."""
+
     def __init__(self, context: Context, name: str, pace: Pace) -> None:
-        super().__init__(context)
         config = context.config
+        site = config.sites.of(name)
+        self._clock = context.clock
+        self._max_delay = config.max_crawl_delay
         self.name = name
-        self.site = site = config.sites.of(name)
+        self.site = site
         self.robots: SiteFile[CachedRobotsTxt] = SiteFile()
         needs_tdmrep = site.robotstxt and site.page_rules and TDM_PURPOSES & {*config.purposes}
         self.tdmrep: SiteFile[TdmRep] | None = SiteFile() if needs_tdmrep else None
@@ -117,7 +131,8 @@ class Origin(Part):
 
     @property
     def state(self) -> State:
-        robots, tdmrep = self.robots, self.tdmrep
+        robots = self.robots
+        tdmrep = self.tdmrep
         if robots.outage and not robots.content:
             return State.DOWN if robots.is_down else State.GIVEN_UP
         if robots.loading_since is not None and robots.is_slow(self._clock.now()):
@@ -130,6 +145,7 @@ class Origin(Part):
 
     @property
     def is_paced(self) -> bool:
+        """Whether its requests take turns, for a Crawl-delay or after refusals."""
         return bool(self.delay) or (self.backs_off and self.pace.is_slowed)
 
     @property
@@ -143,10 +159,12 @@ class Origin(Part):
 
     @property
     def last_known(self) -> Rules | None:
+        """The last good rules, even if they have expired, or else the last failure."""
         return self.robots.content or (self.robots.outage.failure if self.robots.outage else None)
 
     @property
     def cause_of_outage(self) -> str | None:
+        """Why the origin counts as unreachable while its requests still wait, if it does."""
         if self.robots.is_down:
             failure = self.last_known
             return failure.reason if isinstance(failure, Failed) else None
@@ -172,6 +190,7 @@ class Origin(Part):
 
     @property
     def missing_file(self) -> str | None:
+        """The name of the first file that it needs and does not have yet."""
         if not self.robots.content:
             return "robots.txt"
         return "tdmrep.json" if self.tdmrep and not self.tdmrep.content else None
@@ -192,10 +211,13 @@ class Origin(Part):
         return bool(self.queued or self.backlogs or self.tickets or is_busy)
 
     def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
-        self.robots.content, self.robots.due = rules, due
-        if (delay := self.site.crawl_delay) is None:
-            delay = min(rules.robots.crawl_delay or 0, self._config.max_crawl_delay)
-        self.delay = delay
+        """Put the rules and their delay in force, until they are `due` to be fetched again."""
+        self.robots.content = rules
+        self.robots.due = due
+        if self.site.crawl_delay is None:
+            self.delay = min(rules.robots.crawl_delay or 0, self._max_delay)
+        else:
+            self.delay = self.site.crawl_delay
         self.group = (group_of(rules.robots) or "").lower()
 
     def review_backlogs(self) -> None:

@@ -5,17 +5,19 @@ from enum import Enum, auto
 
 from scrapy import Request
 
-from .outcome import Failed, backoff
+from .outcome import Failed, retry_pause
 
 USUAL_WAIT = 120.0
 LONGEST_WAIT = 86_400.0
-LONGEST_BACKOFF = 600.0
+RAREST_ATTEMPTS = 600.0  # seconds apart
 FEW = 20  # requests that an error which looks final may cost
 _PROXIES_TRIED = 16
 _IN_FLIGHT = 0.5  # answers this soon after a failure may have set out before it
 
 
 class Phase(Enum):
+    """What an outage means for the requests that need the file."""
+
     DOUBT = auto()  # the error looks final, but may be brief, or our own network's
     WAITED_OUT = auto()
     DEAD = auto()  # its requests fail, for as long as they are few
@@ -24,6 +26,8 @@ class Phase(Enum):
 
 @dataclass(slots=True)
 class Outage:
+    """The failed attempts at one file since its last good answer."""
+
     failure: Failed  # the last one
     since: float  # the start of the first attempt
     first_failed_at: float
@@ -43,33 +47,39 @@ class Outage:
         return self.phase in (Phase.DEAD, Phase.GIVEN_UP)
 
     def add(self, failure: Failed, attempted_at: float, now: float) -> None:
-        self.failure, self.attempted_at, self.lasted = failure, attempted_at, now - attempted_at
+        """Count an attempt that has just failed."""
+        self.failure = failure
+        self.attempted_at = attempted_at
+        self.lasted = now - attempted_at
         self.not_before = now + failure.retry_after
         self.attempts += 1
         if now < self.since + USUAL_WAIT:
             self.usual_wait = max(self.usual_wait, self.not_before - self.since)
 
     def note_page(self, page: Request) -> None:
-        """Attempts go the way of each such page in turn: one may have a proxy that works."""
+        """Remember a page that waits, for its proxy: it may be one that works."""
         if len(self._pages) < _PROXIES_TRIED:
             self._pages.setdefault(page.meta.get("proxy"), page)
 
     def next_page(self) -> Request:
+        """The page whose way the next attempt goes. Each has its turn."""
         return list(self._pages.values())[self.attempts % len(self._pages)]
 
-    def next_attempt(self, now: float, end: float, is_urgent: bool) -> float:
-        """One attempt falls on the `end` of the wait. After that, the pause grows with the outage.
+    def next_attempt(self, now: float, end: float, *, is_urgent: bool) -> float:
+        """When the next attempt is due.
 
+        One falls on the `end` of the wait. After that, the pause grows with the outage.
         Unless it `is_urgent`, the attempts are as few as that allows.
         """
-        pause = backoff(self.attempts) if is_urgent else LONGEST_BACKOFF
+        pause = retry_pause(self.attempts) if is_urgent else RAREST_ATTEMPTS
         if self.is_over:
             due = now + pause
         elif now < end:
             due = min(now + pause, end)
         else:
-            due = now + max(pause, min((now - self.since) / 4, LONGEST_BACKOFF))
+            due = now + max(pause, min((now - self.since) / 4, RAREST_ATTEMPTS))
         return max(due, self.not_before)
 
     def network_works(self, last_answer: float) -> bool:
+        """Whether any site has answered since this outage began."""
         return last_answer > self.first_failed_at + _IN_FLIGHT

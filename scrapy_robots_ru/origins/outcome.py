@@ -1,14 +1,14 @@
 """What one attempt to get a robots.txt comes to."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
 from scrapy import Request
 
 from ..rules.doubts import kind_without_rules
 
-FIRST_BACKOFF = 1.0
-MAX_BACKOFF = 30.0
+FIRST_RETRY_PAUSE = 1.0
+LONGEST_RETRY_PAUSE = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,7 @@ class Fetched:
     status: int
     body: bytes
     time: float  # seconds since the epoch
+    _: KW_ONLY
     used_credentials: bool = False
 
     @property
@@ -35,7 +36,10 @@ class Fetched:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
+    """An attempt that gave no answer to go by."""
+
     reason: str
+    _: KW_ONLY
     is_transient: bool  # an outage is worth waiting for; a mistyped name is not
     cause: BaseException | None = None
     retry_after: float = 0
@@ -47,19 +51,24 @@ Outcome = Fetched | Failed
 
 @dataclass(slots=True)
 class Attempt:
+    """One attempt to get a file, as a source is asked for it."""
+
     origin: str
     url: str
     page: Request  # the fetch goes the same way
     timeout: float
+    _: KW_ONLY
     is_first: bool = True  # later ones are retries themselves
     is_robots_txt: bool = True  # any other file is fetched under its rules
     is_counted: bool = True  # against CLOSESPIDER_PAGECOUNT, until one response has been
 
 
 class FileSource(Protocol):
+    """Where files come from: the site, or a cache that workers share."""
+
     async def fetch(self, attempt: Attempt) -> Outcome: ...
 
 
-def backoff(failures: int) -> float:
+def retry_pause(failures: int) -> float:
     """The pause after so many failures in a row."""
-    return min(FIRST_BACKOFF * 2.0 ** min(failures - 1, 32), MAX_BACKOFF)
+    return min(FIRST_RETRY_PAUSE * 2.0 ** min(failures - 1, 32), LONGEST_RETRY_PAUSE)

@@ -34,10 +34,14 @@ class ServedPage(NamedTuple):
 
 
 def origin_for(request: Request, config: Config) -> str | None:
-    """None if no robots.txt covers the request's own URL. ValueError for a bad host."""
+    """The name of the origin whose robots.txt covers the request's own URL, if any.
+
+    A bad host raises ValueError.
+    """
     if request.meta.get(metakeys.DONT_OBEY_ROBOTSTXT):
         return None
-    origin, host = origin_of(request.url), header_of(request, b"Host") or config.host_header
+    origin = origin_of(request.url)
+    host = header_of(request, b"Host") or config.host_header
     return with_host_header(origin, host.decode("latin-1")) if origin and host else origin
 
 
@@ -58,9 +62,12 @@ def note_source(request: Request, page: str) -> None:
 def page_behind(request: Request) -> Request | None:
     """If `request` asks a service for a page, a stand-in for the request of that page."""
     urls = request.meta.get(metakeys.SERVICE_FOR)
-    if not urls or urls[1] != request.url:  # spiders copy meta to other requests
+    if not urls:
         return None
-    return stand_in(urls[0], request, source_of(request))
+    page_url, service_url = urls
+    if service_url != request.url:  # spiders copy meta to other requests
+        return None
+    return stand_in(page_url, request, source_of(request))
 
 
 def stand_in(url: str, request: Request, source_page: str | None) -> Request:

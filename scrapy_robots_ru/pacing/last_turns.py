@@ -4,9 +4,10 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 logger = logging.getLogger(__name__)
 
@@ -18,9 +19,10 @@ _REMEMBERED = 10.0  # seconds after a turn is free: the next link may be on its 
 
 @dataclass(slots=True)
 class LastTurn:
-    """A server sees a request between its departure and the first byte of its answer.
+    """When a site last saw a request of one robots.txt group.
 
-    So the delay counts from that byte, less the shortest time that one has ever taken.
+    A server sees a request between its departure and the first byte of its answer. So the delay
+    counts from that byte, less the shortest time that one has ever taken.
     """
 
     delay: float = 0  # the latest; it only tells how long this is worth keeping
@@ -31,44 +33,60 @@ class LastTurn:
     _samples: int = 0
 
     def seen(self, now: float, departed: float | None = None) -> None:
-        """With `departed`, the first byte of the answer has just come."""
+        """Note that the site has seen a request. With `departed`, the first byte has just come."""
         if departed is not None:
             self._shortest = min(self._shortest, now - departed)
-            self._samples += self.transfers <= 1  # beside another, it may have had to connect
+            if self.transfers <= 1:  # beside another, it may have had to connect
+                self._samples += 1
             if self._samples >= WARM_UP:
                 now -= max(self._shortest - MARGIN * self.delay, 0)
         self.seen_at = max(self.seen_at, now)
 
 
+class TurnKey(NamedTuple):
+    site: str
+    group: str
+
+
 class LastTurns:
+    """The last turns of the whole process. Those that no longer matter are forgotten."""
+
     def __init__(self) -> None:
-        self._turns: dict[tuple[str, str], LastTurn] = {}
+        self._turns: dict[TurnKey, LastTurn] = {}
         self._sweep_at = 100
 
     def of(self, site: str, group: str, delay: float) -> LastTurn:
-        if not (turn := self._turns.get((site, group))):
+        key = TurnKey(site, group)
+        if key not in self._turns:
             if len(self._turns) >= self._sweep_at:
-                self._turns = dict(self.recent())
+                self._turns = self.recent()
                 self._sweep_at = 2 * len(self._turns) + 100
-            turn = self._turns[site, group] = LastTurn()
+            self._turns[key] = LastTurn()
+        turn = self._turns[key]
         turn.delay = delay
         return turn
 
-    def recent(self) -> Iterable[tuple[tuple[str, str], LastTurn]]:
+    def recent(self) -> dict[TurnKey, LastTurn]:
+        """Those that are in use, or that could still hold a request back."""
         long_ago = time.monotonic() - _REMEMBERED
-        for key, turn in self._turns.items():
-            if turn.is_taken or turn.transfers or turn.seen_at + turn.delay > long_ago:
-                yield key, turn
+        return {
+            key: turn
+            for key, turn in self._turns.items()
+            if turn.is_taken or turn.transfers or turn.seen_at + turn.delay > long_ago
+        }
 
 
 LAST_TURNS = LastTurns()
 
 
 def save_turns(path: Path, pauses: dict[str, float]) -> None:
-    """`pauses` has the seconds that are left."""
+    """Store the recent turns for a resume, and the `pauses` with the seconds that are left."""
     offset = time.time() - time.monotonic()
-    seen = [(key, turn) for key, turn in LAST_TURNS.recent() if turn.seen_at > -math.inf]
-    turns = [(site, group, turn.delay, turn.seen_at + offset) for (site, group), turn in seen]
+    turns = [
+        [key.site, key.group, turn.delay, turn.seen_at + offset]
+        for key, turn in LAST_TURNS.recent().items()
+        if turn.seen_at > -math.inf
+    ]
     ends = {site: time.time() + left for site, left in pauses.items()}
     try:
         path.write_text(json.dumps({"version": FORMAT, "turns": turns, "pauses": ends}))

@@ -30,8 +30,8 @@ def domain_of(origin: str) -> str:
     return ".".join(host.split(".")[-labels:])
 
 
-def pace_name(origin: str, by_domain: bool) -> str:
-    """It has the form of an origin, and is its own name."""
+def pace_name(origin: str, *, by_domain: bool) -> str:
+    """The key that origins with one pace share. It has the form of an origin."""
     host = origin.partition("://")[2]
     if not has_other_names(origin):
         return origin
@@ -44,5 +44,5 @@ def pace_name(origin: str, by_domain: bool) -> str:
 
 
 def has_other_names(origin: str) -> bool:
-    """Not with an explicit port or a Host header."""
+    """Whether it may share a pace. One with an explicit port or a Host header does not."""
     return ":" not in origin.partition("://")[2].rpartition("]")[2]

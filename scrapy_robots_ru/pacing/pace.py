@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from scrapy import Request
 from twisted.internet.defer import Deferred
 
 from ..base.clock import Timer, wake
-from ..context import Context, Part
+from ..context import Context
 from .backoff import Backoff
 from .last_turns import LAST_TURNS, LastTurn
 from .names import pace_name
@@ -40,10 +40,13 @@ class PacedOrigin(Protocol):
 
 
 class SharedTurns(Protocol):
+    """The turns of a site that several workers crawl."""
+
     def wait_time(self, origin: PacedOrigin) -> float:
         """Seconds until this worker has the turn. Infinite means until `Pace.advance`."""
 
-    def give_back(self, origin: PacedOrigin, free_in: float) -> None: ...
+    def give_back(self, origin: PacedOrigin, free_in: float) -> None:
+        """Let another worker have the turn in so many seconds."""
 
 
 @dataclass(slots=True, eq=False)
@@ -65,50 +68,76 @@ class Turn:
         return self.origin.pace.turn is self
 
 
-class Paces(Part):
+class _Waiter(NamedTuple):
+    """A turn in the queue for it. The least goes first."""
+
+    is_early: bool  # it has yet to pass its slot
+    rank: int  # the negative of its priority
+    order: int
+    turn: Turn
+
+
+class Paces:
     """The paces of a crawl. One lives while an origin has it, or while its site is slowed."""
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        self._context = context
+        self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
         self.shared: SharedTurns | None = None
         self.order = count()
-        self.name_of = partial(pace_name, by_domain=self._config.paces_by_domain)
-        self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
+        self.name_of = partial(pace_name, by_domain=context.config.paces_by_domain)
 
     def of(self, origin: str) -> Pace:
-        if not (pace := self._paces.get(name := self.name_of(origin))):
-            pace = self._paces[name] = Pace(self._context, name, self)
+        name = self.name_of(origin)
+        pace = self._paces.get(name)
+        if not pace:
+            pace = Pace(self._context, name, self)
+            self._paces[name] = pace
         return pace
 
     def pauses(self) -> dict[str, float]:
+        """The seconds that are left, for each site that is paused."""
         left = {name: pace.backoff.pause_left for name, pace in self._paces.items()}
         return {name: seconds for name, seconds in left.items() if seconds}
 
 
-class Pace(Part):
+class Pace:
+    """Gives a site's turn to one request at a time, when its delay, pause and gap have passed.
+
+    Requests that wait in the downloader go before origins with a backlog.
+    """
+
     def __init__(self, context: Context, name: str, paces: Paces) -> None:
-        super().__init__(context)
+        self._context = context
+        self._clock = context.clock
         self._paces = paces
         self.name = name
         self.backoff = Backoff(context, name, lambda: self._advance_in(0))
         self.turn: Turn | None = None
-        # Who waits: requests in the downloader go before origins with a backlog.
-        self.waiters: list[tuple[bool, int, int, Turn]] = []
+        self._waiters: list[_Waiter] = []  # a heap
         self._backlogged: dict[PacedOrigin, None] = {}
-        self._seen_at = self._departed = self._not_before = -math.inf
+        self._seen_at = -math.inf  # by the site, under a Crawl-delay
+        self._departed = -math.inf
+        self._not_before = -math.inf  # by the delay of the last waiter's slot
         self._wake_at = math.inf
         self._timer = Timer(self._clock, self.advance)
+
+    @property
+    def next_waiter(self) -> Turn | None:
+        """The request in the downloader that is going to get the turn next."""
+        return self._waiters[0].turn if self._waiters else None
 
     @property
     def is_slowed(self) -> bool:
         """Whether refusals hold it back. Requests caught by a pause keep their slot's delay."""
         if not self.backoff.has_paused:
             return False
-        return self.backoff.is_slowed or bool(self.waiters) or self._clock.now() < self._not_before
+        return self.backoff.is_slowed or bool(self._waiters) or self._clock.now() < self._not_before
 
     def is_due(self, origin: PacedOrigin) -> bool:
         """Whether a backlog of the origin may send now. If not, it is reviewed when it may."""
-        if not (wait := math.inf if self.waiters else self._wait_time(origin)):
+        wait = math.inf if self._waiters else self._wait_time(origin)
+        if not wait:
             return True
         self._backlogged[origin] = None
         self._will_wait(origin)
@@ -120,7 +149,7 @@ class Pace(Part):
         is_holder = instead_of is not None and instead_of.is_held
         if is_holder:
             self._clear_turn()
-        if (self.waiters and not is_holder) or self._wait_time(turn.origin):
+        if (self._waiters and not is_holder) or self._wait_time(turn.origin):
             if is_holder:
                 self._advance_in(0)
             return False
@@ -129,22 +158,30 @@ class Pace(Part):
 
     def enqueue(self, turn: Turn) -> None:
         """Queue for the turn. `turn.granted` fires when it comes."""
-        rank = turn.spacing is None, -turn.request.priority, next(self._paces.order)
-        heappush(self.waiters, (*rank, turn))
+        waiter = _Waiter(
+            is_early=turn.spacing is None,
+            rank=-turn.request.priority,
+            order=next(self._paces.order),
+            turn=turn,
+        )
+        heappush(self._waiters, waiter)
         self._will_wait(turn.origin)
         self.advance()
 
     def depart(self, turn: Turn) -> None:
-        turn.departed = self._departed = self._clock.now()
+        """Note that the holder is being sent."""
+        self._departed = self._clock.now()
+        turn.departed = self._departed
         if not turn.last and not self.backoff.is_probing:
             self.release(turn)  # a gap need not wait for an answer
 
-    def count(self, turn: Turn, is_timed: bool = False) -> None:
+    def count(self, turn: Turn, *, is_timed: bool = False) -> None:
         """End a turn whose request the site may have seen. `is_timed`: this is the first byte."""
         now = self._clock.now()
         if turn.is_held and turn.departed is None:  # a middleware has fetched it
             self._departed = now
-        if turn.is_held and (last := turn.last):
+        last = turn.last
+        if turn.is_held and last:
             last.seen(now, turn.departed if is_timed else None)
             self._seen_at = max(self._seen_at, last.seen_at)
             if self._paces.shared:
@@ -152,6 +189,7 @@ class Pace(Part):
         self.release(turn)
 
     def release(self, turn: Turn) -> None:
+        """End a turn without counting it against the delay."""
         if turn.is_held:
             self._clear_turn()
             self.advance()
@@ -163,7 +201,7 @@ class Pace(Part):
         if self._clock.stopped:
             return
         woken = self._advance_waiters()
-        due = [] if self.waiters else self._advance_backlogged()
+        due = [] if self._waiters else self._advance_backlogged()
         # Last: without asyncio, a woken request runs at once and calls us again.
         for origin in due:
             origin.review_backlogs()
@@ -171,24 +209,30 @@ class Pace(Part):
             wake(turn.granted)
 
     def _advance_waiters(self) -> list[Turn]:
+        """Grant the turn to the first waiter if it is due, and return those to wake."""
         woken = []
-        while self.waiters:
-            turn = self.waiters[0][-1]
+        while self._waiters:
+            turn = self._waiters[0].turn
             if not turn.granted.called:  # or it was cancelled
-                if wait := self._wait_time(turn.origin, in_downloader=True):
+                wait = self._wait_time(turn.origin, in_downloader=True)
+                if wait:
                     self._advance_in(wait)
                     break
                 self._grant(turn)
                 self._not_before = turn.since + (turn.spacing or 0)
                 woken.append(turn)
-            heappop(self.waiters)
+            heappop(self._waiters)
         return woken
 
     def _advance_backlogged(self) -> list[PacedOrigin]:
+        """The origins whose backlogs may send now. One at most of them needs the turn."""
+        if self.turn:
+            return []
         due = []
-        for origin in () if self.turn else self._backlogged:
+        for origin in self._backlogged:
             is_paced = origin.waits_for_turns
-            if is_paced and (wait := self._wait_time(origin)):
+            wait = self._wait_time(origin) if is_paced else 0
+            if wait:
                 self._advance_in(wait)
                 continue
             due.append(origin)
@@ -200,18 +244,22 @@ class Pace(Part):
         return due
 
     def _advance_in(self, seconds: float) -> None:
-        if (moment := self._clock.now() + seconds) < self._wake_at:
+        moment = self._clock.now() + seconds
+        if moment < self._wake_at:
             self._wake_at = moment
             self._timer.set(seconds)
 
     def _wait_time(self, origin: PacedOrigin, *, in_downloader: bool = False) -> float:
+        """Seconds until a request of the origin may have the turn."""
         if self.turn:
             return math.inf
-        now, due = self._clock.now(), self._not_before
+        now = self._clock.now()
+        due = self._not_before
         if origin.backs_off:
             paused_until = self.backoff.paused_until(in_downloader=in_downloader)
             due = max(due, paused_until, self._departed + self.backoff.gap)
-        if delay := origin.delay:
+        delay = origin.delay
+        if delay:
             last = LAST_TURNS.of(self.name, origin.group, delay)
             due = max(due, last.seen_at + delay, self._seen_at + delay)
             if last.is_taken:
@@ -221,7 +269,9 @@ class Pace(Part):
         return max(due - now, 0)
 
     def _grant(self, turn: Turn) -> None:
-        self.turn, turn.since, origin = turn, self._clock.now(), turn.origin
+        self.turn = turn
+        turn.since = self._clock.now()
+        origin = turn.origin
         if origin.delay:
             turn.last = LAST_TURNS.of(self.name, origin.group, origin.delay)
             turn.last.is_taken = True

@@ -25,7 +25,7 @@ from scrapy_robots_ru.origins.outcome import Failed, Fetched
 from scrapy_robots_ru.pacing.pace import Paces
 from scrapy_robots_ru.reporting.summary import Summary
 
-DOWN = Failed("HTTP 503", True)
+DOWN = Failed("HTTP 503", is_transient=True)
 PAGE = Request("http://a/")
 
 
@@ -112,7 +112,9 @@ def test_closing_reaches_those_not_woken_yet():
 
 
 def test_retry_after_beyond_the_wait_is_respected():
-    world = World(Failed("HTTP 429", True, retry_after=3600), ROBOTS_UNREACHABLE_WAIT=120)
+    world = World(
+        Failed("HTTP 429", is_transient=True, retry_after=3600), ROBOTS_UNREACHABLE_WAIT=120
+    )
     results = world.load()
     world.wait(3599, step=1)
     assert results == world.load() == [world.answer]

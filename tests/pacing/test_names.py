@@ -32,7 +32,9 @@ def all_gaps(*sites):
 )
 def test_which_names_share(one, other, by_host, by_domain):
     for is_by_domain, expected in ((False, by_host), (True, by_domain)):
-        assert (pace_name(one, is_by_domain) == pace_name(other, is_by_domain)) is expected
+        assert (
+            pace_name(one, by_domain=is_by_domain) == pace_name(other, by_domain=is_by_domain)
+        ) is expected
 
 
 def test_schemes_www_and_a_dot_share_turns_but_not_rules(crawl, serve, reactor):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...context import Context
 from ...fetching.body import READ_LIMIT
 from ...fetching.download import has_credentials
-from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, backoff
+from ...origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome, retry_pause
 from ...rules.text import excerpt
 from .connection import FORMAT, Connection, ms
 from .pauses import RedisPauses
@@ -118,7 +118,7 @@ class SharedSource:
         """Keep all workers off the site, for longer with each failure in a row."""
         before = _entry(await self._redis.get(self._redis.key("failures", name))).get("count")
         count = before + 1 if isinstance(before, int) and before > 0 else 1
-        pause = max(backoff(count), failure.retry_after)
+        pause = max(retry_pause(count), failure.retry_after)
         await self._put("failures", name, pause + _OUTAGE_MEMORY, count=count)
         await self._put("outage", name, pause, reason=failure.reason)
 
