@@ -11,10 +11,10 @@ UNMENDED = pytest.mark.xfail(strict=True, reason="the fault is not mended yet")
 
 # Seeds that have shown a fault. They show it only as long as draw.py gives them the same crawl.
 FOUND = [
-    pytest.param(0, id="a site that refuses everything is asked without end", marks=UNMENDED),
+    pytest.param(0, id="a site that refuses everything is asked without end"),
     pytest.param(10, id="a stop loses items that wait for their pages", marks=UNMENDED),
-    pytest.param(67, id="a request with dont_retry comes again", marks=UNMENDED),
-    pytest.param(110, id="a limit on POST loses pages", marks=UNMENDED),
+    pytest.param(67, id="a request with dont_retry comes again"),
+    pytest.param(565, id="a limit on POST loses pages"),
     pytest.param(533, id="waiting files let responses pile up", marks=UNMENDED),
 ]
 

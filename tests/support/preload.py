@@ -18,7 +18,7 @@ _COMPONENTS = [
 _MODULES = [
     *("pytest", "redis.asyncio", "playwright.async_api", "twisted.internet.asyncioreactor"),
     *("scrapy.core.engine", "scrapy.squeues", "scrapy.robotstxt", "scrapy.pipelines.images"),
-    *("tests.support.crawl", "tests.support.virtual"),
+    *("tests.support.crawl", "tests.support.virtual", "tests.simulation.history"),
 ]
 
 for name in [*_MODULES, *(path.rpartition(".")[0] for path in _COMPONENTS)]:
