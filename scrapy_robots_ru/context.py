@@ -125,12 +125,3 @@ class Context:
             pending = last_step()
             if pending:
                 await pending
-
-
-class Part:
-    """Something that belongs to one crawl. Its own collaborators are passed to it by name."""
-
-    def __init__(self, context: Context) -> None:
-        self._context, self._crawler, self._config = context, context.crawler, context.config
-        self._clock, self._events = context.clock, context.events
-        self._engine, self._log, self._stats = context.engine, context.log, context.stats
