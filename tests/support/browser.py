@@ -1,5 +1,6 @@
 """What the tests in real Chromium share. It can reach nothing but loopback."""
 
+from playwright.async_api import Browser
 from scrapy_playwright.page import PageMethod
 
 from .crawl import Follow, Result
@@ -25,6 +26,13 @@ class Answers(Titles):
     def parse(self, response):
         methods = response.meta["playwright_page_methods"]
         yield {"answers": [each.result for each in methods if each.method == "evaluate"]}
+
+
+class LosesDevTools(Titles):
+    async def start(self):
+        del Browser.new_browser_cdp_session
+        async for request in super().start():
+            yield request
 
 
 def script(code):

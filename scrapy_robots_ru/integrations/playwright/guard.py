@@ -14,7 +14,7 @@ from .chromium import NO_ANSWER, Chromium, Kind, OnAnswer
 from .navigation import Navigation
 from .pages import BrowserPages
 from .proxies import BrowserProxies
-from .visit import Visit
+from .visit import Phase, Visit
 
 
 class GuardedBrowser(BrowserPages):
@@ -50,49 +50,59 @@ class GuardedBrowser(BrowserPages):
         if page not in self._navigations:
             self._navigations[page] = Navigation(page)
         navigation = self._navigations[page]
-        failure = None
+        navigation.begin(visit, _go_ahead)
         try:
             if self._is_chromium:
                 await self._chromium_of(visit).watch(visit)
-        except Exception as error:  # Scrapy would only log it, so it is raised in `goto`
-            failure = error
-        navigation.begin(visit, partial(self._depart, visit, failure))
+        except Exception as error:
+            if visit.ticket and not page.is_closed():  # scrapy-playwright retries a closed one
+                # Raising here only keeps the user's callback from running, so `goto` raises too.
+                navigation.begin(visit, partial(_fail_unguarded, error))
+                raise
+
+    def _start(self, visit: Visit) -> None:
+        if visit.page in self._navigations:
+            self._navigations[visit.page].begin(visit, partial(self._depart, visit))
 
     def _forget(self, page: Page) -> None:
         super()._forget(page)
         del self._navigations[page]
 
-    async def _depart(self, visit: Visit, failure: Exception | None) -> None:
-        """Wait for the first document's turn, before Playwright's timeout begins."""
-        if not visit.ticket or visit.page.is_closed():  # scrapy-playwright retries a closed one
-            return
-        if failure:
-            message = f"Not loaded, since the browser's requests cannot be checked: {failure}"
-            raise IgnoreRequest(message) from failure
-        await visit.in_crawl(self._sending.depart(visit.ticket))
-        if not self._is_chromium:
-            hear = partial(self._hear, visit, visit.ticket, self._clock.now())
-            visit.page.once("response", lambda first: hear(first.status, Headers(first.headers)))
+    async def _depart(self, visit: Visit) -> None:
+        """Wait for the turn of the request's own document, before Playwright's timeout begins."""
+        if visit.ticket and not visit.page.is_closed():
+            await visit.in_crawl(self._sending.depart(visit.ticket))
+            visit.on_unheld_answer = partial(self._hear, visit, visit.ticket, self._clock.now())
+        visit.start()
 
     async def _check(self, visit: Visit, url: str, kind: Kind) -> OnAnswer | None:
         """Raise if the page may not ask for `url`. A document then waits for its turn."""
         if not visit.ticket or not url.startswith(("http", "ws")):
             return None
-        if kind is Kind.PAGE and not visit.has_departed:
-            visit.has_departed = True
-            return partial(self._hear, visit, visit.ticket, self._clock.now())
         try:
+            if kind is Kind.PAGE and visit.phase is Phase.STARTING:
+                visit.phase = Phase.BROWSING
+                return await visit.in_crawl(self._admit_first(visit, visit.ticket, url))
             return await visit.in_crawl(self._admit(visit, url, kind))
         except Exception as error:
             if kind is Kind.PAGE and visit.page in self._navigations:
                 self._navigations[visit.page].stopped(error)
             raise
 
+    async def _admit_first(self, visit: Visit, ticket: Ticket, url: str) -> OnAnswer | None:
+        """Give the request's turn to its document. A route or Chromium may have changed its URL."""
+        if visit.was_judged(url) or await self._admission.check(visit.part(url)) is ticket.origin:
+            return partial(self._hear, visit, ticket, self._clock.now())
+        ticket.release_turn()
+        return await self._admit(visit, url, Kind.PAGE)
+
     async def _admit(self, visit: Visit, url: str, kind: Kind) -> OnAnswer | None:
         part = visit.part(url)
         origin = await self._admission.check(part, is_urgent=kind is not Kind.PAGE)
         if not origin or kind is Kind.SUBRESOURCE:
             return None
+        if visit.phase is Phase.PREPARING and visit.ticket and not visit.ticket.is_waiting:
+            visit.ticket.release_turn()  # or this would wait for it; `_depart` takes another
         ticket = self._tickets.of(part, origin)
         await self._sending.depart(ticket)
         return partial(self._hear, visit, ticket, self._clock.now())
@@ -125,3 +135,12 @@ class GuardedBrowser(BrowserPages):
 
     def _forget_browser(self, browser: Browser) -> None:
         del self._browsers[browser]
+
+
+async def _go_ahead() -> None:
+    """A `goto` in the init callback waits for nothing: its document is judged as any other."""
+
+
+async def _fail_unguarded(cause: Exception) -> None:
+    message = f"Not loaded, since the browser's requests cannot be checked: {cause}"
+    raise IgnoreRequest(message) from cause

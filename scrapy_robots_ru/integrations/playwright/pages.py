@@ -14,7 +14,7 @@ from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
 from . import HANDLER
 from .proxies import BrowserProxies
-from .visit import Visit
+from .visit import Phase, Visit
 
 _INIT_CALLBACK = "playwright_page_init_callback"
 
@@ -45,8 +45,11 @@ class BrowserPages:
 
         async def init(page: Page, request: Request) -> None:
             await self._enter(page, visit)
-            if own_callback:
-                await load_object(own_callback)(page, request)
+            try:
+                if own_callback:
+                    await load_object(own_callback)(page, request)
+            finally:  # scrapy-playwright only logs its error, and goes on
+                self._start(visit)
 
         if ticket:  # it departs later: it may first have to wait for a free page
             ticket.stage = Stage.SENT
@@ -71,7 +74,12 @@ class BrowserPages:
             page.on("close", self._forget)
         self._visits[page] = visit
         visit.page = page
+        visit.phase = Phase.PREPARING  # again, if its first page has closed
         page.on("response", visit.on_response)
+
+    def _start(self, visit: Visit) -> None:
+        """Note that the next `goto` is scrapy-playwright's, for the request itself."""
+        visit.start()
 
     def _forget(self, page: Page) -> None:
         del self._visits[page]

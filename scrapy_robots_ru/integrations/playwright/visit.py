@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from enum import Enum, auto
 from typing import TypeVar
 
 from playwright.async_api import Error, Page, Response
@@ -17,6 +18,12 @@ from .devtools import headers_of
 _T = TypeVar("_T")
 
 
+class Phase(Enum):
+    PREPARING = auto()  # the user's init callback may load documents of its own
+    STARTING = auto()  # the request's own document is due
+    BROWSING = auto()  # that has left
+
+
 class Visit:
     """What is known of a request from the time that it gets a page until the page has another."""
 
@@ -26,13 +33,29 @@ class Visit:
         self.request = request
         self.ticket = ticket  # None if the request is exempt
         self.url = request.url  # of its latest document: the page's own may lag behind its parts
-        self.has_departed = False  # whether the document that the middleware judged has left
+        self.phase = Phase.PREPARING
         self.has_document = False  # since the last `goto`
         self.headers: Headers | None = None  # of a later document than the first
         self.first_response: Response | None = None
         self.on_document: Callable[[], None] = lambda: None
+        # For a first document that was not held, as when a route or a service worker answers it.
+        self.on_unheld_answer: Callable[[int, Headers], Awaitable[None]] | None = None
+        self._document: Response | None = None
         self._recorded: set[object] = set()  # a browser asks twice for some URLs
         self._loop = asyncio.get_running_loop()
+
+    def start(self) -> None:
+        """Expect the request's own document, and forget those before it."""
+        self.phase = Phase.STARTING
+        self.url = self.request.url
+        self.has_document = False
+        self.headers = None
+        self.first_response = None
+        self._document = None
+
+    def was_judged(self, url: str) -> bool:
+        """Whether it is the very URL that the middleware has let go."""
+        return url.partition("#")[0] == self.request.url.partition("#")[0]
 
     def part(self, url: str) -> Request:
         """A stand-in for a request that the page makes."""
@@ -54,9 +77,13 @@ class Visit:
             request = response.request
             if not request.is_navigation_request() or request.frame != self.page.main_frame:
                 return
+            if self.phase is Phase.STARTING and self.on_unheld_answer:
+                self.phase = Phase.BROWSING
+                await self.on_unheld_answer(response.status, Headers(response.headers))
             is_file = response.headers.get("content-disposition", "").startswith("attachment")
             if response.status == 204 or 300 <= response.status < 400 or is_file:
                 return
+            self._document = response
             self.url = response.url
             self.has_document = True
             self.on_document()
@@ -65,4 +92,6 @@ class Visit:
                 return
             # These have repeated headers joined, and serve until the exact ones have come.
             self.headers = Headers(response.headers)
-            self.headers = headers_of(await response.headers_array())
+            exact = headers_of(await response.headers_array())
+            if self._document is response:
+                self.headers = exact

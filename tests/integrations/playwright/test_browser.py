@@ -7,12 +7,20 @@ import threading
 from contextlib import suppress
 
 import pytest
-from playwright.async_api import Browser
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 from scrapy_playwright.page import PageMethod
 from w3lib.http import basic_auth_header
 
-from tests.support.browser import FLAGS, JS, RULES, Titles, asked, script, then, until_recorded
+from tests.support.browser import (
+    FLAGS,
+    JS,
+    RULES,
+    LosesDevTools,
+    asked,
+    script,
+    then,
+    until_recorded,
+)
 from tests.support.crawl import OURS, Follow
 from tests.support.site import HANG, Reply, page, redirect, rules
 
@@ -284,13 +292,6 @@ def test_nor_does_it_pass_a_socks_proxy_by(browse, serve):
         proxy = {"server": f"socks5://127.0.0.9:{listener.getsockname()[1]}"}
         result = browse((site.url("/no"), {"playwright_context_kwargs": {"proxy": proxy}}))
     assert (site.hits, result.dropped) == ([], [("disallow", "/no")])
-
-
-class LosesDevTools(Titles):
-    async def start(self):
-        del Browser.new_browser_cdp_session
-        async for request in super().start():
-            yield request
 
 
 def test_a_page_is_not_loaded_without_the_guard(browse, serve):
