@@ -19,6 +19,7 @@ from scrapy.http import Headers
 
 from .devtools import RequestPaused, headers_of
 from .frames import Frames
+from .socket_routes import route_other_sockets
 from .visit import Visit
 
 logger = logging.getLogger(__name__)
@@ -92,12 +93,14 @@ class Chromium:
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
         await context.add_init_script(f"({_SCRIPT})({json.dumps(self._only_documents)})")
         if not self._only_documents:  # for popups
-            await context.route_web_socket("**", partial(self._on_socket, context, None))
+            await route_other_sockets(context, None, partial(self._on_socket, context, None))
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
         if not self._only_documents:
-            await page.route_web_socket("**", partial(self._on_socket, page.context, page))
+            await route_other_sockets(
+                page.context, page, partial(self._on_socket, page.context, page)
+            )
         session = await page.context.new_cdp_session(page)
         await self._frames.follow(page, session)
         # A profile's service workers stay, but Chromium would preload documents for them unseen.

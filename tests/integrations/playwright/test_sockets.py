@@ -7,6 +7,7 @@ import json
 import time
 
 import pytest
+from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 
 from tests.support.browser import RULES, Answers, asked, script, then, until_recorded
 from tests.support.site import Reply
@@ -113,3 +114,45 @@ def test_options_hold_for_sockets(browse, serve, meta, settings, is_sent, is_rec
     result = browse((site.url(), meta | then(("evaluate", FAILS))), **settings)
     assert asked(site) == ["/", *["/no/page"] * is_sent]
     assert result.dropped == [("disallow", "/no/page")] * is_recorded
+
+
+async def mock_on(owner):
+    await owner.route_web_socket("**/mocked", lambda socket: socket.send("mock"))
+
+
+async def mock_on_the_context(page, request):
+    await mock_on(page.context)
+
+
+class MocksOnEachContext(ScrapyPlaywrightDownloadHandler):
+    async def _create_browser_context(self, *args, **options):
+        wrapper = await super()._create_browser_context(*args, **options)
+        await mock_on(wrapper.context)
+        return wrapper
+
+
+class MocksOnEachPage(ScrapyPlaywrightDownloadHandler):
+    async def _create_page(self, *args, **options):
+        page = await super()._create_page(*args, **options)
+        await mock_on(page)
+        return page
+
+
+GREETING = "new Promise(end => new WebSocket('/mocked').onmessage = ({data}) => end(data))"
+
+
+@pytest.mark.parametrize(
+    ("meta", "settings"),
+    [
+        ({"playwright_page_init_callback": mock_on_the_context}, {}),
+        pytest.param({}, {"handler": MocksOnEachContext}, marks=pytest.mark.slow),
+        pytest.param({}, {"handler": MocksOnEachPage}, marks=pytest.mark.slow),
+    ],
+    ids=["context", "context, before ours", "page, before ours"],
+)
+def test_the_users_route_takes_its_sockets_and_the_rest_are_judged(browse, serve, meta, settings):
+    site = serve(RULES, {"/mocked": echo})
+    steps = then(("evaluate", GREETING), ("evaluate", FAILS))
+    result = browse((site.url(), meta | steps), spider=Answers, **settings)
+    assert (result.items, asked(site)) == ([{"answers": ["mock", 1006]}], ["/"])
+    assert result.dropped == [("disallow", "/no/page")]
