@@ -17,6 +17,7 @@ from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Pag
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers
 
+from ...base.config import Config
 from .devtools import RequestPaused, headers_of
 from .frames import Frames
 from .socket_routes import route_other_sockets
@@ -54,14 +55,15 @@ class Chromium:
 
     _session: CDPSession
 
-    def __init__(
-        self, browser: Browser, first_visit: Visit, check: Check, *, only_documents: bool
-    ) -> None:
+    def __init__(self, browser: Browser, first_visit: Visit, check: Check, config: Config) -> None:
         self._browser = browser
         self._frames = Frames(first_visit)
         self._check = check
-        self._only_documents = only_documents
+        self._only_documents = config.browser_scope == "documents"
+        self._sites = config.sites
         self._armed: dict[Browser | BrowserContext | Page, asyncio.Future[None]] = {}
+        self._allowing: set[BrowserContext] = set()  # service workers
+        self._page_sessions: dict[Page, CDPSession] = {}
         self._unanswered: dict[str, _Unanswered] = {}  # by the id of the request
 
     async def watch(self, visit: Visit) -> None:
@@ -69,8 +71,13 @@ class Chromium:
         page = visit.page
         self._frames.begin(visit)
         await self._arm_once(self._browser, self._arm_browser)
-        await self._arm_once(page.context, partial(self._arm_context, page.context))
+        await self._arm_once(page.context, partial(self._arm_context, visit))
         await self._arm_once(page, partial(self._arm_page, page))
+        # A profile's service workers stay, but Chromium would preload documents for them unseen.
+        is_exempt = not self._sites.of_url(visit.request.url).robotstxt
+        uses_workers = is_exempt or page.context in self._allowing
+        session = self._page_sessions[page]
+        await session.send("Network.setBypassServiceWorker", {"bypass": not uses_workers})
 
     async def _arm_once(
         self, owner: Browser | BrowserContext | Page, arm: Callable[[], Awaitable[None]]
@@ -88,10 +95,20 @@ class Chromium:
         answers = documents | {"requestStage": "Response"}
         await self._session.send("Fetch.enable", {"patterns": [requests, answers]})
 
-    async def _arm_context(self, context: BrowserContext) -> None:
+    async def _arm_context(self, first_visit: Visit) -> None:
+        context = first_visit.page.context
+        if first_visit.allows_service_workers:
+            self._allowing.add(context)
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
-        await context.add_init_script(f"({_SCRIPT})({json.dumps(self._only_documents)})")
+        options = {
+            "onlyDocuments": self._only_documents,
+            "allowsServiceWorkers": first_visit.allows_service_workers,
+            "sites": {
+                key: {"robotstxt": site.robotstxt} for key, site in self._sites.entries.items()
+            },
+        }
+        await context.add_init_script(f"({_SCRIPT})({json.dumps(options)})")
         if not self._only_documents:  # for popups
             await route_other_sockets(context, None, partial(self._on_socket, context, None))
 
@@ -103,16 +120,17 @@ class Chromium:
             )
         session = await page.context.new_cdp_session(page)
         await self._frames.follow(page, session)
-        # A profile's service workers stay, but Chromium would preload documents for them unseen.
-        await session.send("Network.enable", {"maxTotalBufferSize": 0})
-        await session.send("Network.setBypassServiceWorker", {"bypass": True})
+        await session.send("Network.enable", {"maxTotalBufferSize": 0})  # for the bypass
+        self._page_sessions[page] = session
 
     def _forget_page(self, page: Page) -> None:
         self._armed.pop(page, None)
+        self._page_sessions.pop(page, None)
         self._frames.forget_page(page)
 
     def _forget_context(self, context: BrowserContext) -> None:
         self._armed.pop(context, None)
+        self._allowing.discard(context)
         self._frames.forget_context(context)
 
     async def _on_paused(self, event: RequestPaused) -> None:

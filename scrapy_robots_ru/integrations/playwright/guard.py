@@ -16,6 +16,11 @@ from .pages import BrowserPages
 from .proxies import BrowserProxies
 from .visit import Phase, Visit
 
+_WORKERS_ALLOWED = (
+    'A browser context has service_workers="allow". What a service worker preloads there is not '
+    "checked against robots.txt, and the documents that it fetches take no turn under Crawl-delay."
+)
+
 
 class GuardedBrowser(BrowserPages):
     """Lets a page send only what the rules allow, and its documents only in their turn."""
@@ -30,7 +35,7 @@ class GuardedBrowser(BrowserPages):
     ) -> None:
         super().__init__(context, tickets, proxies)
         self._clock = context.clock
-        self._only_documents = context.config.browser_scope == "documents"
+        self._context = context
         self._admission = admission
         self._sending = sending
         self._browsers: dict[Browser, Chromium] = {}
@@ -51,6 +56,8 @@ class GuardedBrowser(BrowserPages):
             self._navigations[page] = Navigation(page)
         navigation = self._navigations[page]
         navigation.begin(visit, _go_ahead)
+        if visit.allows_service_workers and self._context.is_first(_WORKERS_ALLOWED):
+            self._context.log.warning(_WORKERS_ALLOWED)
         try:
             if self._is_chromium:
                 await self._chromium_of(visit).watch(visit)
@@ -127,9 +134,7 @@ class GuardedBrowser(BrowserPages):
         browser = visit.page.context.browser
         assert browser, "the page's browser is out of reach"
         if browser not in self._browsers:
-            self._browsers[browser] = Chromium(
-                browser, visit, self._check, only_documents=self._only_documents
-            )
+            self._browsers[browser] = Chromium(browser, visit, self._check, self._context.config)
             browser.on("disconnected", self._forget_browser)
         return self._browsers[browser]
 

@@ -1,8 +1,26 @@
 // Runs in every frame before the site's code, and turns off what would fetch past every hook.
-(onlyDocuments) => {
+(options) => {
   "use strict";
-  // Chromium preloads the documents in a service worker's scope unseen.
-  if (self.ServiceWorkerContainer) ServiceWorkerContainer.prototype.register = async () => {};
+  const { onlyDocuments, allowsServiceWorkers, sites } = options;
+
+  // As `Sites.of` reads ROBOTS_SITES: the most specific key decides.
+  const isExempt = (host) => {
+    const labels = host.replace(/^\[|\]$|\.$/g, "").split(".");
+    const keys = [labels.join("."), ...labels.map((_, at) => "." + labels.slice(at).join("."))];
+    const key = keys.find((each) => Object.hasOwn(sites, each));
+    return key !== undefined && !sites[key].robotstxt;
+  };
+  // Unlike `location`, this is right in a blank frame or popup, which has its opener's origin.
+  const host = self.origin.replace(/^\w+:\/\/|:\d+$/g, "");
+
+  // Chromium preloads the documents in a service worker's scope unseen. Sites look for the feature
+  // before they use it, since no browser offers it over plain HTTP.
+  if (!allowsServiceWorkers && !isExempt(host)) {
+    delete Navigator.prototype.serviceWorker;
+    delete self.ServiceWorker;
+    delete self.ServiceWorkerContainer;
+    delete self.ServiceWorkerRegistration;
+  }
 
   // No hook sees what speculation rules fetch, and nothing turns them off. An observer runs before
   // Chromium reads them. The element stays, since a site's framework may count on it.

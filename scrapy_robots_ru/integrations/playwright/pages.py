@@ -36,11 +36,11 @@ class BrowserPages:
         return download(request)
 
     async def _download(self, request: Request, download: Download) -> Response:
-        self._proxies.note_context(request)
+        options = self._proxies.note_context(request)
         ticket = self._tickets.get(request)
         if ticket and not ticket.is_admitted:
             ticket = None
-        visit = Visit(request, ticket)
+        visit = Visit(request, ticket, options)
         own_callback = request.meta.get(_INIT_CALLBACK)
 
         async def init(page: Page, request: Request) -> None:

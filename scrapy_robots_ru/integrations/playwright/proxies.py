@@ -19,6 +19,7 @@ class ContextOptions(TypedDict, total=False):
     """What we read of the options of a browser context."""
 
     proxy: _Proxy | None
+    service_workers: str | None
 
 
 class BrowserProxies:

@@ -14,6 +14,7 @@ from ...base import metakeys
 from ...downloader.ticket import Ticket
 from ...origins.targets import stand_in
 from .devtools import headers_of
+from .proxies import ContextOptions
 
 _T = TypeVar("_T")
 
@@ -29,9 +30,10 @@ class Visit:
 
     page: Page
 
-    def __init__(self, request: Request, ticket: Ticket | None) -> None:
+    def __init__(self, request: Request, ticket: Ticket | None, options: ContextOptions) -> None:
         self.request = request
         self.ticket = ticket  # None if the request is exempt
+        self.allows_service_workers = options.get("service_workers") == "allow"  # its context does
         self.url = request.url  # of its latest document: the page's own may lag behind its parts
         self.phase = Phase.PREPARING
         self.has_document = False  # since the last `goto`

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import BrowserContext
@@ -33,13 +34,93 @@ def forbidden(site):
     return [path for path in site.pages if path.startswith("/no")]
 
 
+# As a site that waits for its registration does.
+RENDER = """async () => {
+  if (!("serviceWorker" in navigator)) return "without";
+  await navigator.serviceWorker.register("/service.js").then(its => its.update());
+  return "with";
+}"""
+IN_A_NEW_FRAME = """"serviceWorker" in
+  document.body.appendChild(document.createElement("iframe")).contentWindow.navigator"""
+LOOKS = ("evaluate", RENDER), ("evaluate", IN_A_NEW_FRAME)
+MADE_UP = "fetch('/made-up').then(answer => answer.text())"
+
+
 @pytest.mark.parametrize("scope", ["all", pytest.param("documents", marks=pytest.mark.slow)])
-def test_a_site_registers_no_new_one(browse, serve, scope):
+def test_to_a_site_the_browser_has_none(browse, serve, scope):
     site = site_with(serve, "")
-    register = "navigator.serviceWorker.register('/service.js').then(String)"
-    steps = then(("evaluate", register), ("evaluate", REGISTERED))
-    result = browse((site.url(), steps), spider=Answers, ROBOTS_BROWSER_SCOPE=scope)
-    assert (result.items, asked(site)) == ([{"answers": ["undefined", 0]}], ["/"])
+    result = browse((site.url(), then(*LOOKS)), spider=Answers, ROBOTS_BROWSER_SCOPE=scope)
+    assert (result.items, asked(site)) == ([{"answers": ["without", False]}], ["/"])
+
+
+class AnswersByHost(Answers):
+    def parse(self, response):
+        for item in super().parse(response):
+            yield {urlsplit(response.url).hostname: item["answers"]}
+
+
+def test_an_exempt_site_keeps_them_and_its_neighbours_do_not(browse, serve):
+    """Chromium takes these names for the loopback address, and offers service workers there."""
+    server = serve(routes={"/service.js": Reply("", headers=JS)}, host="127.0.0.1")
+    port = urlsplit(server.url()).port
+    sites = {
+        ".own.localhost": {"robotstxt": False},
+        "users.own.localhost": {"crawl_delay": 0},
+        "one.localhost": {"robotstxt": False},
+    }
+    has_them = {
+        "own.localhost": True,
+        "www.own.localhost": True,
+        "one.localhost": True,
+        "users.own.localhost": False,
+        "www.one.localhost": False,
+        "grown.localhost": False,
+    }
+    # The crawl's own process resolves no name, so it cannot fetch their robots.txt.
+    starts = [
+        (f"http://{host}:{port}/", then(*LOOKS) | {"dont_obey_robotstxt": True})
+        for host in has_them
+    ]
+    flags = [flag.replace("MAP *", "MAP *.localhost 127.0.0.1, MAP *") for flag in FLAGS]
+    launch = {"executable_path": shutil.which("chromium"), "args": flags}
+    result = browse(
+        *starts, spider=AnswersByHost, ROBOTS_SITES=sites, PLAYWRIGHT_LAUNCH_OPTIONS=launch
+    )
+    assert {host: answers for item in result.items for host, answers in item.items()} == {
+        host: ["with" if has else "without", has] for host, has in has_them.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "way", ["exempt", "meta", pytest.param("settings", marks=pytest.mark.slow)]
+)
+def test_a_worker_that_is_left_on_answers_its_pages(browse, serve, way):
+    site = site_with(serve, ANSWERS, RULES + "Crawl-delay: 0.1")
+    site.routes["/next"] = '<iframe src="/frame"></iframe>'
+    allow = {"service_workers": "allow"}
+    meta = {"playwright_context_kwargs": allow} if way == "meta" else {}
+    settings = {
+        "exempt": {"ROBOTS_SITES": {site.host: {"robotstxt": False}}},
+        "settings": {"PLAYWRIGHT_CONTEXTS": {"default": allow}},
+    }.get(way, {})
+    first = site.url(), meta | then(("evaluate", INSTALL))
+    steps = then(("evaluate", MADE_UP), ("evaluate", "fetch('/no/fetch').then(String, String)"))
+    starts = first, (site.url("/next"), steps)
+    result = browse(*starts, spider=OneByOne, **settings)
+    assert result.items[1]["answers"][0] == "mine"
+    assert "/frame" in site.pages
+    assert forbidden(site) == (["/no/fetch"] if way == "exempt" else [])
+    assert len(result.logged("WARNING", 'service_workers="allow"')) == (way != "exempt")
+
+
+class OneByOne(Answers):
+    async def start(self):
+        self.first, self.second = [request async for request in super().start()]
+        yield self.first
+
+    def parse(self, response):
+        yield from super().parse(response)
+        yield self.second
 
 
 @pytest.mark.parametrize(
@@ -59,9 +140,11 @@ def test_a_profile_keeps_its_worker_and_documents_pass_it_by(browse, serve, tmp_
     steps = []
     for count, way in enumerate(ways.values(), 1):
         steps += [("evaluate", f"void ({way})"), (until_recorded, count)]
-    result = browse((site.url(), then(*steps, ("evaluate", REGISTERED))), **settings)
-    assert (forbidden(site), result.items[0]["answers"][-1]) == ([], 1)
+    result = browse((site.url(), then(*steps)), **settings)
+    assert forbidden(site) == []
     assert result.dropped == sorted(("disallow", f"/no/{name}") for name in ways)
+    count = site.url(), then(("evaluate", REGISTERED))
+    assert browse(count, DOWNLOADER_MIDDLEWARES={}, **settings).items == [{"answers": [1]}]
 
 
 def test_a_dry_run_changes_neither_the_profile_nor_the_browser(browse, serve, tmp_path):

@@ -99,6 +99,7 @@ SIGN_IN = """navigator.credentials.get(
 def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve):
     site = serve(RULES)
     meta = then(("evaluate", LOOK), ("evaluate", SIGN_IN))
+    meta["playwright_context_kwargs"] = {"service_workers": "allow"}  # Background Fetch needs them
     result = browse((site.url(), meta), spider=Answers)
     assert result.items == [{"answers": [[False] * 5, "NotSupportedError"]}]
     assert asked(site) == ["/"]
