@@ -13,6 +13,7 @@ from functools import partial
 from ..compat import patches
 from ..context import Context
 from ..downloader.replacements import fail_replaced_fetch, note_replacement
+from ..integrations.plugins import header_transfers
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
 from ..reporting.waiting import sum_up_waiting
@@ -53,6 +54,7 @@ class Way:
             yield self.downloading.files.transfer
         if self.downloading and self.downloading.socks:
             yield self.downloading.socks.transfer
+        yield from header_transfers(self.context.crawler.settings)
 
     def _before_middlewares(self) -> Iterator[patches.ResponseStep]:
         """2. Its response, before RetryMiddleware or any other can take that away."""

@@ -12,10 +12,12 @@ from scrapy import Request
 from scrapy.settings import BaseSettings
 
 from ..compat import handlers
+from ..compat.patches import Transfer
 from ..context import Context
 from ..downloader.sending import Adapter
 from . import impersonate, playwright, zyte_api
 from .routing import Routing
+from .zyte_headers import ZyteHeaders
 
 if TYPE_CHECKING:
     from .playwright.proxies import BrowserProxies
@@ -26,7 +28,6 @@ class Plugins:
 
     def __init__(self, context: Context) -> None:
         settings = context.crawler.settings
-        zyte = zyte_api.ZyteApi(settings)
 
         self.url_asked_for: Callable[[Request], str] = attrgetter("url")
         self.url_on_the_wire: Callable[[Request], str] = partial(
@@ -39,8 +40,6 @@ class Plugins:
             self.url_asked_for = spellings.url_asked_for
             self.url_on_the_wire = spellings.url_on_the_wire
             self.adapters.append(impersonate.adapt)
-        if _may_handle_downloads(zyte_api.PACKAGE, settings):
-            self.adapters.append(zyte.adapt)
 
         self.browser_proxies: BrowserProxies | None = None  # None if the crawl has no browser
         if playwright.is_configured(settings):
@@ -48,7 +47,14 @@ class Plugins:
 
             self.browser_proxies = proxies.BrowserProxies(settings)
 
-        self.routing = Routing(zyte, self.browser_proxies)
+        self.routing = Routing(zyte_api.ZyteApi(settings), self.browser_proxies)
+
+
+def header_transfers(settings: BaseSettings) -> list[Transfer]:
+    """The steps that get a page's headers from a plug-in that would leave them out."""
+    if _may_handle_downloads(zyte_api.PACKAGE, settings):
+        return [ZyteHeaders(zyte_api.ZyteApi(settings)).transfer]
+    return []
 
 
 def _may_handle_downloads(package: str, settings: BaseSettings) -> bool:

@@ -82,6 +82,7 @@ def restrictions(
     restrict us is not parsed. If it `spares_data`, X-Robots-Tag on JSON and the like counts only
     where it names us.
     """
+    response = _as_text_if_untyped(response)
     sources = _headers(response, "X-Robots-Tag") if reads_header else []
     if sources and spares_data and _is_data(response):
         sources = [line._replace(only_named=True) for line in sources]
@@ -103,6 +104,14 @@ def restrictions(
     if not denial:
         return rules
     return replace(rules, refuses_use=True, usage_rule=denial.rule, usage_line=denial.line)
+
+
+def _as_text_if_untyped(response: Response) -> Response:
+    """A page that scrapy-zyte-api has given as bytes, for lack of headers, as HTML."""
+    if isinstance(response, TextResponse) or "zyte-api" not in response.flags:
+        return response
+    text = TextResponse(response.url, headers=response.headers, body=response.body)
+    return text if is_html(text) else response
 
 
 def _denial(
