@@ -31,6 +31,11 @@ _DATE = re.compile(
     r"(?:(?!\b(?:no[^v]|max-|index|follow|all)|unavailable)[^,;]|,(?= ?\d{4}))"
     r"{0,64}"
 )
+_ISO_DATE = re.compile(
+    r"(?P<year>\d{4})-?(?P<month>\d\d)-?(?P<day>\d\d)"
+    r"(?:[T ](?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:\.(?P<fraction>\d+))?)?)?"
+    r" ?(?:Z|(?P<zone_hours>[+-]\d\d)(?::?(?P<zone_minutes>\d\d))?)?)?"
+)
 
 # It stops short at anything unusual, since a match that fails could take quadratic time.
 _META_TAG = re.compile(
@@ -151,7 +156,7 @@ def _date(text: str) -> datetime | None:
     """Read a date in ISO 8601's or an email's form. Without a zone it is in UTC."""
     text = text.upper()
     for read, spelling in (
-        (datetime.fromisoformat, text.replace("Z", "+00:00")),
+        (datetime.fromisoformat, _in_full_iso_form(text)),
         (parsedate_to_datetime, text),
         (parsedate_to_datetime, text + " 00:00"),
     ):
@@ -161,6 +166,18 @@ def _date(text: str) -> datetime | None:
             continue
         return date if date.tzinfo else date.replace(tzinfo=timezone.utc)
     return None
+
+
+def _in_full_iso_form(text: str) -> str:
+    """Respell an ISO 8601 date with every separator and digit, as Python 3.10 needs it."""
+    date = _ISO_DATE.fullmatch(text)
+    if not date:
+        return text
+    parts = date.groupdict("00")
+    parts["fraction"] = parts["fraction"][:6].ljust(6, "0")
+    parts["zone_hours"] = date["zone_hours"] or "+00"
+    form = "{year}-{month}-{day}T{hour}:{minute}:{second}.{fraction}{zone_hours}:{zone_minutes}"
+    return form.format_map(parts)
 
 
 def may_restrict(html: bytes, names: Collection[str], *, for_use: bool = False) -> bool:
