@@ -16,7 +16,7 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from .base.config import is_dry_run, is_enabled
+from .base.config import is_dry_run, why_disabled
 from .rules.robotstxt import Verdict
 
 if TYPE_CHECKING:
@@ -28,8 +28,11 @@ _STOCK = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 
 
 def _crawl_of(crawler: Crawler) -> RobotsCrawl:
-    if not is_enabled(crawler.settings):
+    setting = why_disabled(crawler.settings)
+    if setting == "ROBOTS_ENABLED":
         raise NotConfigured("ROBOTS_ENABLED is False")
+    if setting:
+        raise NotConfigured  # with no WARNING, as Scrapy's own middleware does
     from .crawl import RobotsCrawl
 
     return RobotsCrawl.of(crawler)
@@ -40,7 +43,8 @@ class Addon:
     own list."""
 
     def update_settings(self, settings: BaseSettings) -> None:
-        if not is_enabled(settings):
+        # ROBOTS_ONLY_IF_OBEY is left to the middleware: a later add-on may set ROBOTSTXT_OBEY.
+        if why_disabled(settings) == "ROBOTS_ENABLED":
             raise NotConfigured("ROBOTS_ENABLED is False")
         from .compat.patches import add_component
 

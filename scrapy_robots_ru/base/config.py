@@ -80,7 +80,18 @@ class Config:
 
 def is_enabled(settings: BaseSettings) -> bool:
     """Whether the package is on. Apart from Config: if not, no other setting needs to be right."""
-    return _Reader(settings).flag("ROBOTS_ENABLED", default=True)
+    return why_disabled(settings) is None
+
+
+def why_disabled(settings: BaseSettings) -> str | None:
+    """The name of the setting that turns the package off, if one does."""
+    read = _Reader(settings)
+    if not read.flag("ROBOTS_ENABLED", default=True):
+        return "ROBOTS_ENABLED"
+    only_if_obey = read.flag("ROBOTS_ONLY_IF_OBEY", default=False)
+    if only_if_obey and not read.flag("ROBOTSTXT_OBEY", default=False):
+        return "ROBOTS_ONLY_IF_OBEY"
+    return None
 
 
 def is_dry_run(settings: BaseSettings) -> bool:
@@ -92,7 +103,7 @@ class _Reader:
 
     def __init__(self, settings: BaseSettings) -> None:
         self._settings = settings
-        self._known = {"ROBOTS_ENABLED", "ROBOTS_AGENT"}
+        self._known = {"ROBOTS_ENABLED", "ROBOTS_ONLY_IF_OBEY", "ROBOTS_AGENT"}
 
     def get(self, name: str, default: object = None) -> object:
         self._known.add(name)

@@ -79,7 +79,8 @@ def _replace_stock_middleware(context: Context) -> None:
     if is_for_this_run and not settings.getbool("ROBOTSTXT_OBEY"):
         context.log.warning(
             "The spider or the command line sets ROBOTSTXT_OBEY = False, but robots rules are "
-            "still obeyed. To turn them off, set ROBOTS_ENABLED = False too."
+            "still obeyed. To turn them off, set ROBOTS_ENABLED = False too, or "
+            "ROBOTS_ONLY_IF_OBEY = True for the whole project."
         )
     send_robots_parsed(context)
 

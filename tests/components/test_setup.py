@@ -133,3 +133,38 @@ class OptsOut(Follow):
 def test_a_spider_that_turns_scrapys_setting_off_is_told(crawl, site, spider, warnings):
     result = crawl(site.url("/own"), spider=spider, ROBOTSTXT_OBEY=False)
     assert (len(result.logged("WARNING", "ROBOTS_ENABLED = False")), site.pages) == (warnings, [])
+
+
+ONLY_IF_OBEY = {"ROBOTS_ONLY_IF_OBEY": True}
+WAYS_ON = [{}, {"SPIDER_MIDDLEWARES": {META: 10}}, {**ADDON, "DOWNLOADER_MIDDLEWARES": {}}]
+
+
+@pytest.mark.parametrize("way", WAYS_ON, ids=str)
+def test_only_if_obey_follows_each_spiders_own_setting(crawl, site, way):
+    result = crawl(site.url(), spider=OptsOut, ROBOTS_MAX_HELD=-1, **ONLY_IF_OBEY, **way)
+    assert result.kept == ["/", "/hidden", "/own", "/star"]
+    assert (site.robots_hits, result.logged("WARNING", "obots")) == ([], [])
+
+    result = crawl(site.url(), **ONLY_IF_OBEY, **way)
+    assert (result.kept, result.logged("WARNING", "ROBOTS_")) == (["/", "/star"], [])
+
+
+class TurnsObeyOn:
+    def update_settings(self, settings):
+        settings.set("ROBOTSTXT_OBEY", True, "spider")
+
+
+def test_only_if_obey_sees_what_a_later_addon_sets(crawl, site):
+    addons = {"ADDONS": {**ADDON["ADDONS"], TurnsObeyOn: 200}, "DOWNLOADER_MIDDLEWARES": {}}
+    assert crawl(site.url(), ROBOTSTXT_OBEY=False, **ONLY_IF_OBEY, **addons).kept == ["/", "/star"]
+
+
+def test_only_if_obey_does_not_overrule_robots_enabled(crawl, site):
+    result = crawl(site.url(), spider=Off, USER_AGENT="Other", **ONLY_IF_OBEY)
+    assert result.kept == ["/", "/hidden", "/own"]
+
+
+def test_a_bad_only_if_obey_fails_at_start(crawl, site):
+    result = crawl(site.url(), ROBOTS_ONLY_IF_OBEY="yes", clean=False)
+    assert "ROBOTS_ONLY_IF_OBEY = 'yes' is not valid: expected True or False" in result.log
+    assert not site.hits
