@@ -22,6 +22,12 @@ def handler_names(engine: EngineView, scheme: str) -> set[str]:
     return {kind.__name__ for each in (handler, fallback) for kind in type(each).__mro__}
 
 
+def checks_size_first(engine: EngineView, request: Request) -> bool:
+    """Whether its handler applies DOWNLOAD_MAXSIZE before it sends `headers_received`."""
+    names = handler_names(engine, request.url.partition(":")[0])
+    return "HttpxDownloadHandler" in names or "AiohttpDownloadHandler" in names
+
+
 def url_on_the_wire(engine: EngineView, request: Request) -> str:
     """The URL as its handler will spell it, where that can be another URL to robots.txt."""
     url = request.url
