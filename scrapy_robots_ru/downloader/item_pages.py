@@ -7,7 +7,6 @@ from functools import partial
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request, signals
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 from w3lib.url import safe_url_string
 
 from ..base import metakeys
@@ -16,7 +15,7 @@ from ..context import Context
 from ..exceptions import CrawlClosing
 from ..fetching.errors import describe
 from ..fetching.fetch import TRY_AGAIN, follow
-from ..origins.targets import ServedPage, stand_in
+from ..origins.own_requests import own_request
 from ..pages.filter import PageFilter, objection_to_keeping
 from ..rules.origin import host_of, origin_of
 from ..rules.robotstxt import Verdict
@@ -96,9 +95,8 @@ class ItemPages:
         if self._clock.stopped:
             raise CrawlClosing("The crawl closed first")
         source = carrier.request if carrier and carrier.request else Request(url)
-        meta = ServedPage.of(source).meta | {metakeys.DROPS: drops}
-        headers = stand_in(url, source, None).headers
-        request = Request(url, NO_CALLBACK, headers=headers, meta=meta)
+        request = own_request(url, source, renders=True)
+        request.meta[metakeys.DROPS] = drops
         return await self._crawler.engine.download_async(request)
 
     def _remember(self, response: Response, *other_urls: str) -> bool:

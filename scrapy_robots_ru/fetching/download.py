@@ -5,19 +5,18 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
-from urllib.parse import unquote, urlsplit, urlunsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
-from w3lib.http import basic_auth_header
 
 from ..base import metakeys
 from ..compat import handlers, patches, queries
 from ..context import Context
 from ..origins.outcome import Attempt
+from ..origins.own_requests import own_request
 from ..rules.origin import host_of, origin_of
 from .body import ENCODED_LIMIT, INFLATED_LIMIT, BrokenBody, encodings_of, is_gzip, plain_body
 
@@ -27,9 +26,6 @@ LONGEST_IN_MIDDLEWARES = 30.0
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
 _EMPTY_STREAM = 13  # bytes; no coding needs more for an empty file
-_WAY_META = ("bindaddress",)
-_COOKIE_META = ("cookiejar", "dont_merge_cookies")
-_CREDENTIALS_META = ("http_user", "http_pass", "http_auth_domain")
 
 
 def _is_own_site(url: str, page_url: str) -> bool:
@@ -41,36 +37,14 @@ def _is_own_site(url: str, page_url: str) -> bool:
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
-    """Ask for `url` the way that `page` goes. No other meta is taken: it may call for a browser."""
-    meta, headers = queries.proxy_of(page)
-    is_own_origin = origin_of(url) == origin_of(page.url)
-    is_own_site = _is_own_site(url, page.url)
-    meta_keys = list(_WAY_META)
-    header_names = ["User-Agent"]
-    if is_own_site:
-        meta_keys += _COOKIE_META
-    if is_own_origin:
-        meta_keys += _CREDENTIALS_META
-        header_names += ["Authorization", "Host"]
-    meta |= {key: page.meta[key] for key in meta_keys if key in page.meta}
-    page_url = urlsplit(page.url)
-    if is_own_origin and page_url.username is not None:
-        user = unquote(page_url.username)
-        password = unquote(page_url.password or "")
-        headers["Authorization"] = basic_auth_header(user, password, "utf-8")
-    for name in header_names:
-        if value := page.headers.get(name):
-            headers[name] = value
-    if not is_own_site:
-        meta["dont_merge_cookies"] = True
+    """The request for a site's file. Redirects, retries, HTTPCACHE and limits are left to us."""
     parts = urlsplit(url)
-    return Request(
-        urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")),
-        callback=NO_CALLBACK,
-        priority=PRIORITY,
-        headers={**headers, "Accept-Encoding": "gzip"},
-        meta={
-            **meta,
+    bare_url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment=""))
+    request = own_request(bare_url, page)
+    request.priority = PRIORITY
+    request.headers["Accept-Encoding"] = "gzip"
+    request.meta.update(
+        {
             metakeys.ROBOTS_FETCH: True,
             "allow_offsite": True,
             "dont_cache": True,
@@ -80,8 +54,11 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
             "download_maxsize": 0,  # it would discard the first part too
             "download_warnsize": 0,
             "download_fail_on_dataloss": False,  # a 404 counts even if its body breaks off
-        },
+        }
     )
+    if not _is_own_site(url, page.url):
+        request.meta["dont_merge_cookies"] = True
+    return request
 
 
 def has_credentials(crawler: Crawler, url: str, page: Request) -> bool:

@@ -18,21 +18,6 @@ _BROWSER = "impersonate"
 _ARGS = "impersonate_args"
 _CURL = "impersonate_curl_options"
 
-# The options that choose a way to the site. Others would change the request, or carry credentials.
-_WAY = (
-    "akamai",
-    "connect_to",
-    "default_headers",
-    "dns_servers",
-    "doh_url",
-    "extra_fp",
-    "http_version",
-    "interface",
-    "ipresolve",
-    "ja3",
-    "resolve",
-    "verify",
-)
 _FOLLOWING = ("allow_redirects", "followlocation")
 
 _Options = dict[object, object]  # a key is a string or a CurlOpt
@@ -62,16 +47,6 @@ class Spellings:
             return request.url
         url: str = import_module("curl_cffi.requests.utils").update_url_params(request.url, params)
         return url
-
-
-def way_of(page: Request) -> dict[str, object]:
-    """The meta that sends another request the same way."""
-    way: dict[str, object] = {}
-    for meta_key, options in _options_by_meta_key(page).items():
-        way[meta_key] = {option: value for option, value in options.items() if _is_way(option)}
-    if page.meta.get(_BROWSER):
-        way[_BROWSER] = page.meta[_BROWSER]
-    return way
 
 
 def is_proxied(request: Request) -> bool:
@@ -105,11 +80,6 @@ async def _without_following(download: Download, request: Request) -> Response:
 
 def _name(option: object) -> str:
     return str(getattr(option, "name", option)).lower()
-
-
-def _is_way(option: object) -> bool:
-    name = _name(option)
-    return "prox" in name or name in _WAY
 
 
 def _without(options: _Options, names: tuple[str, ...]) -> _Options:

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from scrapy import Request
 
-from . import impersonate
 from .zyte_api import ZyteApi
 
 if TYPE_CHECKING:
@@ -23,10 +22,7 @@ class Routing:
         self._browser_proxies = browser_proxies
 
     def before_middlewares(self, request: Request, page: Request) -> None:
-        """Take the way that the spider chose for `page`."""
-        request.meta.update(impersonate.way_of(page))
-        if "dont_proxy" in page.meta:  # scrapy-zyte-smartproxy's
-            request.meta["dont_proxy"] = page.meta["dont_proxy"]
+        """Keep the plug-ins from rendering the file, or from making it wait for `page`."""
         self._zyte_api.route(request, page)
         if "scrapy_splash" in sys.modules:  # Splash would render the file
             request.meta["splash"] = {}

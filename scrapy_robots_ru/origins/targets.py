@@ -1,36 +1,12 @@
 """Whose rules a request falls under."""
 
-from typing import Any, NamedTuple
-
 from scrapy import Request
-from scrapy.http import Headers
 
 from ..base import metakeys
 from ..base.config import Config
-from ..compat.queries import header_of, proxy_of
+from ..compat.queries import header_of
 from ..rules.origin import origin_of, with_host_header
-
-_PLUGINS = ("dont_proxy", "impersonate", "playwright", "zyte_api")
-_WAY_KEYS = frozenset(
-    {
-        *("proxy", "_auth_proxy", "_scheme_proxy", "dont_proxy", "bindaddress", "cookiejar"),
-        *("dont_merge_cookies", "impersonate", "impersonate_args", "impersonate_curl_options"),
-        *("playwright", "playwright_context", "zyte_api", "zyte_api_automap"),
-    }
-)
-
-
-class ServedPage(NamedTuple):
-    """What it takes to ask for a page again. Its Request would keep the spider's data alive."""
-
-    url: str
-    headers: Headers
-    meta: dict[str, Any]
-
-    @classmethod
-    def of(cls, request: Request) -> "ServedPage":
-        way = {key: request.meta[key] for key in _WAY_KEYS & request.meta.keys()}
-        return cls(request.url, request.headers, way)
+from .own_requests import own_request
 
 
 def origin_for(request: Request, config: Config) -> str | None:
@@ -72,8 +48,6 @@ def page_behind(request: Request) -> Request | None:
 
 def stand_in(url: str, request: Request, source_page: str | None) -> Request:
     """A request for `url` to judge, never to send. Its robots.txt goes the way of `request`."""
-    meta, headers = proxy_of(request)
-    meta |= {key: value for key, value in request.meta.items() if str(key).startswith(_PLUGINS)}
-    if agent := request.headers.get("User-Agent"):
-        headers["User-Agent"] = agent
-    return Request(url, headers=headers, meta=meta | {metakeys.SOURCE_PAGE: source_page})
+    page = own_request(url, request, renders=True)
+    page.meta[metakeys.SOURCE_PAGE] = source_page
+    return page
