@@ -72,6 +72,12 @@ class Dropped(NamedTuple):
     file: RobotsFile | None = None
 
 
+class FilePassed(NamedTuple):
+    """Page rules let a media pipeline store this file."""
+
+    url: str
+
+
 class TdmRepLoaded(NamedTuple):
     """An origin's tdmrep.json has arrived."""
 

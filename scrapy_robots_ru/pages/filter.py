@@ -11,7 +11,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
-from ..base.events import Dropped, Objection, Reason
+from ..base.events import Dropped, FilePassed, Objection, Reason
 from ..context import Context
 from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
@@ -131,6 +131,8 @@ class PageFilter:
         if objection:
             self._report(objection, response.url, request)
             raise IgnoreRequest(f"Not stored, because of {excerpt(objection.verdict.rule or '')}")
+        if response.status < 300:
+            self._events.publish(FilePassed(response.url))
 
     def strip_blocks(self, request: Request, response: Response) -> Response:
         """The page without its noindex blocks. Files are saved as they are."""

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.crawl import Follow
+from tests.support.media import Media, image
 from tests.support.site import Reply, page, rules, tag
 
 pytestmark = pytest.mark.virtual
@@ -20,7 +21,30 @@ def test_all_or_nearly_all_items(crawl, serve, hidden, is_warned, dry_run):
     site = serve(routes={f"/p{n}": tag("noindex") for n in range(hidden)})
     result = crawl(*site.urls(20), CONCURRENT_REQUESTS=1, ROBOTS_DRY_RUN=dry_run)
     said = f"drop {hidden} of this crawl's 20 items. The first drop: {site.url('/p0')}"
-    assert warnings(result) == [f"Robots rules {said} ({tag('noindex')}, line 1)."] * is_warned
+    advice = "If that page is a list, ROBOTS_ITEM_URL_FIELD judges each item by its own page."
+    warning = f"Robots rules {said} ({tag('noindex')}, line 1). {advice}"
+    assert warnings(result) == [warning] * is_warned
+
+
+def test_a_setting_that_is_on_is_not_advised(crawl, serve):
+    result = crawl(serve(default=tag("noindex")).url(), ROBOTS_ITEM_URL_FIELD="url")
+    assert warnings(result)[0].endswith("line 1).")
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize(("hidden", "is_warned"), [(4, True), (2, False)])
+def test_all_files(crawl, serve, tmp_path, hidden, is_warned, dry_run):
+    site = serve(routes={"/": page("/p0", "/p1", "/p2", "/p3")})
+    site.routes |= {f"/p{n}": image(**{"X-Robots-Tag": "noindex"}) for n in range(hidden)}
+    settings = {
+        "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
+        "FILES_STORE": str(tmp_path / "files"),
+        "ROBOTS_DRY_RUN": dry_run,
+    }
+    for _ in range(2):  # the second time, those that were stored are not downloaded
+        said = warnings(crawl(site.url(), spider=Media, clean=False, **settings))
+        assert ["drop 4 of this crawl's 4 files" in each for each in said] == [True] * is_warned
+        is_warned = is_warned and not dry_run
 
 
 def test_a_start_page_that_says_none_gets_one_warning(crawl, serve):
