@@ -174,9 +174,6 @@ class Rate:
         elif self._state is State.SPACED:
             self._score = max(self._score - SPACED_PAYOFF, 0)
             self._shorten_gap(departed)
-        elif self._state is not State.PAUSED:
-            self._state = State.FREE
-            self._paused_until = self._asked_until
         elif departed >= self._paused_since:
             self._end_pause(departed, run)
         if self._lap:
@@ -293,7 +290,7 @@ class Rate:
 
     def _end_pause(self, now: float, run: _Run | None) -> None:
         self._paused_until = self._asked_until
-        if not self._is_score_enough():  # the site has asked for this pause, and it is paid
+        if not self._is_score_enough():  # the site has asked for this pause, or it was left
             self._state = State.SPACED if self._gap else State.FREE
         elif run and not any(map(self._has_served, run.sections)):
             self._go_back_in_doubt()

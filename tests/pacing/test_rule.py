@@ -1,5 +1,6 @@
 """The rate rule by itself: answers in, decisions out."""
 
+import pickle
 import random
 
 import pytest
@@ -75,13 +76,28 @@ def spaced():
 
 
 def test_pages_alone_change_nothing():
-    assert Site().serve(100).decision == Decision()
+    site = Site().serve()
+    first = site.decision
+    assert site.serve(100).decision is first
+    assert first == Decision()
+
+
+@pytest.mark.parametrize("answer", ["serve", "refuse"])
+def test_memory_does_not_grow_with_the_site(answer):
+    site = Site()
+    sizes = []
+    for start in (1000, 3000):
+        for number in range(start, start + 1100):
+            getattr(site, answer)(path=f"/section{number}/a")
+        sizes.append(len(pickle.dumps(site.rate)))
+    assert sizes[1] < sizes[0] + 10
 
 
 def test_four_refusals_pause_and_a_page_takes_a_quarter_off():
     assert Site().serve(50).refusals_to_pause() == 4
     assert Site().refuse(3).serve(4).refusals_to_pause() == 2
     assert Site().refuse(3).serve(100).refusals_to_pause() == 4
+    assert in_a_lap().serve(100).refusals_to_pause() == 4
 
 
 def test_a_pause_is_half_the_time_paused_so_far_within_bounds():
@@ -116,6 +132,7 @@ def test_under_a_gap_two_refusals_pause_and_a_page_takes_a_tenth_off():
     assert spaced().refusals_to_pause() == 2
     assert spaced().refuse().serve(9).refuse().state is State.SPACED
     assert spaced().refuse().serve().refusals_to_pause() == 2
+    assert spaced().refuse().serve().refuse().serve().refusals_to_pause() == 1
     assert spaced().refuse().serve(11).refusals_to_pause() == 2
     assert spaced().serve(50).refusals_to_pause() == 2
 
@@ -184,6 +201,32 @@ def test_a_shorter_retry_after_does_not_undo_a_longer_one():
     site = Site().refuse(retry_after=40)
     late = site.rate.refused(Refusal("http://site.test/a", 0, 1, retry_after=2))
     assert late.asked_until == site.decision.asked_until
+
+
+def test_our_own_pause_holds_beside_the_sites():
+    assert Site().refuse(retry_after=40).refuse().pause == approx(20, abs=0.01)
+    assert Site().refuse(retry_after=40).refuse(retry_after=1).pause == approx(20, abs=0.01)
+
+
+def test_a_retry_after_outlasts_being_given_up():
+    site = Site(longest=3600).refuse(1000)
+    site.decision = site.rate.leave()
+    assert (site.refuse(retry_after=900).state, site.pause) == (State.GIVEN_UP, approx(900))
+
+
+def test_a_pause_whose_run_was_broken_by_a_slow_page_still_makes_a_lap():
+    site = Site().serve().refuse(3)
+    departed = site.now
+    site.refuse()
+    site.rate.served("http://site.test/slow", departed)
+    assert site.serve().lap(pages=10, seconds=10).state is State.SPACED
+
+
+def test_a_page_ends_a_run_whose_score_is_paid():
+    site = Site().serve().refuse(path="/last")
+    for _ in range(4):
+        site.rate.served("http://site.test/slow", -1)
+    assert not is_waited_for(site.serve(), path="/last", is_first=False)
 
 
 def test_a_lone_retry_after_makes_no_lap():
