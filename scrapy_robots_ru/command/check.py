@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from urllib.parse import urldefrag
 
 from scrapy import Request
 
@@ -16,14 +17,16 @@ from ..origins.outcome import Failed, Fetched
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
 from ..rules.page import NO_RULES
+from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
 from .lines import BadLine, Batch
-from .row import FetchedPage, ForbiddenPage, Row
+from .row import FetchedPage, ForbiddenPage, Route, Row
 from .session import CommandError, for_each, request_for
 
 Show = Callable[[list[Row]], None]
 
 _ANY_SITE = "http://site.invalid"
+_PERMANENT = (301, 308)
 
 
 class Check:
@@ -98,7 +101,6 @@ class Check:
         robots = rules.robots
         objection = self._judge.objection(request, rules)
         if objection and not objection.verdict.allowed:
-            row.ban = objection
             row.verdict = objection.verdict
         else:
             row.verdict = robots.explain(request.url)
@@ -123,19 +125,39 @@ class Check:
         drops: list[Dropped] = []
         try:
             response = await engine.download_async(request.replace(meta={metakeys.DROPS: drops}))
-        except RobotsForbidden:
-            row.page = ForbiddenPage(printable(drops[-1].url), drops[-1].objection)
+        except RobotsForbidden as error:
+            row.page = _forbidden_page(request, error.verdict, drops)
             return
         except Exception as error:
             row.error = f"cannot fetch {printable(request.url)}: {describe(error)}"
             return
+        final = response.request or request
         rules = NO_RULES
         unread = None
         if self._config.sites.of_url(response.url).page_rules:
-            final = response.request or request
             origin = crawl.downloading.origins.of(final)
             unread = origin.cause_of_unread_tdmrep if origin else None
             rules = crawl.pages.read(None if unread else final, response, whole=True)
-        has_moved = response.url != request.url
-        redirects = response.meta.get("redirect_reasons", []) if has_moved else []
-        row.page = FetchedPage(printable(response.url), redirects, response.status, rules, unread)
+        route = _route(request, final, response.url)
+        row.page = FetchedPage(printable(response.url), route, response.status, rules, unread)
+
+
+def _forbidden_page(first: Request, verdict: Verdict, drops: list[Dropped]) -> ForbiddenPage:
+    for drop in drops:
+        if drop.request and not drop.objection.verdict.allowed:
+            route = _route(first, drop.request, drop.request.url)
+            return ForbiddenPage(printable(drop.url), route, verdict)
+    # No request of ours was stopped, so a service or a browser was led to a forbidden URL.
+    return ForbiddenPage(printable(first.url), Route.DETOUR, verdict)
+
+
+def _route(first: Request, last: Request, final_url: str) -> Route:
+    final_url = urldefrag(final_url).url
+    if final_url == urldefrag(first.url).url:  # also after a redirect that only sets a cookie
+        return Route.DIRECT
+    if final_url != urldefrag(last.url).url:  # a service has followed redirects of unknown kinds
+        return Route.DETOUR
+    statuses = last.meta.get("redirect_reasons", [])
+    if not statuses:  # Clean-param or a middleware has rewritten the URL
+        return Route.DIRECT
+    return Route.MOVED if all(each in _PERMANENT for each in statuses) else Route.DETOUR

@@ -1,14 +1,20 @@
 """What `scrapy robots check` has found out about one URL, and what to do with a stored copy."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
-from ..base.events import Objection
 from ..reporting.jsonl import timestamp
 from ..rules.page import PageRules
-from ..rules.robotstxt import Verdict
+from ..rules.robotstxt import Verdict, denies_use
 
-_PERMANENT = (301, 308)
+
+class Route(Enum):
+    """How a URL led to its final URL."""
+
+    DIRECT = auto()
+    MOVED = auto()  # by permanent redirects alone
+    DETOUR = auto()  # by any other redirect, which may end at a captcha or a maintenance page
 
 
 class Advice(NamedTuple):
@@ -21,7 +27,7 @@ class FetchedPage:
     """The answer at the end of a URL's redirects."""
 
     final_url: str
-    redirects: list[int | str]  # their statuses, if they led to another URL
+    route: Route
     status: int
     rules: PageRules
     tdmrep_unreadable: str | None  # the cause
@@ -43,20 +49,19 @@ class FetchedPage:
 
     @property
     def advice(self) -> Advice:
-        is_detour = any(status not in _PERMANENT for status in self.redirects)
         if self.status == 410:
             return Advice("purge", "gone")
-        if self.status == 404 and not is_detour:
+        if self.status == 404:
             return Advice("unknown", "gone")
         if not 200 <= self.status < 300:
             return Advice("unknown", "error")
-        if self.rules.noindex:  # after a detour, it may be a consent or maintenance page
-            return Advice("unknown", None) if is_detour else Advice("purge", "noindex")
+        if self.rules.noindex:
+            return Advice("purge", "noindex")
         if self.rules.refuses_use:
             return Advice("purge", "usage")
         if self.tdmrep_unreadable:
             return Advice("unknown", "error")
-        return Advice("keep", "moved" if self.redirects and not is_detour else None)
+        return Advice("keep", "moved" if self.route is Route.MOVED else None)
 
 
 @dataclass(frozen=True)
@@ -64,18 +69,19 @@ class ForbiddenPage:
     """A URL, or a redirect from it, that the site's live rules forbid."""
 
     final_url: str
-    ban: Objection
+    route: Route
+    verdict: Verdict
 
     @property
     def forbidden_by(self) -> str:
-        return f"{self.ban.verdict.rule} (line {self.ban.verdict.line})"
+        return f"{self.verdict.rule} (line {self.verdict.line})"
 
     def as_json(self) -> dict[str, object]:
         return {"forbidden_by": self.forbidden_by}
 
     @property
     def advice(self) -> Advice:
-        return _advice_for_ban(self.ban)
+        return _advice_for_ban(self.verdict)
 
 
 @dataclass
@@ -84,7 +90,6 @@ class Row:
 
     url: str
     verdict: Verdict | None = None  # None for a bad line or an unreachable site
-    ban: Objection | None = None
     crawl_delay: float | None = None
     robots_status: int | None = None
     robots_sha256: str | None = None
@@ -108,11 +113,17 @@ class Row:
 
     @property
     def advice(self) -> Advice:
-        if self.ban:
-            return _advice_for_ban(self.ban)
+        if self.verdict and not self.verdict.allowed:
+            return _advice_for_ban(self.verdict)
         if self.error:
             return Advice("unknown", "error")
-        return self.page.advice if self.page else Advice("keep", None)
+        if not self.page:
+            return Advice("keep", None)
+        advice = self.page.advice
+        if self.page.route is Route.DETOUR and advice.action != "keep":
+            # What stands at the end of a detour says nothing of the URL itself.
+            return Advice("unknown", "error" if advice.reason in ("gone", "error") else None)
+        return advice
 
     @property
     def exit_status(self) -> int:
@@ -147,5 +158,5 @@ class Row:
         return always | applying | self.advice._asdict()
 
 
-def _advice_for_ban(ban: Objection) -> Advice:
-    return Advice("purge", "usage" if ban.reason == "usage" else "disallow")
+def _advice_for_ban(ban: Verdict) -> Advice:
+    return Advice("purge", "usage" if denies_use(ban) else "disallow")

@@ -213,7 +213,15 @@ def test_a_feed_gives_an_action_for_each_row(robots, serve):
         "/search": (page(), "purge", "usage"),
         "/noai": (tag("noai"), "purge", "usage"),
         "/hidden": (tag("noindex"), "purge", "noindex"),
-        "/into": (redirect("/no"), "purge", "disallow"),
+        "/into": (redirect("/no", 301), "purge", "disallow"),
+        "/captcha": (redirect("/no"), "unknown", None),
+        "/moved-to-captcha": (redirect("/captcha", 301), "unknown", None),
+        "/to-moved": (redirect("/into", 303), "unknown", None),
+        "/refresh": ('<meta http-equiv="refresh" content="0; url=/no">', "unknown", None),
+        "/to-search": (redirect("/search"), "unknown", None),
+        "/to-noai": (redirect("/noai"), "unknown", None),
+        "/to-gone": (redirect("/gone"), "unknown", "error"),
+        "/to-missing": (redirect("/missing"), "unknown", "error"),
         "/moved": (redirect("/open", 301), "keep", "moved"),
         "/for-now": (redirect("/open"), "keep", None),
         "/merged": (redirect("/hidden", 308), "purge", "noindex"),
@@ -241,3 +249,20 @@ def test_a_feed_gives_an_action_for_each_row(robots, serve):
         assert finals[site.url(path)] == site.url(final)
     assert f"final URL: {site.url('/open')}" in robots("check", site.url("/moved"), "--page").stdout
     assert 'has no "url"' in done.stderr
+
+
+FOLLOWS_REDIRECTS = """
+class Service:
+    def process_response(self, request, response):
+        return response.replace(url=response.url.replace("/via", ""))
+DOWNLOADER_MIDDLEWARES = {"project.Service": 999}
+"""
+
+
+def test_a_redirect_that_a_service_has_followed_may_be_temporary(robots, serve, tmp_path):
+    site = serve(rules("Disallow: /no"), {"/via/hidden": tag("noindex")})
+    (tmp_path / "scrapy.cfg").write_text("[settings]\ndefault = project\n")
+    (tmp_path / "project.py").write_text(FOLLOWS_REDIRECTS)
+    urls = map(site.url, ["/via/no", "/via/hidden", "/via/open"])
+    done = robots("check", *urls, "--page", "--json")
+    assert [row["action"] for row in objects(done)] == ["unknown", "unknown", "keep"]
