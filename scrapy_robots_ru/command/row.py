@@ -159,4 +159,6 @@ class Row:
 
 
 def _advice_for_ban(ban: Verdict) -> Advice:
+    if ban.rule is None:  # ROBOTS_UNREADABLE keeps us off, though the site has said nothing
+        return Advice("unknown", "error")
     return Advice("purge", "usage" if denies_use(ban) else "disallow")

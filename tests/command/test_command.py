@@ -266,3 +266,12 @@ def test_a_redirect_that_a_service_has_followed_may_be_temporary(robots, serve, 
     urls = map(site.url, ["/via/no", "/via/hidden", "/via/open"])
     done = robots("check", *urls, "--page", "--json")
     assert [row["action"] for row in objects(done)] == ["unknown", "unknown", "keep"]
+
+
+def test_an_unreadable_robots_txt_purges_nothing(robots, serve):
+    walled = serve(Reply(status=403))
+    site = serve(routes={"/": redirect(walled.url(), 301)})
+    options = "--page", "--json", "-s", "ROBOTS_UNREADABLE=forbid"
+    done = robots("check", walled.url(), site.url(), *options)
+    assert [(row["action"], row["reason"]) for row in objects(done)] == [("unknown", "error")] * 2
+    assert (done.returncode, walled.pages) == (1, [])
