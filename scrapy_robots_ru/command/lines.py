@@ -11,6 +11,7 @@ from io import BufferedIOBase, BufferedReader, TextIOWrapper
 from itertools import islice
 from typing import NamedTuple, cast
 
+from .csv_feed import DELIMITERS, column_of
 from .session import CommandError
 
 LONGEST_URL = 2**16
@@ -18,7 +19,6 @@ LONGEST_ROW = 2**26  # a feed's row may hold a whole page
 _BATCH_BYTES = 2**18
 _BATCH_ROWS = 2000
 _SHOWN = 80
-_DELIMITERS = ",;\t"  # a spreadsheet may save any of them
 
 
 class BadLine(NamedTuple):
@@ -76,22 +76,7 @@ def _json_rows(file: BufferedIOBase) -> Iterable[object]:
 
 def _csv_rows(text: TextIOWrapper, field: str) -> Iterator[dict[str, str]]:
     csv.field_size_limit(LONGEST_ROW)
-    first = text.readline(LONGEST_URL)
-    if not first:
-        return
-    if "\0" in first:
-        raise ValueError("it is not in UTF-8")
-    for delimiter in _DELIMITERS:
-        header = next(csv.reader([first], delimiter=delimiter))
-        names = [each.strip().lower() for each in header]
-        if field.lower() in names:
-            column = names.index(field.lower())
-            for row in csv.reader(text, delimiter=delimiter, strict=True):
-                if "".join(row).strip() and row != header:  # each run with -o repeats the header
-                    yield {field: "".join(row[column : column + 1]).strip()}
-            return
-    start = first.strip()[:_SHOWN]
-    raise ValueError(f'its first line, "{start}", has no column "{field}" (see --field)')
+    return ({field: value} for value in column_of(text, field))
 
 
 def _from_lines(stream: BufferedIOBase, field: str, source: str) -> Iterator[Batch]:
@@ -113,7 +98,7 @@ def _text(line: bytes) -> str:
 
 def _is_another_format(line: str, field: str) -> bool:
     """Whether a first line opens a JSON array, or is the header of a CSV file."""
-    is_header = line == field or ("/" not in line and any(mark in line for mark in _DELIMITERS))
+    is_header = line == field or ("/" not in line and any(mark in line for mark in DELIMITERS))
     return line.startswith("[") or (is_header and not line.startswith("{"))
 
 

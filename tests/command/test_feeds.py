@@ -51,6 +51,34 @@ def test_a_csv_that_was_saved_again(tmp_path, saved):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "url,image\n{0},{image}\nimage,url\n{image},{1}\n",
+        "url\n{0}\ntitle,image,URL\nTea,{image},{1}\n",
+        "image,url\n{image},{0}\nurl\n{1}\n",
+        "url,image\n{0},{image}\n\ufeffimage,url\n{image},{1}\n",
+        "url;image\n{0};{image}\nimage,url\n{image},{1}\n",
+        "title,url\nurl,{0}\ntitle,{1}\n",
+    ],
+    ids=["swapped", "wider", "narrower", "joined with cat", "other delimiter", "no header"],
+)
+def test_a_second_run_has_its_own_header(tmp_path, text):
+    text = text.format(*(f'"{url}"' for url in URLS), image="http://shop.test/a.png")
+    assert read(tmp_path, "feed.csv", text.encode()) == URLS
+
+
+def test_a_run_without_the_column_gives_no_other_in_its_place(tmp_path):
+    text = "url,title\nhttp://a/1,a\nimage,title\nhttp://a/2.png,b\ntitle,url\nc,http://a/3\n"
+    first, second, third = read(tmp_path, "feed.csv", text.encode())
+    assert (first, type(second), third) == ("http://a/1", BadLine, "http://a/3")
+
+
+def test_a_row_without_a_url_is_no_header(tmp_path):
+    first, second = read(tmp_path, "feed.csv", b"title,url\nURL,\nTea,http://a/\n")
+    assert (type(first), second) == (BadLine, "http://a/")
+
+
+@pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
         ("a.csv", "url\nhttp://a/".encode("utf-16"), "not in UTF-8"),
