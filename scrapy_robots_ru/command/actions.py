@@ -1,8 +1,11 @@
 """What each form of `scrapy robots` does, and its exit status."""
 
 import os
+import sqlite3
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import closing
 from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
@@ -21,9 +24,10 @@ from ..rules.lint import WARNING, lint
 from . import SYNTAX, output
 from .check import Check
 from .check_output import CheckOutput
-from .lines import batches
+from .lines import Batch, batches
 from .report import Totals
-from .session import CommandError, fetch_robots_txt, in_crawl, request_for
+from .runner import Runner
+from .session import CommandError, Stopped, fetch_robots_txt, in_crawl, request_for
 from .spiders import spider_rows
 
 
@@ -37,6 +41,8 @@ def run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
         return status
     except (CommandError, SettingError) as error:
         output.complain(str(error))
+    except KeyboardInterrupt:
+        output.complain("stopped")
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 2
@@ -72,15 +78,30 @@ def _run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
 def _check(arguments: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
     config = Config(process.settings)
     draft = None if opts.robots is None else _read(opts.robots)
-    printer = CheckOutput(config, as_json=opts.json)
-    check = Check(config, draft, printer.show, with_pages=opts.page)
+    check = Check(config, draft, with_pages=opts.page)
     urls = batches(arguments, opts.feed, opts.field)
-    if check.needs_network:
-        in_crawl(process, partial(check.run, urls))
-    else:
-        check.run_offline(urls)
-    printer.clear_progress()
+    with closing(CheckOutput(config, as_json=opts.json, with_pages=opts.page)) as printer:
+        if check.needs_network:
+            _check_online(check, urls, printer, process)
+        else:
+            for batch in urls:
+                printer.expect(batch)
+                printer.count_done(len(batch))
+                printer.show([check.offline_row(line) for line in batch])
     return printer.status
+
+
+def _check_online(
+    check: Check, urls: Iterable[Batch], printer: CheckOutput, process: CrawlerProcessBase
+) -> None:
+    with closing(Runner(check, urls, printer)) as runner:
+        try:
+            in_crawl(process, runner.run)
+        except Stopped:
+            left = runner.show_the_rest()
+            raise Stopped(f"stopped with {left}") from None
+        except sqlite3.OperationalError as error:
+            raise CommandError(f"cannot write a temporary file (see TMPDIR): {error}") from None
 
 
 def _lint(target: str, opts: Namespace, process: CrawlerProcessBase) -> int:

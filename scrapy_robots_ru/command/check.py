@@ -1,7 +1,8 @@
 """`scrapy robots check`: a row for each URL. It remembers origins, and never rows."""
 
+import math
 import time
-from collections.abc import Callable, Iterable
+from functools import partial
 from urllib.parse import urldefrag
 
 from scrapy import Request
@@ -19,11 +20,9 @@ from ..origins.verdict import Judge
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
-from .lines import BadLine, Batch
+from .lines import BadLine
 from .row import FetchedPage, ForbiddenPage, Route, Row
-from .session import CommandError, for_each, request_for
-
-Show = Callable[[list[Row]], None]
+from .session import CommandError, request_for
 
 _ANY_SITE = "http://site.invalid"
 _PERMANENT = (301, 308)
@@ -32,45 +31,34 @@ _PERMANENT = (301, 308)
 class Check:
     """Judges URLs by their sites' robots.txt or by a draft, and maybe by their pages too."""
 
-    def __init__(
-        self, config: Config, draft: bytes | None, show: Show, *, with_pages: bool
-    ) -> None:
+    def __init__(self, config: Config, draft: bytes | None, *, with_pages: bool) -> None:
         self._config = config
         self._draft = None
         if draft is not None:
             robots = config.parse_robots_txt(draft)
             self._draft = CachedRobotsTxt.of(Fetched(200, draft, time.time()), robots)
-        self._with_pages = with_pages
-        self._show = show
-        self._judge = Judge(config, Events())
+        self.with_pages = with_pages
+        self._offline_judge = Judge(config, Events())
         self._known: dict[str, Rules] = {}
         self.needs_network = draft is None or with_pages
 
-    def run_offline(self, batches: Iterable[Batch]) -> None:
-        for batch in batches:
-            self._show([self._row(line, self._request(line)) for line in batch])
+    def offline_row(self, line: str | BadLine) -> Row:
+        """Judge a line by the draft."""
+        return self._row(line, self._request(line), self._offline_judge)
 
-    async def run(self, batches: Iterable[Batch], crawl: RobotsCrawl) -> None:
-        """Check each batch. Input is read between them, when waiting holds up no download."""
+    async def row(self, line: str | BadLine, crawl: RobotsCrawl) -> Row:
+        """Judge a line, and fetch what that takes."""
         downloading = crawl.downloading
-
-        async def load(name: str, page: Request) -> None:
-            if not self._draft and name not in self._known:
-                self._known[name] = await downloading.rules(downloading.origins.named(name), page)
-
-        async def add_page(row: Row, request: Request | str) -> None:
-            if row.is_allowed and isinstance(request, Request):
-                await self._add_page(row, crawl, request)
-
-        self._judge = downloading.judge
-        for batch in batches:
-            requests = list(map(self._request, batch))
-            origins = {self._origin(each): each for each in requests if isinstance(each, Request)}
-            await for_each(origins.items(), load)
-            rows = list(map(self._row, batch, requests))
-            if self._with_pages:
-                await for_each(zip(rows, requests, strict=True), add_page)
-            self._show(rows)
+        request = self._request(line)
+        if isinstance(request, Request) and not self._draft:
+            name = self._origin(request)
+            if name not in self._known:
+                origin = downloading.origins.named(name)
+                self._known[name] = await downloading.rules(origin, request)
+        row = self._row(line, request, downloading.judge)
+        if self.with_pages and row.is_allowed and isinstance(request, Request):
+            await self._add_page(row, crawl, request)
+        return row
 
     def _request(self, line: str | BadLine) -> Request | str:
         """The line's request, or what is wrong with the line."""
@@ -85,7 +73,7 @@ class Check:
     def _origin(self, request: Request) -> str:
         return origin_for(request, self._config) or ""
 
-    def _row(self, line: str | BadLine, request: Request | str) -> Row:
+    def _row(self, line: str | BadLine, request: Request | str, judge: Judge) -> Row:
         row = Row(printable(line.start if isinstance(line, BadLine) else line))
         if isinstance(request, str):
             row.error = request
@@ -99,7 +87,7 @@ class Check:
             row.robots_status = rules.status
             return row
         robots = rules.robots
-        objection = self._judge.objection(request, rules)
+        objection = judge.objection(request, rules)
         if objection and not objection.verdict.allowed:
             row.verdict = objection.verdict
         else:
@@ -123,8 +111,9 @@ class Check:
         engine = crawl.context.crawler.engine
         assert engine
         drops: list[Dropped] = []
+        download = partial(engine.download_async, request.replace(meta={metakeys.DROPS: drops}))
         try:
-            response = await engine.download_async(request.replace(meta={metakeys.DROPS: drops}))
+            response = await crawl.context.clock.unless_closing(download, timeout=math.inf)
         except RobotsForbidden as error:
             row.page = _forbidden_page(request, error.verdict, drops)
             return

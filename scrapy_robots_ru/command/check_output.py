@@ -2,67 +2,129 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
+
+from tqdm import tqdm
 
 from ..base.config import Config
 from ..rules.robotstxt import Verdict
-from ..rules.text import excerpt
-from .output import Complaints, aligned, column_widths, readable
-from .row import FetchedPage, ForbiddenPage, Row
-
-_HEADER = ("VERDICT", "URL", "GROUP", "DELAY", "RULE")
+from ..rules.text import excerpt, printable
+from .lines import Batch
+from .output import Complaints, aligned, column_widths, readable, width_of
+from .row import Advice, FetchedPage, ForbiddenPage, Row
 
 
 class CheckOutput:
-    """Prints rows as they come, and keeps what the exit status needs."""
+    """Prints rows as they come, shows progress, and keeps the totals and the exit status."""
 
-    def __init__(self, config: Config, *, as_json: bool) -> None:
-        self._config = config
-        self._as_json = as_json
-        self._widths: list[int] = []
-        self._count = 0
+    def __init__(self, config: Config, *, as_json: bool, with_pages: bool) -> None:
+        self._table = None if as_json else _Table(config, with_pages=with_pages)
+        self._with_pages = with_pages
+        self._totals: Counter[Advice] = Counter()
         self._complain_once = Complaints()
+        # Only on a terminal. Sites differ in speed, so the estimate goes by the whole run.
+        self._bar = tqdm(unit=" URLs", disable=None, leave=False, miniters=0, smoothing=0)
         self.status = 0
 
+    @property
+    def count(self) -> int:
+        """How many rows have been printed."""
+        return self._totals.total()
+
+    def expect(self, batch: Batch) -> None:
+        """Take note of more input."""
+        self._bar.total = (self._bar.total or 0) + len(batch)
+        if self._table:
+            self._table.make_room_for(batch)
+
+    def count_done(self, count: int) -> None:
+        """Move the bar on. A row may be done long before it is printed."""
+        self._bar.update(count)
+
     def show(self, rows: list[Row]) -> None:
-        self.clear_progress()
-        lines = (json.dumps(row.as_json()) for row in rows) if self._as_json else self._table(rows)
-        for line in lines:
-            print(line)
-        sys.stdout.flush()
-        for row in rows:
-            self.status = max(self.status, row.exit_status)
-            if row.error:
-                self._complain_once(row.error)
-        self._count += len(rows)
-        if sys.stderr.isatty():
-            print(f"\r{self._count:,} URLs checked", end="", file=sys.stderr, flush=True)
+        self._bar.update(0)  # its clock goes on
+        if not rows:
+            return
+        lines = (
+            self._table.lines(rows) if self._table else (json.dumps(it.as_json()) for it in rows)
+        )
+        uses_terminal = sys.stdout.isatty() or any(row.error for row in rows)
+        with tqdm.external_write_mode() if uses_terminal else nullcontext():
+            print("\n".join(lines), flush=True)
+            for row in rows:
+                self._totals[row.advice] += 1
+                self.status = max(self.status, row.exit_status)
+                if row.error:
+                    self._complain_once(row.error)
 
-    def clear_progress(self) -> None:
-        if self._count and sys.stderr.isatty():
-            print("\r" + " " * 30 + "\r", end="", file=sys.stderr, flush=True)
+    def close(self) -> None:
+        self._bar.close()
+        if self._with_pages and self._totals:
+            print(_totals_line(self._totals), file=sys.stderr)
 
-    def _table(self, rows: list[Row]) -> Iterator[str]:
-        cells = list(map(_cells, rows))
-        if not self._widths:  # the first batch sets them
-            self._widths = column_widths([_HEADER, *cells])
+
+def _totals_line(totals: Counter[Advice]) -> str:
+    """Such as "9 checked: 7 keep, 2 purge (noindex)"."""
+    parts = []
+    for advice in sorted(totals, key=lambda each: (each.action, each.reason or "")):
+        reason = f" ({advice.reason})" if advice.reason else ""
+        parts.append(f"{totals[advice]:,} {advice.action}{reason}")
+    return f"{totals.total():,} checked: {', '.join(parts)}"
+
+
+class _Table:
+    """Rows as aligned text. Later rows are not known yet, so a column may have to grow."""
+
+    def __init__(self, config: Config, *, with_pages: bool) -> None:
+        self._config = config
+        self._with_pages = with_pages
+        self._has_begun = False
+        self._widths = {
+            "VERDICT": len("forbidden"),
+            "URL": 0,
+            "GROUP": max(map(len, config.agents)),
+            "DELAY": 0,
+        }
+        if with_pages:
+            self._widths |= {"ACTION": len("unknown"), "REASON": len("disallow")}
+        self._widths["RULE"] = 0
+
+    def make_room_for(self, batch: Batch) -> None:
+        """Fit the column of URLs to the first batch of the input."""
+        if not self._widths["URL"]:
+            urls = [line if isinstance(line, str) else line.start for line in batch]
+            self._widths["URL"] = width_of(readable(printable(url)) for url in urls)
+
+    def lines(self, rows: list[Row]) -> Iterator[str]:
+        header = list(self._widths)
+        cells = [self._cells(row) for row in rows]
+        for name, width in zip(header, column_widths([header, *cells]), strict=True):
+            self._widths[name] = max(self._widths[name], width)
+        widths = list(self._widths.values())
+        if not self._has_begun:
+            self._has_begun = True
             yield f"Agent: {', '.join(self._config.agents)}"
-            yield aligned(_HEADER, self._widths)
+            yield aligned(header, widths)
+        indent = " " * (self._widths["VERDICT"] + 2)
         for row, its_cells in zip(rows, cells, strict=True):
-            yield aligned(its_cells, self._widths)
+            yield aligned(its_cells, widths)
             for detail in _details(row, self._config):
-                yield " " * (self._widths[0] + 2) + detail
+                yield indent + detail
 
-
-def _cells(row: Row) -> list[str]:
-    verdict = row.verdict or Verdict(allowed=False)
-    return [
-        "unreachable" if row.is_unreachable else row.verdict_name,
-        readable(row.url),
-        verdict.group or "-",
-        "-" if row.crawl_delay is None else f"{row.crawl_delay:g} s",
-        f"line {verdict.line}: {readable(verdict.rule)}" if verdict.rule else "-",
-    ]
+    def _cells(self, row: Row) -> list[str]:
+        verdict = row.verdict or Verdict(allowed=False)
+        cells = [
+            "unreachable" if row.is_unreachable else row.verdict_name,
+            readable(row.url),
+            verdict.group or "-",
+            "-" if row.crawl_delay is None else f"{row.crawl_delay:g} s",
+        ]
+        if self._with_pages:
+            cells += [row.advice.action, row.advice.reason or "-"]
+        cells.append(f"line {verdict.line}: {readable(verdict.rule)}" if verdict.rule else "-")
+        return cells
 
 
 def _details(row: Row, config: Config) -> Iterator[str]:

@@ -7,9 +7,9 @@ import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from io import BufferedIOBase, BufferedReader, TextIOWrapper
+from io import BufferedIOBase, TextIOWrapper
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from .csv_feed import DELIMITERS, column_of
 from .session import CommandError
@@ -38,9 +38,12 @@ def batches(arguments: list[str], feed: str | None, field: str) -> Iterator[Batc
         if argument != "-":
             batch.append(argument)
             continue
-        for urls in _from_lines(cast(BufferedReader, sys.stdin.buffer), field, "standard input"):
-            yield batch + urls
+        if batch:
+            yield batch
             batch = []
+        # Not sys.stdin itself: Python aborts if it exits while another thread waits in that.
+        with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
+            yield from _from_lines(stdin, field, "standard input")
     if batch:
         yield batch
     if feed is not None:

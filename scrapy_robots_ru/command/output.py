@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import unquote_to_bytes
@@ -82,7 +82,11 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [min(max(map(len, column)), _WIDEST_ALIGNED) for column in zip(*rows, strict=True)]
+    return [width_of(column) for column in zip(*rows, strict=True)]
+
+
+def width_of(column: Iterable[str]) -> int:
+    return min(max(map(len, column)), _WIDEST_ALIGNED)
 
 
 def aligned(row: Sequence[str], widths: list[int]) -> str:

@@ -1,27 +1,30 @@
 """A crawl without a spider's work: the command uses the project's downloader and our middleware."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider
 from scrapy.crawler import CrawlerProcessBase
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import CancelledError
 
 from ..compat.patches import add_component
 from ..components import RobotsTxtMiddleware
 from ..crawl import RobotsCrawl
+from ..exceptions import CrawlClosing
 from ..origins.outcome import Attempt, Outcome
 from ..rules.origin import origin_of
 
 _T = TypeVar("_T")
 
-_AT_A_TIME = 16
-
 
 class CommandError(Exception):
     """Ends the command with one line and status 2."""
+
+
+class Stopped(CommandError):
+    """Ctrl-C or SIGTERM has ended the crawl before its job."""
 
 
 def request_for(url: str) -> Request:
@@ -34,31 +37,24 @@ def request_for(url: str) -> Request:
     raise CommandError(f"{url} is not an http or https URL, such as https://example.ru/page")
 
 
-async def for_each(pairs: Iterable[tuple[Any, Any]], work: Callable[..., Awaitable[None]]) -> None:
-    """Await `work` for each pair of arguments, several at a time."""
-    remaining = iter(pairs)
-
-    async def worker() -> None:
-        for pair in remaining:
-            await work(*pair)
-
-    for task in [deferred_from_coro(worker()) for _ in range(_AT_A_TIME)]:
-        await maybe_deferred_to_future(task)
-
-
 def in_crawl(process: CrawlerProcessBase, job: Callable[[RobotsCrawl], Awaitable[_T]]) -> _T:
     """Run `job` inside a crawl with the project's settings, and return its result."""
     results: list[_T] = []
     errors: list[Exception] = []
+    has_started = False
 
     class Inspector(Spider):
         name = "robots"
 
         async def start(self) -> AsyncIterator[None]:
+            nonlocal has_started
             if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
+                has_started = True
                 try:
                     results.append(await job(RobotsCrawl.of(self.crawler)))
-                except (BrokenPipeError, CommandError) as error:
+                except (CrawlClosing, CancelledError):  # the latter without asyncio
+                    pass
+                except Exception as error:  # Scrapy would only log it, and the log is off
                     errors.append(error)
             yield None  # it has to be a generator
 
@@ -67,6 +63,8 @@ def in_crawl(process: CrawlerProcessBase, job: Callable[[RobotsCrawl], Awaitable
     process.start()
     if errors:
         raise errors[0]
+    if has_started and not results:
+        raise Stopped("stopped")
     if not results:
         raise CommandError("it was stopped, or the project's crawl cannot start (try -L INFO)")
     return results[0]

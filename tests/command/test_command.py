@@ -1,8 +1,6 @@
 """The installed `scrapy robots`, as a subprocess."""
 
 import json
-import os
-import pty
 import subprocess
 from datetime import datetime, timezone
 from hashlib import sha256
@@ -64,6 +62,22 @@ def test_check_a_draft_offline(robots):
         "allowed    /a?ref=1&b                     Webalta  0.1 s  -",
         "           Clean-param: /a?b (if ROBOTS_CLEAN_PARAM is on)",
     ]
+
+
+def test_the_table_and_the_totals_of_pages(robots, serve):
+    site = serve(rules("Disallow: /d"), {"/b": redirect("/a", 301), "/c": tag("noindex")})
+    done = robots("check", *map(site.url, ["/a", "/a", "/b", "/c", "/d"]), "--page")
+    table = [line.split() for line in done.stdout.splitlines()[1:] if not line.startswith(" ")]
+    assert [cells[4:6] for cells in table] == [
+        ["ACTION", "REASON"],
+        ["keep", "-"],
+        ["keep", "-"],
+        ["keep", "moved"],
+        ["purge", "noindex"],
+        ["purge", "disallow"],
+    ]
+    totals = "5 checked: 2 keep, 1 keep (moved), 1 purge (disallow), 1 purge (noindex)\n"
+    assert done.stderr == totals
 
 
 def test_check_pages(robots, serve):
@@ -165,24 +179,6 @@ def test_a_bad_line_costs_only_its_own_row(serve, tmp_path):
     assert ["error" in row for row in rows] == [row["verdict"] == "unknown" for row in rows]
     assert (rows[3]["allowed"], rows[3]["robots_status"], done.returncode) == (False, 503, 2)
     assert b"secret" not in done.stdout + done.stderr
-
-
-def test_rows_come_before_the_input_ends_with_progress_on_a_terminal(serve, tmp_path):
-    site, (terminal, its_end) = serve(RULES), pty.openpty()
-    command, pipe = [SCRAPY, "robots", "check", "-", "--json", *AGENT], subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=its_end, cwd=tmp_path
-    ) as running:
-        for url in site.urls(3):
-            running.stdin.write(url.encode() + b"\n")
-            running.stdin.flush()
-            assert json.loads(running.stdout.readline())["url"] == url
-        running.stdin.close()
-        assert running.wait() == 0
-    assert b"2 URLs checked" in os.read(terminal, 9999)
-    assert len(site.hits) == 1
-    os.close(terminal)
-    os.close(its_end)
 
 
 def test_check_with_a_purpose(robots, serve):

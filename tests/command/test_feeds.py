@@ -116,3 +116,10 @@ def test_standard_input_takes_neither_csv_nor_an_array(tmp_path, kind):
     done = run(SCRAPY, "robots", "check", "-", stdin=exported(kind).decode(), cwd=tmp_path)
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout, "--feed" in line) == (2, "", True)
+
+
+def test_urls_before_a_fault_of_the_input_are_checked(serve, tmp_path):
+    url = serve().url()
+    done = run(SCRAPY, "robots", "check", url, "--feed", "missing.csv", "--json", cwd=tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["url"]) == (2, url)
+    assert "cannot read missing.csv" in done.stderr

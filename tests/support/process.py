@@ -8,13 +8,17 @@ from pathlib import Path
 SCRAPY = Path(sys.executable).with_name("scrapy")
 
 
-def run(*command, cwd, stdin=None, **environ):
+def environment(**environ):
     inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    return inherited | {"PYTHONIOENCODING": "utf-8"} | environ
+
+
+def run(*command, cwd, stdin=None, **environ):
     return subprocess.run(
         list(map(str, command)),
         cwd=cwd,
         input=stdin,
-        env=inherited | {"PYTHONIOENCODING": "utf-8"} | environ,
+        env=environment(**environ),
         capture_output=True,
         encoding="utf-8",
         timeout=100,
