@@ -34,7 +34,12 @@ FOR_BACKLOGS = dict.fromkeys(
     ],
     "backlogs, so requests wait in place, which can slow other sites",
 )
-NICETIES = FOR_BACKLOGS | {
+FOR_SCHEDULING_ONCE = dict.fromkeys(
+    ["_schedule_request", "_slot.scheduler"], "counting a request that waits as scheduled once"
+)
+NICETIES = {
+    **FOR_BACKLOGS,
+    **FOR_SCHEDULING_ONCE,
     "scraper.slot.max_active_size": "letting other sites go on while a pipeline's files wait",
     "downloader.slots": "keeping DOWNLOAD_DELAY after a pause",
 }

@@ -6,7 +6,7 @@ from ..backlog.ending import Ending
 from ..backlog.foreign import ForeignScheduler
 from ..backlog.local import LocalQueue
 from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
-from ..compat import internals, queues
+from ..compat import internals, queues, rescheduling
 from ..context import UPKEEP_INTERVAL, Context
 from ..integrations import scrapy_redis
 from ..origins.outage import FEW
@@ -36,6 +36,7 @@ class Scheduling:
         restore_setting = queues.replace_priority_queue(context.crawler, self._build_local_queue)
         context.on_open(restore_setting)
         context.on_open(self._open)
+        context.patch(rescheduling.schedule_once, downloading.tickets.is_coming_back)
         if self._config.logstats_interval:
             context.every(self._config.logstats_interval, self._log_waiting)
 

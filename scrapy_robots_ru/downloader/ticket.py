@@ -137,6 +137,7 @@ class Tickets:
         self.clock = context.clock
         self.extra = extra
         self.by_request: dict[Request, Ticket] = {}
+        self._coming_back: WeakSet[Request] = WeakSet()  # to the scheduler
         self._returned: WeakSet[Request] = WeakSet()
         self.get = self.by_request.get
 
@@ -164,11 +165,19 @@ class Tickets:
         place = ticket.place if ticket else None
         copy = place.storable_copy(request) if place else request.copy()
         skip_filter_once(copy)
+        self._coming_back.add(copy)
         if is_final:
             self._returned.add(copy)
         elif place:
             place.queue.returning[copy] = place.order
         return copy
+
+    def is_coming_back(self, request: Request) -> bool:
+        """Whether `reschedule` has just made this request. True once: a spider may yield it too."""
+        if request not in self._coming_back:
+            return False
+        self._coming_back.remove(request)
+        return True
 
     def of(self, request: Request, origin: Origin) -> Ticket:
         """The request's ticket in our middleware: the scheduler's, or else a new one."""

@@ -1,0 +1,41 @@
+"""Putting a request back in the scheduler, as if it had never left."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+
+from . import internals
+
+_QUEUES = ("", "/memory", "/disk", "/redis")  # how the scheduler's stats end; "" is for all
+
+
+def schedule_once(crawler: Crawler, is_coming_back: Callable[[Request], bool]) -> None:
+    """Send no second `request_scheduled` for such a request, and count it once in the stats."""
+    if internals.missing(crawler, internals.FOR_SCHEDULING_ONCE):
+        return
+    engine: Any = crawler.engine
+    schedule = engine._schedule_request
+
+    def schedule_or_put_back(request: Request) -> None:
+        if is_coming_back(request):
+            _put_back(crawler, engine._slot.scheduler, request)
+        else:
+            schedule(request)
+
+    engine._schedule_request = schedule_or_put_back
+
+
+def _put_back(crawler: Crawler, scheduler: Any, request: Request) -> None:
+    stats = crawler.stats
+    assert stats
+    before = {queue: stats.get_value(f"scheduler/enqueued{queue}") for queue in _QUEUES}
+    if not scheduler.enqueue_request(request):
+        crawler.signals.send_catch_log(
+            signals.request_dropped, request=request, spider=crawler.spider
+        )
+    for queue, count in before.items():
+        if stats.get_value(f"scheduler/enqueued{queue}") != count:
+            stats.inc_value(f"scheduler/enqueued{queue}", -1)
+            stats.inc_value(f"scheduler/dequeued{queue}", -1)
