@@ -13,7 +13,7 @@ from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..compat import handlers, patches, queries
+from ..compat import cookies, handlers, patches, queries
 from ..context import Context
 from ..origins.outcome import Attempt
 from ..origins.own_requests import own_request
@@ -57,6 +57,7 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
         }
     )
     if not _is_own_site(url, page.url):
+        # Until it has passed the middlewares, which may give `cookies` to every request.
         request.meta["dont_merge_cookies"] = True
     return request
 
@@ -218,11 +219,18 @@ class FileDownloads:
             return
         progress.in_slot = request
         self._plugins.after_middlewares(request, progress.page)
-        # By now HttpAuthMiddleware or DEFAULT_REQUEST_HEADERS may have added them.
         if not progress.is_own_site:
-            request.headers.pop("Authorization", None)
-            request.headers.pop("Cookie", None)
+            self._leave_only_jars_cookies(request, progress.page)
         progress.is_authorized = "Authorization" in request.headers
+
+    def _leave_only_jars_cookies(self, request: Request, page: Request) -> None:
+        """Remove the logins that middlewares have added. The jar knows where a cookie may go."""
+        request.headers.pop("Authorization", None)
+        request.headers.pop("Cookie", None)
+        request.cookies = {}  # scrapy-impersonate sends them
+        if not page.meta.get("dont_merge_cookies"):
+            request.meta["dont_merge_cookies"] = False
+            cookies.add_cookies_from_jar(self._crawler, request)
 
     def _on_bytes(self, request: Request, data: bytes) -> None:
         if progress := self._progress(request):
