@@ -13,6 +13,7 @@ SERVICE_FOR = "_robots_service_for"  # the URL of a page, and of the service tha
 RECORDED = "_robots_recorded"  # on a stand-in: the drops of its browser page that have a record
 DROPS = "_robots_drops"  # a list that gets the request's drops, in place of the report
 HTML_ONLY = "_robots_html_only"  # on a request whose body is not needed unless it is HTML
+OWN = "_robots_own"  # on every request that we build
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
 CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer

@@ -16,7 +16,7 @@ from ..base import metakeys
 from ..compat import cookies, handlers, patches, queries
 from ..context import Context
 from ..origins.outcome import Attempt
-from ..origins.own_requests import own_request
+from ..origins.own_requests import own_request, remove_conditions
 from ..rules.origin import host_of, origin_of
 from .body import ENCODED_LIMIT, INFLATED_LIMIT, BrokenBody, encodings_of, is_gzip, plain_body
 
@@ -157,7 +157,10 @@ class FileDownloads:
         return plain
 
     def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
-        """Bound our own fetches in time: not every handler ends one, and the engine would wait."""
+        """Send any request of ours without conditions. Bound a fetch of a site's file in time:
+        not every handler ends one, and the engine would wait."""
+        if metakeys.OWN in request.meta:
+            remove_conditions(request)
         if metakeys.FETCH_ID not in request.meta:
             return download(request)
         self._engine.handler(request.url.partition(":")[0])  # they are imported on first use

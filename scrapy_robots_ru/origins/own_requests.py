@@ -12,6 +12,7 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.python import to_bytes
 from w3lib.http import basic_auth_header
 
+from ..base import metakeys
 from ..compat.queries import proxy_of
 from ..rules.origin import origin_of
 
@@ -50,6 +51,15 @@ _ZYTE_WAY = ("device", "geolocation", "httpResponseBody", "httpResponseHeaders",
 _ZYTE_BROWSER = ("browserHtml", "javascript")
 _ZYTE_SESSION = ("session", "sessionContext", "sessionContextParameters")
 
+_CONDITIONS = (
+    "If-Match",
+    "If-Modified-Since",
+    "If-None-Match",
+    "If-Range",
+    "If-Unmodified-Since",
+    "Range",
+)
+
 
 class _CurlArgs(TypedDict, total=False):
     """What we read of `impersonate_args`."""
@@ -71,6 +81,7 @@ def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
         meta |= _browser_meta(like, is_same_origin=is_same_origin)
     meta |= _curl_meta(like, is_same_origin=is_same_origin)
     meta |= _zyte_meta(like, renders=renders, is_same_origin=is_same_origin)
+    meta[metakeys.OWN] = True
     if agent := _header(like, "User-Agent"):
         headers["User-Agent"] = agent
     if is_same_origin:
@@ -80,6 +91,15 @@ def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
         if host := like.headers.get("Host"):
             headers["Host"] = host
     return Request(url, callback=NO_CALLBACK, headers=headers, meta=meta)
+
+
+def remove_conditions(request: Request) -> None:
+    """Remove the headers that could bring a 304 or a part of the body.
+
+    A project may add them to every request, so this must come after the middlewares.
+    """
+    for name in _CONDITIONS:
+        request.headers.pop(name, None)
 
 
 def _is_same_origin(url: str, other: str) -> bool:

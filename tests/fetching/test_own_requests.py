@@ -10,7 +10,7 @@ from w3lib.http import basic_auth_header
 
 from scrapy_robots_ru.origins.own_requests import own_request
 from scrapy_robots_ru.origins.targets import stand_in
-from tests.support.crawl import Follow
+from tests.support.crawl import OURS, Follow
 from tests.support.site import Reply, redirect
 
 SECRET = "s3cret"
@@ -178,3 +178,31 @@ def test_zyte_api_is_told_no_secret_for_a_third_site(crawl, serve, key):
     assert not has_secret([each for url, each in asked.items() if url.startswith(third.url())])
     assert {each["geolocation"] for each in asked.values()} == {"RU"}
     assert not site.hits + third.hits
+
+
+CONDITIONS = {
+    "If-Modified-Since": "Mon, 01 Jan 2024 00:00:00 GMT",
+    "if-none-match": '"a"',
+    "Range": "bytes=0-9",
+}
+
+
+class AddsConditions:
+    def process_request(self, request):
+        request.headers.update(CONDITIONS)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"DEFAULT_REQUEST_HEADERS": CONDITIONS},
+        {"DOWNLOADER_MIDDLEWARES": {OURS: 100, AddsConditions: 950}},
+    ],
+    ids=["default headers", "a middleware"],
+)
+def test_only_the_spiders_requests_are_conditional(crawl, serve, settings):
+    site = serve(lambda hit: Reply(status=304) if hit.headers["If-None-Match"] else "")
+    result = crawl(site.url("/list"), spider=Lists, ITEMS=[site.url("/post")], **ON, **settings)
+    assert result.kept == ["/post"]
+    sent = {hit.path: sum(name in hit.headers for name in CONDITIONS) for hit in site.hits}
+    assert sent == {"/robots.txt": 0, "/.well-known/tdmrep.json": 0, "/list": 3, "/post": 0}
