@@ -1,25 +1,28 @@
 """The first 500 KiB of a body, if they are whole.
 
-Scrapy inflates all of a body or none of it, and takes one that broke off for complete. So we ask
-for gzip alone, and read that ourselves.
+Scrapy inflates all of a body or none of it, and takes one that broke off for complete. So we
+decode it ourselves. We ask for gzip alone, but servers and HTTPCACHE may give any coding.
 """
 
-import gzip
 import re
 import zlib
-from io import BytesIO
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple
 
 from scrapy.http import Headers, Response
 
+from ..compat.compression import unzstd
 from ..rules.lines import MAX_BYTES
 
 # A little more, so that the parser can tell whether the limit cuts a line.
 READ_LIMIT = MAX_BYTES + 4
 ENCODED_LIMIT = 2 * READ_LIMIT
-INFLATED_LIMIT = 8 * 2**20  # for a coding that Scrapy's middleware reads
 
-_GZIP = {b"gzip", b"x-gzip"}
-_CODINGS = _GZIP | {b"deflate", b"br", b"zstd", b"compress"}
+_ZSTD_LIMIT = 8 * 2**20  # its decoder gives all or nothing
+_EMPTY_ZSTD = 13  # bytes; an empty file needs no more
+_GZIP_MAGIC = b"\x1f\x8b"
+_MAX_GZIP_MEMBERS = 100  # each costs a copy of the rest
 _WHOLE_RANGE = re.compile(rb"(?i)bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 
 
@@ -27,15 +30,15 @@ class BrokenBody(Exception):
     """The body did not come whole. A part of the rules is not a shorter set of rules."""
 
 
+class _Decoded(NamedTuple):
+    data: bytes
+    has_ended: bool  # whether the stream's end was reached
+
+
 def encodings_of(headers: Headers) -> list[bytes]:
     """The response's codings. Other names, such as a charset that has strayed there, are none."""
     names = b",".join(headers.getlist("Content-Encoding")).lower().split(b",")
-    return [name.strip() for name in names if name.strip() in _CODINGS]
-
-
-def is_gzip(encodings: list[bytes]) -> bool:
-    """Whether there is no coding but gzip."""
-    return _GZIP.issuperset(encodings)
+    return [name.strip() for name in names if name.strip() in _DECODERS]
 
 
 def plain_body(response: Response) -> bytes:
@@ -49,16 +52,63 @@ def plain_body(response: Response) -> bytes:
         if not part:
             raise BrokenBody("the body is only a part of the file")
         is_whole &= part[2] == b"%d" % len(body)
-    encodings = encodings_of(response.headers)
-    if not is_gzip(encodings):
-        raise BrokenBody("the body has a Content-Encoding that cannot be read")
-    if encodings and not body:
-        is_whole &= response.headers.get("Content-Length") == b"0"
-    try:
-        for _ in encodings:
-            body = gzip.GzipFile(fileobj=BytesIO(body)).read(READ_LIMIT)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BrokenBody("the compressed body is damaged, or broke off") from error
+    if body or response.headers.get("Content-Length") != b"0":
+        for name in reversed(encodings_of(response.headers)):
+            decoded = _decode(name, body)
+            body = decoded.data
+            is_whole &= decoded.has_ended
     if not is_whole and len(body) < READ_LIMIT:
         raise BrokenBody("the body broke off")
     return body[:READ_LIMIT]
+
+
+def _decode(name: bytes, data: bytes) -> _Decoded:
+    try:
+        return _DECODERS[name](data)
+    except Exception as error:  # each library has its own, and one may not be installed
+        raise BrokenBody(f"the body cannot be read as {name.decode()}") from error
+
+
+def _gzip(data: bytes) -> _Decoded:
+    """Decode one member after another. Anything else after a member, such as a newline, is left."""
+    body = b""
+    for _ in range(_MAX_GZIP_MEMBERS):
+        member = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        body += member.decompress(data, ENCODED_LIMIT - len(body))
+        data = member.unused_data
+        if len(body) >= ENCODED_LIMIT or not data.startswith(_GZIP_MAGIC):
+            return _Decoded(body, has_ended=member.eof)
+    return _Decoded(body, has_ended=False)
+
+
+def _deflate(data: bytes) -> _Decoded:
+    """Many servers leave the zlib header out, and Scrapy reads that too."""
+    has_header = data[0] & 0x0F == zlib.DEFLATED  # RFC 1950, 2.2
+    stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+    return _Decoded(stream.decompress(data, ENCODED_LIMIT), has_ended=stream.eof)
+
+
+def _brotli(data: bytes) -> _Decoded:
+    stream = import_module("brotli").Decompressor()
+    body = stream.process(data, output_buffer_limit=ENCODED_LIMIT)
+    return _Decoded(body, has_ended=stream.is_finished())
+
+
+def _zstd(data: bytes) -> _Decoded:
+    """The decoder does not say whether the stream has ended, but a cut-off block gives nothing."""
+    body = unzstd(data, _ZSTD_LIMIT)
+    return _Decoded(body, has_ended=bool(body) or 0 < len(data) <= _EMPTY_ZSTD)
+
+
+def _compress(data: bytes) -> _Decoded:
+    raise NotImplementedError("Python has no decoder for it")
+
+
+_DECODERS: dict[bytes, Callable[[bytes], _Decoded]] = {
+    b"br": _brotli,
+    b"compress": _compress,
+    b"deflate": _deflate,
+    b"gzip": _gzip,
+    b"x-gzip": _gzip,
+    b"zstd": _zstd,
+}

@@ -18,14 +18,13 @@ from ..context import Context
 from ..origins.outcome import Attempt
 from ..origins.own_requests import own_request, remove_conditions
 from ..rules.origin import host_of, origin_of
-from .body import ENCODED_LIMIT, INFLATED_LIMIT, BrokenBody, encodings_of, is_gzip, plain_body
+from .body import ENCODED_LIMIT, encodings_of, plain_body
 
 PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
 LONGEST_IN_MIDDLEWARES = 30.0
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
-_EMPTY_STREAM = 13  # bytes; no coding needs more for an empty file
 
 
 def _is_own_site(url: str, page_url: str) -> bool:
@@ -78,7 +77,6 @@ class _Progress:
     is_own_site: bool
     encodings: list[bytes] = field(default_factory=list)
     received: int = 0  # bytes of the download that is running
-    size: int = 0  # of the last body, as it came
     is_authorized: bool = False
     in_slot: Request | None = None  # as it last reached one
 
@@ -149,8 +147,6 @@ class FileDownloads:
         attempt.is_counted = False
         if progress.encodings:
             response.headers["Content-Encoding"] = b",".join(progress.encodings)
-        if response.status == 200 and not response.body and progress.size > _EMPTY_STREAM:
-            raise BrokenBody("the compressed body broke off")  # Scrapy's decoders do not say so
         plain = with_plain_body(response)
         if progress.is_authorized:
             plain.flags.append(AUTHORIZED)
@@ -246,14 +242,9 @@ class FileDownloads:
         if not progress:
             return
         progress.received = 0
-        progress.size = len(response.body)
-        encodings = encodings_of(response.headers)
-        if is_gzip(encodings):
-            # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
-            progress.encodings = encodings
-            response.headers.pop("Content-Encoding", None)
-        else:
-            request.meta["download_maxsize"] = INFLATED_LIMIT
+        # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
+        progress.encodings = encodings_of(response.headers)
+        response.headers.pop("Content-Encoding", None)
 
 
 def with_plain_body(response: Response) -> Response:

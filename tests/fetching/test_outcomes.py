@@ -24,7 +24,6 @@ UNREACHABLE = "RobotsUnreachable"
 GZIP = {"Content-Encoding": "gzip"}
 LONG = (RULES + "".join(f"Disallow: /x{n}\n" for n in range(999))).encode()
 PACKED = gzip.compress(LONG)
-GZIPS = "gzip", "gzip, gzip"
 ENCODERS = {
     "gzip": gzip.compress,
     "gzip, gzip": lambda body: gzip.compress(gzip.compress(body)),
@@ -111,9 +110,9 @@ FAULTS = {
     "half by 206": Reply("User-agent: *\n", 206, {"Content-Range": "bytes 0-13/28"}),
     "the end by 206": Reply("Allow: /\n", 206, {"Content-Range": "bytes 9-17/18"}),
     "gzip that never starts": Reply(list, headers=GZIP),
-    **{f"short {name}": encoded(name, LONG, cut=True) for name in (*GZIPS, "zstd")},
+    **{f"short {name}": encoded(name, LONG, cut=True) for name in ENCODERS},
     **{f"{name} that breaks off": breaks_off(name) for name in ENCODERS},
-    **{f"{name} bomb": encoded(name, b"#" * 2**24) for name in ENCODERS if name not in GZIPS},
+    "zstd bomb": encoded("zstd", b"#" * 2**24),
     "short inner gzip": Reply(
         gzip.compress(PACKED[:40]), headers={"Content-Encoding": "gzip, gzip"}
     ),
@@ -240,8 +239,9 @@ BODIES = {
     "huge": Reply(HUGE),
     "endless": Reply(endless),
     "endless gzip": Reply(endless_gzip, headers=GZIP),
+    "a newline after gzip": Reply(PACKED + b"\r\n", headers=GZIP),
     "gzip in two members": Reply(gzip.compress(b"#\n") + PACKED + b"\0", headers=GZIP),
-    **{f"{name} bomb": encoded(name, HUGE + b"#" * 2**24) for name in GZIPS},
+    **{f"{name} bomb": encoded(name, HUGE + b"#" * 2**24) for name in ENCODERS if name != "zstd"},
     **{f"whole {name}": encoded(name, LONG) for name in ENCODERS},
     "all by 206": Reply(LONG, 206, {"Content-Range": f"bytes 0-{len(LONG) - 1}/{len(LONG)}"}),
     "a charset as encoding": Reply(RULES, headers={"Content-Encoding": "utf-8"}),
