@@ -20,6 +20,7 @@ from ..integrations import redis
 from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
 from ..integrations.curl_errors import curl_fault
 from ..integrations.plugins import Plugins
+from ..integrations.zyte_errors import zyte_fault
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
@@ -79,7 +80,7 @@ class Downloading:
 
     def _meanings_of_errors(self) -> list[FaultOf]:
         """What reads the errors of each optional handler."""
-        meanings: list[FaultOf] = [aiohttp_fault, curl_fault, httpx_fault]
+        meanings: list[FaultOf] = [aiohttp_fault, curl_fault, httpx_fault, zyte_fault]
         if self.plugins.browser_proxies:
             from ..integrations.playwright.errors import playwright_fault
 

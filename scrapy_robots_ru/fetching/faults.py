@@ -56,7 +56,7 @@ _DEAD_HOST = (
 # These came with Scrapy 2.15.
 _SCRAPYS_NO_WHOLE_ANSWER = ("DownloadTimeoutError", "DownloadFailedError", "ResponseDataLossError")
 _SCRAPYS_DEAD_HOST = ("CannotResolveHostError", "DownloadConnectionRefusedError")
-_OUTAGE_STATUS = re.compile(r"(?:^|'status': )(?:5\d\d|408|429)\b")
+_OUTAGE_STATUS = re.compile(r"(?:^|'status': |, response )(?:5\d\d|408|429)\b")
 
 
 def common_fault(error: BaseException) -> Fault | None:

@@ -1,4 +1,4 @@
-"""The errors of httpx and aiohttp, which Scrapy's handlers use in a crawl without a reactor."""
+"""The errors of httpx and aiohttp, which Scrapy uses without a reactor. Zyte API uses aiohttp."""
 
 from ..fetching.faults import Fault, loaded, proxy_fault
 
@@ -14,4 +14,6 @@ def httpx_fault(error: BaseException) -> Fault | None:
 def aiohttp_fault(error: BaseException) -> Fault | None:
     if isinstance(error, loaded("aiohttp", "ClientHttpProxyError")):
         return proxy_fault(error)
+    if isinstance(error, loaded("aiohttp", "ServerDisconnectedError", "ClientPayloadError")):
+        return Fault.CUT
     return None

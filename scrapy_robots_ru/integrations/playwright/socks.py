@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable
 
-from playwright.async_api import Playwright, async_playwright
+from playwright.async_api import Error, Playwright, async_playwright
 from scrapy import Request
 from scrapy.http import Response
 
@@ -43,6 +43,10 @@ class SocksDownloads:
             headers = headers_of(answer.headers_array)
             headers.pop("Content-Encoding", None)  # the client has decoded the body
             body = await answer.body()
+        except Error as error:
+            # Its further lines are a log of the request, with the credentials in its headers.
+            error.args = (error.message.partition("\n")[0],)
+            raise
         finally:
             await client.dispose()
         return Response(request.url, status=answer.status, headers=headers, body=body)
