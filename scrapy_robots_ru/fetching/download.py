@@ -79,6 +79,14 @@ class _Progress:
     received: int = 0  # bytes of the download that is running
     is_authorized: bool = False
     in_slot: Request | None = None  # as it last reached one
+    handlers_error: Exception | None = None
+
+
+class MiddlewareError(Exception):
+    """Wraps an error that ended one of our downloads, and that the handler did not raise."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class _Uncounted(IgnoreRequest):
@@ -159,10 +167,18 @@ class FileDownloads:
             remove_conditions(request)
         if metakeys.FETCH_ID not in request.meta:
             return download(request)
+        return self._transfer_file(request, download)
+
+    async def _transfer_file(self, request: Request, download: patches.Download) -> Response:
         self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
         handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
         timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
-        return self._clock.unless_closing(lambda: download(request), timeout)
+        try:
+            return await self._clock.unless_closing(lambda: download(request), timeout)
+        except Exception as error:
+            if progress := self._progress(request):
+                progress.handlers_error = error
+            raise
 
     async def _download(self, request: Request, progress: _Progress) -> Response:
         """Download it, with a limit on its time in the middlewares: one may keep the request for
@@ -180,6 +196,10 @@ class FileDownloads:
             )
         except _Uncounted as uncounted:
             return uncounted.response
+        except Exception as error:
+            if isinstance(error, IgnoreRequest) or error is progress.handlers_error:
+                raise
+            raise MiddlewareError(error) from None
 
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[int]:

@@ -39,6 +39,10 @@ class DownloadErrors:
             each.__traceback__ = None  # the cache keeps the error, and must not keep its frames
         return Failed(describe(error), is_transient=_is_transient(self._faults(error)), cause=error)
 
+    def is_of_the_network(self, error: Exception) -> bool:
+        """Whether it is, or wraps, an error that we know a download to raise."""
+        return any(self._faults(error))
+
     def as_in_scrapy(self, result: object, request: Request) -> object:
         """Give the errback of a request to a dead host the network's error.
 

@@ -17,8 +17,8 @@ from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.outcome import Attempt, Failed, Fetched, Outcome
 from ..pacing.refusal import FORBIDDEN, date_in, is_refusal, retry_after
 from ..rules.origin import origin_of
-from ..rules.text import excerpt
-from .download import AUTHORIZED, FileDownloads, with_plain_body
+from ..rules.text import excerpt, printable
+from .download import AUTHORIZED, FileDownloads, MiddlewareError, with_plain_body
 from .errors import DownloadErrors
 
 MAX_REDIRECTS = 5
@@ -27,6 +27,10 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
 TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
+_MIDDLEWARE_FAILED = (
+    "A downloader middleware has failed on our request for %s, so that file cannot be read. Make "
+    'its process_request and process_response leave requests with meta["robots_fetch"] alone.'
+)
 
 
 class Hop(NamedTuple):
@@ -42,6 +46,7 @@ class Fetcher:
     def __init__(self, context: Context, downloader: FileDownloads, errors: DownloadErrors) -> None:
         self._config = context.config
         self._engine = context.engine
+        self._is_first = context.is_first
         self._log = context.log
         self._stats = context.stats
         self._downloader = downloader
@@ -86,12 +91,26 @@ class Fetcher:
             hops = await follow(attempt.url, lambda url: self._downloader.get(url, attempt))
         except CrawlClosing:
             raise
+        except MiddlewareError as wrapper:
+            return self._failure_in_middleware(attempt, wrapper.error), []
         except Exception as error:
-            if not isinstance(error, IgnoreRequest):
-                self._count(attempt, f"robotstxt/exception_count/{type(error)}")
-            return self._errors.failure_of(error), []
+            return self._failure(attempt, error), []
         self._count_answer(attempt, hops[-1].response.status)
         return _outcome(hops, time.time(), self._refusing), hops
+
+    def _failure(self, attempt: Attempt, error: Exception) -> Failed:
+        if not isinstance(error, IgnoreRequest):
+            self._count(attempt, f"robotstxt/exception_count/{type(error)}")
+        return self._errors.failure_of(error)
+
+    def _failure_in_middleware(self, attempt: Attempt, error: Exception) -> Failed:
+        """Blame the middleware, not the site, unless it has fetched the file by itself."""
+        if self._errors.is_of_the_network(error):
+            return self._failure(attempt, error)
+        if self._is_first("error in a middleware", type(error).__name__):
+            self._log.error(_MIDDLEWARE_FAILED, printable(attempt.url), exc_info=error)
+        failure = self._failure(attempt, error)
+        return replace(failure, reason=f"a downloader middleware raised {failure.reason}")
 
     def _count_answer(self, attempt: Attempt, status: int) -> None:
         self._count(attempt, "robotstxt/response_count")
