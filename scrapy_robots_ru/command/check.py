@@ -15,6 +15,7 @@ from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import describe
 from ..origins.origin import EXEMPT, CachedRobotsTxt, Rules
 from ..origins.outcome import Failed, Fetched
+from ..origins.own_requests import own_request
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
 from ..rules.page import NO_RULES
@@ -111,7 +112,9 @@ class Check:
         engine = crawl.context.crawler.engine
         assert engine
         drops: list[Dropped] = []
-        download = partial(engine.download_async, request.replace(meta={metakeys.DROPS: drops}))
+        own = own_request(request.url, request)
+        own.meta[metakeys.DROPS] = drops
+        download = partial(engine.download_async, own)
         try:
             response = await crawl.context.clock.unless_closing(download, timeout=math.inf)
         except RobotsForbidden as error:
