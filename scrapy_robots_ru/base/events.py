@@ -92,6 +92,7 @@ class RulesLoaded(NamedTuple):
     body: bytes
     page: Request  # the request that needed it
     unreadable: str | None  # the cause
+    error_page: bytes  # the body of a 404 or 410, if it looks like rules
 
 
 class Paused(NamedTuple):

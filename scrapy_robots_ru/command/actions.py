@@ -110,7 +110,12 @@ def _lint(target: str, opts: Namespace, process: CrawlerProcessBase) -> int:
         outcome = in_crawl(process, partial(fetch_robots_txt, request_for(target)))
         if isinstance(outcome, Failed):
             raise CommandError(f"robots.txt of {target} is unreachable: {outcome.reason}")
-        if outcome.status >= 300:
+        if outcome.error_page:
+            output.complain(
+                f"{target} sends its rules with HTTP {outcome.status}, so all is allowed; "
+                "send them with 200"
+            )
+        elif outcome.status >= 300:
             output.complain(
                 f"{target} has no robots.txt (HTTP {outcome.status}), so all is allowed"
             )

@@ -7,12 +7,14 @@ decode it ourselves. We ask for gzip alone, but servers and HTTPCACHE may give a
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple
 
 from scrapy.http import Headers, Response
 
 from ..compat.compression import unzstd
+from ..origins.outcome import NO_FILE
 from ..rules.lines import MAX_BYTES
 
 # A little more, so that the parser can tell whether the limit cuts a line.
@@ -42,9 +44,16 @@ def encodings_of(headers: Headers) -> list[bytes]:
 
 
 def plain_body(response: Response) -> bytes:
-    """The decoded start of a 2xx's body. No other body is read."""
+    """The decoded start of a 2xx's body, or of a 404's or 410's if it can be read."""
+    if response.status in NO_FILE:
+        with suppress(BrokenBody):  # the status has said all that counts
+            return _whole_start(response)
     if not 200 <= response.status < 300 or response.status == 204:
         return b""
+    return _whole_start(response)
+
+
+def _whole_start(response: Response) -> bytes:
     body = response.body
     is_whole = "dataloss" not in response.flags and "download_stopped" not in response.flags
     if response.status == 206:

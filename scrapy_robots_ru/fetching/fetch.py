@@ -14,8 +14,9 @@ from w3lib.url import safe_url_string
 from ..base.config import USUAL_BACKOFF_STATUSES
 from ..context import Context
 from ..exceptions import CrawlClosing, RobotsForbidden
-from ..origins.outcome import Attempt, Failed, Fetched, Outcome
+from ..origins.outcome import NO_FILE, Attempt, Failed, Fetched, Outcome
 from ..pacing.refusal import FORBIDDEN, date_in, is_refusal, retry_after
+from ..rules.doubts import may_hold_rules
 from ..rules.origin import origin_of
 from ..rules.text import excerpt, printable
 from .download import AUTHORIZED, FileDownloads, MiddlewareError, with_plain_body
@@ -189,7 +190,11 @@ def _outcome(hops: list[Hop], fetched_at: float, refusing: Collection[int]) -> O
     is_missing = is_missing and not is_refusal(response, refusing)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         used_credentials = any(AUTHORIZED in hop.response.flags for hop in hops)
-        return Fetched(status, response.body, fetched_at, used_credentials=used_credentials)
+        fetched = Fetched(status, response.body, fetched_at, used_credentials=used_credentials)
+        if status in NO_FILE:
+            error_page = response.body if may_hold_rules(response.body) else b""
+            return replace(fetched, body=b"", error_page=error_page)
+        return fetched
     is_transient = status != _PROXY_AUTHENTICATION_REQUIRED
     return Failed(
         f"HTTP {status}",

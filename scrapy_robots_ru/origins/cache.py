@@ -94,7 +94,9 @@ class Origins:
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         """Parse the file, and make it the origin's robots.txt, for as long as it is good."""
         rules = CachedRobotsTxt.of(fetched, self._config.parse_robots_txt(fetched.body))
-        loaded = RulesLoaded(origin.name, rules.robots, fetched.body, page, rules.unreadable)
+        loaded = RulesLoaded(
+            origin.name, rules.robots, fetched.body, page, rules.unreadable, fetched.error_page
+        )
         await self._events.publish_and_wait(loaded)
         ttl = self._config.cache_ttl
         age = max(time.time() - fetched.time, 0)

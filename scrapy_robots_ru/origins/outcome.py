@@ -9,6 +9,7 @@ from ..rules.doubts import kind_without_rules
 
 FIRST_RETRY_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0
+NO_FILE = (404, 410)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +21,12 @@ class Fetched:
     time: float  # seconds since the epoch
     _: KW_ONLY
     used_credentials: bool = False
+    error_page: bytes = b""  # the body of a 404 or 410, if it looks like rules. It is not obeyed
 
     @property
     def unreadable(self) -> str | None:
         """Why this opens the site without being its rules, or its word that it has none."""
-        if self.status in (404, 410):
+        if self.status in NO_FILE:
             return None
         if 300 <= self.status < 400:
             return "redirects that lead to no file"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..base.events import RulesLoaded
 from ..context import Context
-from ..rules.doubts import doubtful_line, has_visit_time
+from ..rules.doubts import doubtful_line, first_disallow, has_visit_time
 from ..rules.robotstxt import group_of
 from ..rules.text import first_few, printable
 
@@ -61,18 +61,26 @@ class DoubtReporter:
             self._log.warning(message, origin, asked, cap)
 
     def _note_doubtful_line(self, origin: str, event: RulesLoaded) -> None:
-        doubt = doubtful_line(event.body, self._config.agents, group_of(event.robots))
-        if not doubt or origin in self._doubtful:
+        where = self._doubt(event)
+        if not where or origin in self._doubtful:
             return
-        line, lint_code = doubt
-        self._doubtful[origin] = f"line {line}, {lint_code}"
+        self._doubtful[origin] = where
         self._stats.inc_value("robotstxt/doubtful")
         if len(self._doubtful) == 1:
             message = (
                 "robots.txt of %s may mean to forbid more than it does (%s); `scrapy robots "
                 "lint` explains. The summary lists further such sites."
             )
-            self._log.warning(message, origin, self._doubtful[origin])
+            self._log.warning(message, origin, where)
+
+    def _doubt(self, event: RulesLoaded) -> str | None:
+        """The line that closes nothing, and why."""
+        agents = self._config.agents
+        if event.error_page:
+            line = first_disallow(event.error_page, agents)
+            return f"line {line}, sent with an error status" if line else None
+        doubt = doubtful_line(event.body, agents, group_of(event.robots))
+        return f"line {doubt.line}, {doubt.code}" if doubt else None
 
 
 def _listed(causes: dict[str, str]) -> str:

@@ -7,12 +7,15 @@ from typing import NamedTuple
 from . import lines
 from .agent import EVERYONE, named_robot
 from .lint import HTML, VISIT_TIME, path_problems
+from .robotstxt import Groups
 from .text import decoded
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _JOINED_DISALLOW = re.compile(rb"(?i)\sdisallow\s?:\s*\S").search
 _IS_ONE_PATH = re.compile(rb"[/*][^\s,;]*").fullmatch
 _CLOSES_NOTHING = ("no-leading-slash", "full-url", "several-paths", "joined-lines")
+_WHOLE_SITE = (b"/", b"*", b"/*")
+_STARTS_AS_A_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<").match
 
 
 class Doubt(NamedTuple):
@@ -36,7 +39,7 @@ def kind_without_rules(body: bytes) -> str | None:
 
 
 def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> Doubt | None:
-    """The first line that may be meant to close something to us, and does not.
+    """A line that may be meant to close something to us, and does not.
 
     `group` is the one that we obey.
     """
@@ -46,6 +49,7 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> Doubt
     is_ours = False
     after_rule = False
     listed_at = 0  # a User-agent line that has our name after another
+    for_whole_site: list[lines.Line] = []  # those of our rules that match every path
     for line, key, value, written in lines.records(body):
         if key is lines.USER_AGENT:
             if after_rule:
@@ -59,6 +63,8 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> Doubt
             if name not in ours and ours.intersection(re.split(r"[\s,;]+", text.lower())):
                 listed_at = listed_at or line
         after_rule |= key in (lines.ALLOW, lines.DISALLOW, lines.CONTENT_USAGE)
+        if is_ours and value in _WHOLE_SITE and key in (lines.ALLOW, lines.DISALLOW):
+            for_whole_site.append(lines.Line(line, key, value, written))
         if key is lines.DISALLOW and value:
             if not has_agent:
                 return Doubt(line, "no-user-agent")
@@ -70,6 +76,41 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> Doubt
                         return Doubt(line, problem.code)
         elif key and (is_ours or listed_at) and _JOINED_DISALLOW(written.strip()):
             return Doubt(line, "joined-lines")
+    return _tie(for_whole_site) or _too_long(body)
+
+
+def _tie(for_whole_site: list[lines.Line]) -> Doubt | None:
+    """Where a Disallow for the whole site loses to an Allow, such as a CDN puts before the file."""
+    longest = max((len(rule.value) for rule in for_whole_site), default=0)
+    deciding = [rule for rule in for_whole_site if len(rule.value) == longest]
+    for rule in deciding:
+        if rule.key is not deciding[0].key:
+            return Doubt(rule.number, "allow-and-disallow")
+    return None
+
+
+def _too_long(body: bytes) -> Doubt | None:
+    """The first line that is not read, unless this is no file of rules anyway."""
+    if len(body) <= lines.MAX_BYTES or kind_without_rules(body):
+        return None
+    return Doubt(len(lines.read_lines(body)) + 1, "too-long")
+
+
+def may_hold_rules(error_page: bytes) -> bool:
+    """A quick look at the body of a 404. An HTML page may quote rules, but is not meant as any."""
+    return not _STARTS_AS_A_PAGE(error_page) and b"agent" in error_page.lower()
+
+
+def first_disallow(body: bytes, names: Sequence[str]) -> int | None:
+    """The number of the first line that closes something to a robot with these names."""
+    names = (*names, EVERYONE)
+    groups = Groups(lines.records(body), names)
+    group = groups.first_named(names)
+    if not group:
+        return None
+    for line, key, value, _ in groups.rules[group.lower()]:
+        if key is lines.DISALLOW and value.startswith((b"/", b"*")):
+            return line
     return None
 
 

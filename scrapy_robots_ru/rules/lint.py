@@ -250,7 +250,8 @@ def _contradictions(records: list[Line]) -> Iterator[Finding]:
         elif key in (ALLOW, DISALLOW):
             group = frozenset(agents) if group is None else group
             if value and group:
-                other = first.setdefault((group, min(pattern_spellings(value))), record)
+                pattern = "/" if value == b"*" else min(pattern_spellings(value))  # they tie
+                other = first.setdefault((group, pattern), record)
                 if other.key is not key:
                     path = quoted(decoded(value))
                     rival = f"{other.key} (line {other.number})"

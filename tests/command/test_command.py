@@ -271,3 +271,8 @@ def test_an_unreadable_robots_txt_purges_nothing(robots, serve):
     done = robots("check", walled.url(), site.url(), *options)
     assert [(row["action"], row["reason"]) for row in objects(done)] == [("unknown", "error")] * 2
     assert (done.returncode, walled.pages) == (1, [])
+
+
+def test_lint_explains_rules_that_come_with_a_404(robots, serve):
+    done = robots("lint", serve(Reply(RULES, 404)).url())
+    assert "sends its rules with HTTP 404" in done.stderr

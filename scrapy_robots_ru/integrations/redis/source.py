@@ -108,10 +108,10 @@ class SharedSource:
         left = self._cache_ttl - (time.time() - fetched.time)
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
         if left > 0 and not fetched.used_credentials and not fetched.unreadable:
-            body = base64.b64encode(fetched.body).decode()
-            await self._put(
-                "rules", name, left, status=fetched.status, time=fetched.time, body=body
-            )
+            bodies = {"body": base64.b64encode(fetched.body).decode()}
+            if fetched.error_page:
+                bodies["error_page"] = base64.b64encode(fetched.error_page).decode()
+            await self._put("rules", name, left, status=fetched.status, time=fetched.time, **bodies)
         await self._redis.delete(self._redis.key("failures", name))
 
     async def _share_outage(self, name: str, failure: Failed) -> None:
@@ -143,11 +143,13 @@ def _entry(stored: bytes | None) -> dict[str, object]:
 
 def _rules_entry(stored: bytes | None) -> Fetched | None:
     """The answer in an entry, if it is one that a worker would have stored."""
-    match _entry(stored):
+    entry = _entry(stored)
+    match entry:
         case {"status": int(status), "body": str(encoded), "time": int() | float() as when}:
             try:
                 body = base64.b64decode(encoded, validate=True)
-                fetched = Fetched(status, body[:READ_LIMIT], float(when))
+                error_page = base64.b64decode(str(entry.get("error_page", "")))[:READ_LIMIT]
+                fetched = Fetched(status, body[:READ_LIMIT], float(when), error_page=error_page)
             except (ValueError, OverflowError):
                 return None
             if status >= 200 and not fetched.unreadable:
