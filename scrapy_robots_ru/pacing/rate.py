@@ -83,7 +83,7 @@ class Refund(Enum):
 
     NONE = auto()
     COUNTED = auto()  # a request has only a few of these
-    FREE = auto()  # the site is paused, and the request is hardly to blame
+    FREE = auto()  # in a pause, which patience ends
 
 
 class Refusal(NamedTuple):
@@ -92,7 +92,7 @@ class Refusal(NamedTuple):
     arrived: float
     retry_after: float = 0  # seconds
     body_hash: int = 0  # an API takes different requests at one URL
-    is_first: bool = True  # this request has not been refused before
+    is_first: bool = True  # this run of the crawl has not seen the request refused before
     is_proxied: bool = False
     is_vague: bool = False  # a proxy or a broken page answers the same
 
@@ -273,13 +273,10 @@ class Rate:
             is_over = refused_for >= patience and run.length >= LEAST_REFUSALS
         else:
             is_over = refused_for >= SHORT_PATIENCE
-        if self._may_be_ban(run):
-            return self._decide(Refund.FREE, refused_for, is_patience_over=is_over)
-        if is_over:
+        if is_over and not self._may_be_ban(run):
             return self.leave()
-        # The last few pages under a limit are all retries, and have to outlast its window.
-        may_be_limited = self._has_served(section_of(refusal.url))
-        return self._decide(Refund.FREE if may_be_limited else Refund.COUNTED)
+        # Whatever the run, or the last few pages under a limit would not outlast its window.
+        return self._decide(Refund.FREE, refused_for, is_patience_over=is_over)
 
     def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
         self._obey(refusal.retry_after, refusal.arrived)

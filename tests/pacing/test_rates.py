@@ -93,7 +93,7 @@ class Flaky:
 @pytest.mark.parametrize(
     ("meta", "settings", "attempts"),
     [
-        ({}, {}, 3 + 6),
+        ({}, {}, 3 + 17 + 2),  # to the pause, through its 100 seconds, and Scrapy's own retries
         ({}, {"RETRY_TIMES": 0}, 1),
         ({"dont_retry": True}, {}, 1),
         ({}, {"RETRY_ENABLED": False}, 1),

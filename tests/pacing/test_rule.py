@@ -263,12 +263,12 @@ def test_a_bare_503_may_be_a_broken_page_or_a_proxy():
     assert in_a_lap().refusals_to_pause(is_vague=True, is_first=False) == 4
 
 
-def test_refunds_are_free_in_a_pause_unless_the_section_looks_closed():
+def test_refunds_are_free_in_a_pause():
     assert Site().serve().refuse().decision.refund is Refund.COUNTED
     assert Site().serve().refuse(4).decision.refund is Refund.FREE
     assert Site().refuse(4).decision.refund is Refund.FREE
     assert Site().serve().refuse(4, is_first=False).decision.refund is Refund.FREE
-    assert Site().serve().refuse(4, section="closed").decision.refund is Refund.COUNTED
+    assert Site().serve().refuse(4, section="closed").decision.refund is Refund.FREE
 
 
 @pytest.mark.parametrize(
