@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.http import Response
@@ -17,6 +18,14 @@ from .ticket import Ticket
 MAX_REFUNDS = 6  # that are counted, for one request
 
 
+class _Refunds(NamedTuple):
+    """What a refused request carries in its meta, as a list."""
+
+    url: str = ""
+    counted: int = 0
+    run: str = ""  # that met its last refusal; releases before 0.5.0 did not store it
+
+
 class Refusals:
     """Hears every answer that a site gives to a request with a ticket."""
 
@@ -24,6 +33,7 @@ class Refusals:
         self, context: Context, loader: Loader, is_proxied: Callable[[Request], bool]
     ) -> None:
         self._clock = context.clock
+        self._run = context.run
         self._events = context.events
         self._stats = context.stats
         self._statuses = context.config.backoff_statuses
@@ -54,7 +64,7 @@ class Refusals:
             arrived=self._clock.now(),
             retry_after=retry_after(response, self._statuses),
             body_hash=hash(request.body),
-            is_first=_refunds_of(request) is None,
+            is_first=_refunds_of(request).run != self._run,
             is_proxied=self._is_proxied(request),
             is_vague=is_vague(response),
         )
@@ -65,15 +75,14 @@ class Refusals:
 
     def _refund(self, refund: Refund, retry: Request) -> None:
         """Take a retry off the request's count. Whether to retry at all stays Scrapy's choice."""
-        count = _refunds_of(retry) or 0
+        count = _refunds_of(retry).counted
         is_counted = refund is Refund.COUNTED and count < MAX_REFUNDS
-        retry.meta[metakeys.REFUNDS] = [retry.url, count + 1 if is_counted else count]
+        retry.meta[metakeys.REFUNDS] = [retry.url, count + 1 if is_counted else count, self._run]
         if is_counted or refund is Refund.FREE:
             retry.meta["retry_times"] -= 1
             self._stats.inc_value("robotstxt/refunded_retries")
 
 
-def _refunds_of(request: Request) -> int | None:
-    """How many counted refunds the request has had. None if it has not been refused."""
-    url, count = request.meta.get(metakeys.REFUNDS) or ("", 0)
-    return count if url == request.url else None  # spiders copy meta
+def _refunds_of(request: Request) -> _Refunds:
+    stored = _Refunds(*request.meta.get(metakeys.REFUNDS, ()))
+    return stored if stored.url == request.url else _Refunds()  # spiders copy meta
