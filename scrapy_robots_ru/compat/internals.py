@@ -13,6 +13,7 @@ FOR_ROBOTS_TXT = {
     "downloader.handlers._get_handler": "finding a browser, and the URL that a handler sends",
 }
 FOR_PAGE_RULES = {
+    "downloader.fetch": "following a request through the downloader",
     "downloader.middleware.methods": "removing noindex blocks",
     "scraper.itemproc.middlewares": "checking the files that a pipeline stores",
 }

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy.settings import SETTINGS_PRIORITIES
-from scrapy.signals import request_scheduled
 
 from ..compat import internals, patches
 from ..context import UPKEEP_INTERVAL, Context
 from ..downloader.admission import Admission
-from ..downloader.clean_param import allow_uncleaned_url
 from ..downloader.gate import ArrivalStep, Gate, Steps
 from ..downloader.item_pages import ItemPages
 from ..downloader.refusals import Refusals
@@ -54,10 +52,6 @@ class Enforcing:
             context.patch(
                 patches.ignore_in_cache, partial(is_refusal, statuses=config.backoff_statuses)
             )
-        if config.clean_param:
-            allow = partial(allow_uncleaned_url, config, downloading.origins)
-            signals = context.crawler.signals
-            signals.connect(lambda request: allow(request), request_scheduled, weak=False)
         if config.item_url_field:
             context.require(internals.FOR_ITEM_URLS)
             items = ItemPages(context, downloading.pages, tickets.extra)

@@ -12,6 +12,8 @@ from functools import partial
 
 from ..compat import patches
 from ..context import Context
+from ..downloader.clean_param import allow_uncleaned_url
+from ..downloader.private_meta import remove_private_meta
 from ..downloader.replacements import fail_replaced_fetch, note_replacement
 from ..integrations.plugins import header_transfers
 from ..reporting.drops import DropReporter
@@ -76,15 +78,17 @@ class Way:
 
     def _leaving(self) -> Iterator[patches.LeavingStep]:
         """4. It leaves the downloader, with a response, another request or a failure."""
-        if not self.downloading:
-            return
-        yield partial(note_replacement, self.downloading.tickets)
-        if self.enforcing:
-            yield self.enforcing.sending.left
-        yield self.downloading.tickets.left
-        yield partial(fail_replaced_fetch, self.context)
-        if self.enforcing:
-            yield self.downloading.errors.as_in_scrapy
+        if self.downloading:
+            yield partial(note_replacement, self.downloading.tickets)
+            if self.enforcing:
+                yield self.enforcing.sending.left
+            yield self.downloading.tickets.left
+            yield partial(fail_replaced_fetch, self.context)
+            if self.enforcing:
+                yield self.downloading.errors.as_in_scrapy
+            if self.enforcing and self.context.config.clean_param:
+                yield partial(allow_uncleaned_url, self.context.config, self.downloading.origins)
+        yield remove_private_meta
 
     def _after_the_last_download(self) -> Iterator[Callable[[], None]]:
         """5. The downloader has closed, and the scheduler and the stats are still open."""

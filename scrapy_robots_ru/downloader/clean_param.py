@@ -10,15 +10,19 @@ from ..origins.verdict import was_redirected_from
 from ..rules.robotstxt import explain_cleaning
 
 
-def allow_uncleaned_url(config: Config, origins: Origins, request: Request) -> None:
+def allow_uncleaned_url(
+    config: Config, origins: Origins, result: object, request: Request
+) -> object:
     """Let a redirect from a clean URL to the full one past the filter, which has seen that."""
-    origin = origins.of(request) if "redirect_urls" in request.meta else None
+    if not isinstance(result, Request) or "redirect_urls" not in result.meta:
+        return result
+    origin = origins.to_wait_for(result)  # None for a bad host, of which its errback will hear
     rules = origin.robots.content if origin else None
     if not rules:
-        return
-    url, _ = explain_cleaning(rules.robots, request.url, config.clean_param_keep)
-    # Once only: a spider that copies meta passes `redirect_urls` on to its links.
-    is_new = request.meta.get(metakeys.UNCLEANABLE) != url
-    if url != request.url and is_new and was_redirected_from(request, url):
-        request.meta[metakeys.UNCLEANABLE] = url
-        skip_filter_once(request)
+        return result
+    url = explain_cleaning(rules.robots, result.url, config.clean_param_keep).url
+    is_new = result.meta.get(metakeys.UNCLEANABLE) != url  # or the redirects go round
+    if url != result.url and is_new and was_redirected_from(result, url):
+        result.meta[metakeys.UNCLEANABLE] = url
+        skip_filter_once(result)
+    return result
