@@ -1,4 +1,7 @@
-"""What 0.2.0 (d98fe44) and 0.3.0 (a7f5a2d) stored opens whole. write_since_0_2_0.py made it."""
+"""What 0.2.0 (d98fe44), 0.3.0 (a7f5a2d) and 0.4.0 (bb846db) stored opens whole.
+
+write_since_0_2_0.py made it.
+"""
 
 import base64
 import gzip
@@ -8,12 +11,15 @@ import shutil
 import pytest
 import scrapy
 
-from tests.support.crawl import wait_until
+from tests.support.crawl import Follow, wait_until
 from tests.support.process import SCRAPY, run
-from tests.support.site import rules
+from tests.support.site import Reply, rules
+from tests.support.virtual import During
 
 from .write import QUEUES
 from .write_since_0_2_0 import HERE, PATHS, REPORTS, sites
+
+WRITTEN_WITH = "2.19" if scrapy.version_info >= (2, 19) else "2.14"
 
 
 @pytest.fixture(params=REPORTS)
@@ -29,8 +35,7 @@ def assert_whole(paced, opened, down, paused):
 @pytest.mark.virtual
 @pytest.mark.parametrize("queue", QUEUES)
 def test_jobdir(crawl, world, tmp_path, release, queue):
-    written_with = "2.19" if scrapy.version_info >= (2, 19) else "2.14"
-    job = shutil.copytree(release / f"jobdir-{queue}-{written_with}", tmp_path / "job")
+    job = shutil.copytree(release / f"jobdir-{queue}-{WRITTEN_WITH}", tmp_path / "job")
     paced, *_, paused = every = sites(world)
     world.now = 70
     crawl(JOBDIR=str(job), SCHEDULER_PRIORITY_QUEUE=f"scrapy.pqueues.{queue}")
@@ -39,16 +44,54 @@ def test_jobdir(crawl, world, tmp_path, release, queue):
     assert paused.page_hits[0].time > 250
 
 
-@pytest.mark.virtual
-def test_backlogs_in_redis(crawl, world, redis, release):
-    stored = json.loads((release / "redis.json").read_text())
+def restore(redis, stored):
     for key, queued in stored["queues"].items():
         redis.client.zadd(key, {base64.b64decode(data): score for data, score in queued.items()})
     redis.client.hset("follow:requests:waiting:1", mapping=stored["counts"])
+
+
+@pytest.mark.virtual
+def test_backlogs_in_redis(crawl, world, redis, release):
+    restore(redis, json.loads((release / "redis.json").read_text()))
     every = sites(world)
     crawl(**redis.scheduler)
     assert_whole(*every)
     assert redis.client.keys("follow:requests*") == []
+
+
+class ExportsMeta(Follow):
+    def parse(self, response):
+        yield {"url": response.url, "meta": dict(response.meta)}
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("place", ["jobdir", "redis"])
+def test_requests_with_the_private_keys_of_0_4_0(crawl, world, tmp_path, request, place):
+    if place == "jobdir":
+        job = shutil.copytree(HERE / f"0.4.0/jobdir-private-keys-{WRITTEN_WITH}", tmp_path / "job")
+        stored = b"".join(path.read_bytes() for path in job.rglob("*") if path.is_file())
+        settings = {"JOBDIR": str(job)}
+    else:
+        entries = json.loads((HERE / "0.4.0/redis.json").read_text())["private keys"]
+        stored = b"".join(base64.b64decode(data) for q in entries["queues"].values() for data in q)
+        restore(redis := request.getfixturevalue("redis"), entries)
+        settings = redis.scheduler
+    assert b"_robots_refunds" in stored
+    assert b"_robots_source_page" in stored
+
+    linking = world.serve(rules("Disallow: /no"), host="linking.test")
+    refusing = world.serve(host="refusing.test")
+    world.now = 300
+    refusing.default = During(300, 320, Reply(status=429, headers={"Retry-After": 5}))
+    result = crawl(spider=ExportsMeta, **settings)
+
+    metas = {item["url"]: item["meta"] for item in result.items}
+    assert metas.keys() == {linking.url("/p0"), refusing.url("/p0")}
+    assert metas[refusing.url("/p0")]["own"] == 1
+    assert len(refusing.pages) > 3  # more than Scrapy's own retries give
+    assert [key for meta in metas.values() for key in meta if key.startswith("_robots")] == []
+    [record] = result.records
+    assert (record["url"], record["page"]) == (linking.url("/no"), linking.url())
 
 
 def test_a_pause_in_redis(launch, serve, redis):
@@ -98,9 +141,11 @@ def test_a_gzipped_report_goes_on(crawl, world, tmp_path):
     assert list(old) == list(new)
 
 
+@pytest.mark.parametrize("written_by", ["0.3.0", "0.4.0"])
 @pytest.mark.parametrize("host", ["shop.test", "www.shop.test"])
-def test_a_sites_turn_in_redis(launch, serve, redis, host):
-    for key, (value, left) in json.loads((HERE / "0.3.0/redis.json").read_text())["turns"].items():
+def test_a_sites_turn_in_redis(launch, serve, redis, host, written_by):
+    stored = json.loads((HERE / written_by / "redis.json").read_text())
+    for key, (value, left) in stored["turns"].items():
         redis.client.set(key, value, px=left)
     proxy = serve(default=rules("Crawl-delay: 100"))
     start = {"url": f"http://{host}/", "meta": {"proxy": proxy.origin}}

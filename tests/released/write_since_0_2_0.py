@@ -17,7 +17,7 @@ from tests.support.virtual import World
 from .write import QUEUES
 
 HERE = Path(__file__).parent
-REPORTS = {"0.2.0": "report.jsonl", "0.3.0": "report.jsonl.gz"}
+REPORTS = {"0.2.0": "report.jsonl", "0.3.0": "report.jsonl.gz", "0.4.0": "report.jsonl"}
 PATHS = [f"/p{number}" for number in range(6)]
 
 
@@ -44,6 +44,32 @@ def stopped_crawl(folder, **settings):
     Crawl(Path(folder, "crawl"), Follow, starts, settings).result()
 
 
+def crawl_with_private_keys(folder, **settings):
+    """It stops with links that had no Referer, and with a request that was refused once."""
+    world = World()
+    linking = world.serve(rules("Disallow: /no"), host="linking.test")
+    linking.routes["/"] = Reply(page("/no", "/p0"), delay=60)
+    refusing = world.serve(host="refusing.test")
+    refusing.default = Reply(status=429, headers={"Retry-After": 250})
+    starts = [linking.url(), {"url": refusing.url("/p0"), "meta": {"own": 1}}]
+    settings |= {"world": world, "CLOSESPIDER_TIMEOUT": 50, "REFERRER_POLICY": "no-referrer"}
+    Crawl(Path(folder, "crawl"), Follow, starts, settings).result()
+
+
+def stored_queues(redis):
+    """scrapy-redis's queue, and the backlogs beside it."""
+    index = "follow:requests:waiting:1"
+    queues = {
+        key.decode(): {
+            base64.b64encode(data).decode(): score
+            for data, score in redis.client.zrange(key, 0, -1, withscores=True)
+        }
+        for key in set(redis.client.keys("follow:requests*")) - {index.encode()}
+    }
+    counts = {name.decode(): int(count) for name, count in redis.client.hgetall(index).items()}
+    return {"queues": queues, "counts": counts}
+
+
 def turn_keys(folder, redis):
     """What is left in Redis of one turn of a site that has several names."""
     proxy = Site("127.0.0.1", {}, default=rules("Crawl-delay: 100"))
@@ -57,8 +83,12 @@ def turn_keys(folder, redis):
 
 def main(folder, release):
     here, report = HERE / release, HERE / release / REPORTS[release]
+    version = f"{scrapy.version_info[0]}.{scrapy.version_info[1]}"
+    has_private_keys = release == "0.4.0"  # the last to leave them in the meta that a callback sees
+    if has_private_keys:
+        crawl_with_private_keys(folder, JOBDIR=str(here / f"jobdir-private-keys-{version}"))
     for queue in QUEUES:
-        job = here / f"jobdir-{queue}-{scrapy.version_info[0]}.{scrapy.version_info[1]}"
+        job = here / f"jobdir-{queue}-{version}"
         stopped_crawl(folder, JOBDIR=str(job), SCHEDULER_PRIORITY_QUEUE=f"scrapy.pqueues.{queue}")
     report.unlink(missing_ok=True)
     shutil.rmtree(here / "audit", ignore_errors=True)
@@ -66,16 +96,11 @@ def main(folder, release):
     redis = RedisServer(folder)
     try:
         stopped_crawl(folder, **redis.scheduler)
-        index = "follow:requests:waiting:1"
-        queues = {
-            key.decode(): {
-                base64.b64encode(data).decode(): score
-                for data, score in redis.client.zrange(key, 0, -1, withscores=True)
-            }
-            for key in set(redis.client.keys("follow:requests*")) - {index.encode()}
-        }
-        counts = {name.decode(): int(count) for name, count in redis.client.hgetall(index).items()}
-        entries = {"queues": queues, "counts": counts, "turns": turn_keys(folder, redis)}
+        entries = stored_queues(redis) | {"turns": turn_keys(folder, redis)}
+        if has_private_keys:
+            redis.client.flushall()
+            crawl_with_private_keys(folder, **redis.scheduler)
+            entries["private keys"] = stored_queues(redis)
         (here / "redis.json").write_text(json.dumps(entries, indent=1) + "\n")
     finally:
         redis.stop()
