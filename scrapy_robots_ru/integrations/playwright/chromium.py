@@ -96,24 +96,20 @@ class Chromium:
         await self._session.send("Fetch.enable", {"patterns": [requests, answers]})
 
     async def _arm_context(self, first_visit: Visit) -> None:
+        """Guard the popups of the visit's context, which load before we can arm them as pages."""
         context = first_visit.page.context
         if first_visit.allows_service_workers:
             self._allowing.add(context)
         context.on("close", self._forget_context)
         context.on("requestfailed", lambda request: self._end_waits_for(request.url))
-        options = {
-            "onlyDocuments": self._only_documents,
-            "allowsServiceWorkers": first_visit.allows_service_workers,
-            "sites": {
-                key: {"robotstxt": site.robotstxt} for key, site in self._sites.entries.items()
-            },
-        }
-        await context.add_init_script(f"({_SCRIPT})({json.dumps(options)})")
-        if not self._only_documents:  # for popups
+        await context.add_init_script(self._script_for(context))
+        if not self._only_documents:
             await route_other_sockets(context, None, partial(self._on_socket, context, None))
 
     async def _arm_page(self, page: Page) -> None:
         page.on("close", self._forget_page)
+        # A page that was opening as its context was armed has missed the context's script.
+        await page.add_init_script(self._script_for(page.context))
         if not self._only_documents:
             await route_other_sockets(
                 page.context, page, partial(self._on_socket, page.context, page)
@@ -122,6 +118,16 @@ class Chromium:
         await self._frames.follow(page, session)
         await session.send("Network.enable", {"maxTotalBufferSize": 0})  # for the bypass
         self._page_sessions[page] = session
+
+    def _script_for(self, context: BrowserContext) -> str:
+        options = {
+            "onlyDocuments": self._only_documents,
+            "allowsServiceWorkers": context in self._allowing,
+            "sites": {
+                key: {"robotstxt": site.robotstxt} for key, site in self._sites.entries.items()
+            },
+        }
+        return f"({_SCRIPT})({json.dumps(options)})"
 
     def _forget_page(self, page: Page) -> None:
         self._armed.pop(page, None)

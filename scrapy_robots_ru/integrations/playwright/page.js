@@ -3,6 +3,10 @@
   "use strict";
   const { onlyDocuments, allowsServiceWorkers, sites } = options;
 
+  // A page may have this script twice: as its own, and as its context's.
+  if (!document.dispatchEvent(new Event("robots-guarded", { cancelable: true }))) return;
+  document.addEventListener("robots-guarded", (event) => event.preventDefault(), { once: true });
+
   // As `Sites.of` reads ROBOTS_SITES: the most specific key decides.
   const isExempt = (host) => {
     const labels = host.replace(/^\[|\]$|\.$/g, "").split(".");

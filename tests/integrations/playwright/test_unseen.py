@@ -107,3 +107,12 @@ def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve)
         (site.url(), then(("evaluate", LOOK))), spider=Answers, DOWNLOADER_MIDDLEWARES={}
     )
     assert plain.items == [{"answers": [[True] * 5]}]
+
+
+def test_pages_that_open_together_are_all_guarded(browse, serve):
+    """Playwright does not give a context's new script to a page that is just opening."""
+    site = serve(RULES, default=element(speculation("inline")))
+    starts = [(url, then(("evaluate", "typeof WebTransport"), PAUSE)) for url in site.urls(8)]
+    result = browse(*starts, spider=Answers)
+    assert "/no/inline" not in site.pages
+    assert result.items == [{"answers": ["undefined"]}] * 8
