@@ -22,7 +22,7 @@ class RobotsCommand(ScrapyCommand):
             "files of ROBOTS_REPORT. spiders says for which spiders the rules are enforced. merge "
             "moves waiting requests back to scrapy-redis's own queue. Exit status: 0 allowed or "
             "clean, 1 forbidden, warnings, a damaged report or a spider without the rules, 2 wrong "
-            "usage, a missing file or an unreachable site."
+            "usage, a missing file, an unreachable site or a stop."
         )
 
     def add_options(self, parser: ArgumentParser) -> None:
@@ -35,6 +35,9 @@ class RobotsCommand(ScrapyCommand):
         parser.add_argument("--feed", metavar="FILE", help="check the URLs in a spider's feed")
         parser.add_argument("--field", metavar="NAME", default="url", help="its field of URLs")
         parser.add_argument("--page", action="store_true", help="also show allowed pages' rules")
+        parser.add_argument(
+            "--problems", action="store_true", help="list only the spiders that need a look"
+        )
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
@@ -66,6 +69,7 @@ def _keep_only_the_way_to_sites(settings: Settings) -> None:
         {
             # The rules hold, and the answer comes now and from the site.
             "ROBOTS_ENABLED": True,
+            "ROBOTS_ONLY_IF_OBEY": False,
             "ROBOTS_DRY_RUN": False,
             "ROBOTS_UNREACHABLE_WAIT": 0,
             "HTTPCACHE_ENABLED": False,

@@ -28,7 +28,7 @@ from .lines import Batch, batches
 from .report import Totals
 from .runner import Runner
 from .session import CommandError, Stopped, fetch_robots_txt, in_crawl, request_for
-from .spiders import spider_rows
+from .spiders import spider_rows, totals_line
 
 
 def run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
@@ -58,6 +58,8 @@ def _run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
     except ValueError as error:
         raise CommandError(f"--agent: {error}") from None
     match args:
+        case ["check" | "lint" | "report" | "merge", *_] if opts.problems:
+            raise CommandError(f"--problems belongs to spiders, not to {args[0]}")
         case ["check", *urls] if urls or opts.feed is not None:
             return _check(urls, opts, process)
         case ["lint" | "report", _, *_] if opts.robots or opts.page or opts.purpose or opts.feed:
@@ -137,7 +139,11 @@ def _report(names: list[str], opts: Namespace) -> int:
 
 def _spiders(opts: Namespace, process: CrawlerProcessBase) -> int:
     rows = spider_rows(process)
-    output.print_rows(rows, output.spider_table, as_json=opts.json)
+    shown = [row for row in rows if row.needs_a_look] if opts.problems else rows
+    if shown:
+        output.print_rows(shown, output.spider_table, as_json=opts.json)
+    sys.stdout.flush()
+    print(totals_line(rows), file=sys.stderr)
     return int(any(row.has_lost_the_rules for row in rows))
 
 

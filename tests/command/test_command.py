@@ -151,6 +151,7 @@ def test_a_terminal_without_cyrillic(robots):
         (["check", "/a", "--robots", "missing.txt"], "missing.txt"),
         (["check", "{down}", "--purpose", "all"], "any of search, ai-input"),
         (["lint", "."], "cannot read"),
+        (["lint", "draft.txt", "--problems"], "not to lint"),
         (["report"], "expected check"),
         (["report", "missing.jsonl"], "cannot read missing.jsonl"),
         (["report", "draft.txt", "--page"], "not to report"),

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.process import SCRAPY, run
+from tests.support.site import redirect, rules
 
 OURS = {"scrapy_robots_ru.RobotsTxtMiddleware": 100}
 WAYS = {"DOWNLOADER_MIDDLEWARES": OURS, "ADDONS": {"scrapy_robots_ru.Addon": 100}}
@@ -25,7 +26,8 @@ def test_each_spider_and_why(tmp_path, way):
     spiders = {"plain": {}, "off": {"ROBOTS_ENABLED": False}, "again": {way: WAYS[way]}}
     project(tmp_path, {way: WAYS[way]}, **spiders)
     done = run(SCRAPY, "robots", "spiders", cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
+    totals = "3 checked: 2 enforced, 1 turned off, 0 without the rules\n"
+    assert (done.returncode, done.stderr) == (0, totals)
     assert "off     no        ROBOTS_ENABLED is False\nplain   yes" in done.stdout
     spiders |= {"dry": {"ROBOTS_DRY_RUN": True}, "lost": {way: {}}}
     spiders["none"] = {"DOWNLOADER_MIDDLEWARES": dict.fromkeys(OURS)}
@@ -40,6 +42,47 @@ def test_each_spider_and_why(tmp_path, way):
         ("plain", True, None),
     ]
     assert done.returncode == 1
+
+
+SPIDERS = {"plain": {}, "free": {"ROBOTSTXT_OBEY": False}, "off": {"ROBOTS_ENABLED": False}}
+
+
+def listed(done):
+    return {row.pop("spider"): row for row in map(json.loads, done.stdout.splitlines())}
+
+
+@pytest.mark.parametrize("project_obeys", [True, False])
+def test_a_spider_that_will_now_obey_is_told_and_fails_nothing(tmp_path, project_obeys):
+    project(tmp_path, WAYS | {"ROBOTSTXT_OBEY": project_obeys}, **SPIDERS)
+    done = run(SCRAPY, "robots", "spiders", "--problems", "--json", cwd=tmp_path)
+    [(name, row)] = listed(done).items()
+    assert (name, row["enforced"], done.returncode) == ("free", True, 0)
+    assert "ROBOTS_ENABLED = False" in row["reason"]
+    assert "ROBOTS_ONLY_IF_OBEY = True" in row["reason"]
+    assert "3 checked: 2 enforced (1 despite ROBOTSTXT_OBEY = False), 1 turned off" in done.stderr
+
+
+def test_problems_include_a_spider_that_has_lost_the_rules(tmp_path):
+    project(tmp_path, WAYS, plain={}, lost={name: {} for name in WAYS})
+    done = run(SCRAPY, "robots", "spiders", "--problems", "--json", cwd=tmp_path)
+    assert (list(listed(done)), done.returncode) == (["lost"], 1)
+    assert done.stderr == "2 checked: 1 enforced, 0 turned off, 1 without the rules\n"
+
+
+def test_only_if_obey_turns_it_off_on_purpose(tmp_path):
+    project(tmp_path, WAYS | {"ROBOTSTXT_OBEY": True, "ROBOTS_ONLY_IF_OBEY": True}, **SPIDERS)
+    rows = listed(run(SCRAPY, "robots", "spiders", "--json", cwd=tmp_path))
+    assert [name for name, row in rows.items() if row["enforced"]] == ["plain"]
+    assert "ROBOTS_ONLY_IF_OBEY" in rows["free"]["reason"]
+    done = run(SCRAPY, "robots", "spiders", "--problems", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_check_works_in_a_project_that_does_not_obey(tmp_path, serve):
+    project(tmp_path, WAYS | {"ROBOTSTXT_OBEY": False, "ROBOTS_ONLY_IF_OBEY": True})
+    site = serve(rules("Disallow: /no"), {"/": redirect("/no")})
+    done = run(SCRAPY, "robots", "check", site.url(), "--page", cwd=tmp_path)
+    assert (done.returncode, site.pages) == (1, ["/"])
 
 
 def test_outside_a_project(tmp_path):
