@@ -114,6 +114,7 @@ class Check:
         drops: list[Dropped] = []
         own = own_request(request.url, request)
         own.meta[metakeys.DROPS] = drops
+        own.meta[metakeys.HTML_ONLY] = True
         download = partial(engine.download_async, own)
         try:
             response = await crawl.context.clock.unless_closing(download, timeout=math.inf)

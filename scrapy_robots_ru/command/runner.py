@@ -7,6 +7,7 @@ from twisted.internet.defer import Deferred
 
 from ..base.clock import wake
 from ..crawl import RobotsCrawl
+from ..fetching.html_only import HtmlOnly
 from ..rules.origin import origin_of
 from .check import Check
 from .check_output import CheckOutput
@@ -36,6 +37,7 @@ class Runner:
 
     async def run(self, crawl: RobotsCrawl) -> None:
         """Check the whole input. If part of it cannot be read, raise after the rows before that."""
+        HtmlOnly(crawl.context.crawler)
         concurrency = crawl.config.concurrency
         per_site = crawl.context.crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
         sites = Sites(per_site or concurrency)

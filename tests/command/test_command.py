@@ -277,3 +277,19 @@ def test_an_unreadable_robots_txt_purges_nothing(robots, serve):
 def test_lint_explains_rules_that_come_with_a_404(robots, serve):
     done = robots("lint", serve(Reply(RULES, 404)).url())
     assert "sends its rules with HTTP 404" in done.stderr
+
+
+def test_only_the_headers_of_a_large_file_are_read(robots, serve):
+    sent = []
+
+    def video():
+        for _ in range(200):
+            sent.append(1)
+            yield bytes(2**20)
+
+    headers = {"Content-Type": "video/mp4", "X-Robots-Tag": "noindex"}
+    routes = {"/video": Reply(video, headers=headers), "/to": redirect("/video", 301)}
+    site = serve(routes=routes | {"/long": page(body="text " * 300_000 + tag("noindex"))})
+    done = robots("check", site.url("/to"), site.url("/long"), "--page", "--json")
+    assert [(row["action"], row["reason"]) for row in objects(done)] == [("purge", "noindex")] * 2
+    assert len(sent) < 100  # the sockets hold a few
