@@ -26,12 +26,8 @@ class CheckOutput:
         self._complain_once = Complaints()
         # Only on a terminal. Sites differ in speed, so the estimate goes by the whole run.
         self._bar = tqdm(unit=" URLs", disable=None, leave=False, miniters=0, smoothing=0)
+        self.count = 0  # of rows printed
         self.status = 0
-
-    @property
-    def count(self) -> int:
-        """How many rows have been printed."""
-        return self._totals.total()
 
     def expect(self, batch: Batch) -> None:
         """Take note of more input."""
@@ -44,20 +40,19 @@ class CheckOutput:
         self._bar.update(count)
 
     def show(self, rows: list[Row]) -> None:
-        self._bar.update(0)  # its clock goes on
-        if not rows:
-            return
         lines = (
             self._table.lines(rows) if self._table else (json.dumps(it.as_json()) for it in rows)
         )
-        uses_terminal = sys.stdout.isatty() or any(row.error for row in rows)
-        with tqdm.external_write_mode() if uses_terminal else nullcontext():
+        with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
             print("\n".join(lines), flush=True)
-            for row in rows:
-                self._totals[row.advice] += 1
-                self.status = max(self.status, row.exit_status)
-                if row.error:
-                    self._complain_once(row.error)
+        errors = [row.error for row in rows if row.error]
+        if errors:
+            with tqdm.external_write_mode():
+                for error in errors:
+                    self._complain_once(error)
+        self._totals.update(row.advice for row in rows)
+        self.status = max(self.status, *(row.exit_status for row in rows))
+        self.count += len(rows)
 
     def close(self) -> None:
         self._bar.close()

@@ -1,6 +1,7 @@
 """Runs `scrapy robots check` over many URLs: all sites side by side, and the rows in order."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from twisted.internet.defer import Deferred
@@ -17,9 +18,9 @@ from .sites import Sites
 from .spool import Entry, Spool
 
 READ_AHEAD = 5_000_000  # URLs past the last row printed; an endless pipe must not fill the disk
-_AT_ONCE = 1000  # tasks started or rows printed; downloads stand still meanwhile
+_AT_ONCE = 1000  # tasks started or rows unpacked; downloads stand still meanwhile
 _WITHOUT_PAGES = 100  # URLs in one task, which waits for nothing but their robots.txt
-_LOOK_INTERVAL = 0.05  # nothing tells us of new input, or of a request that begins to wait
+_LOOK_INTERVAL = 0.02  # nothing tells us of the threads' progress, or of a wait that begins
 
 
 class Runner:
@@ -30,6 +31,9 @@ class Runner:
         self._output = output
         self._reader = Reader(batches)
         self._spool = Spool()
+        # A pager that stops reading must not stop the downloads, which would then time out.
+        self._printer = ThreadPoolExecutor(max_workers=1)
+        self._printing: Future[None] | None = None
         self._read = 0
         self._running = 0
         self._error: Exception | None = None  # of a task
@@ -41,14 +45,14 @@ class Runner:
         concurrency = crawl.config.concurrency
         per_site = crawl.context.crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
         sites = Sites(per_site or concurrency)
-        while not self._reader.has_ended or self._spool.next_number < self._read:
+        while not self._reader.has_ended or self._output.count < self._read:
             self._has_news = Deferred()
             has_read = self._read_more(sites)
             # As in a crawl, what waits for a turn or for a slow robots.txt takes no room.
             self._start_more(crawl, sites, concurrency + crawl.downloading.tickets.extra.room)
-            rows = self._spool.next_rows(_AT_ONCE)
-            self._output.show(rows)
-            pause = 0 if has_read or len(rows) == _AT_ONCE else _LOOK_INTERVAL
+            self._print_more()
+            self._output.count_done(0)  # the bar's clock goes on
+            pause = 0 if has_read else _LOOK_INTERVAL
             await crawl.context.clock.sleep(pause, or_until=self._has_news)
             if self._error:
                 raise self._error
@@ -57,12 +61,15 @@ class Runner:
 
     def show_the_rest(self) -> str:
         """After a stop, print every row that is done. Returns what was left, in words."""
+        if self._printing:
+            self._printing.result()
         while rows := self._spool.next_rows(_AT_ONCE, skips_gaps=True):
             self._output.show(rows)
         left = f"{self._read - self._output.count:,} of {self._read:,} URLs left"
         return left if self._reader.has_ended else f"{left}, and the rest of the input unread"
 
     def close(self) -> None:
+        self._printer.shutdown()
         self._spool.close()
 
     def _read_more(self, sites: Sites) -> bool:
@@ -79,6 +86,15 @@ class Runner:
             self._read += len(entries)
             self._output.expect(batch)
         return bool(entries)
+
+    def _print_more(self) -> None:
+        """Hand the next rows to the printer, if it is free."""
+        if self._printing:
+            if not self._printing.done():
+                return
+            self._printing.result()  # raises if the pipe is broken
+        rows = self._spool.next_rows(_AT_ONCE)
+        self._printing = self._printer.submit(self._output.show, rows) if rows else None
 
     def _start_more(self, crawl: RobotsCrawl, sites: Sites, room: int) -> None:
         for _ in range(min(room - self._running, _AT_ONCE)):

@@ -50,12 +50,14 @@ def in_crawl(process: CrawlerProcessBase, job: Callable[[RobotsCrawl], Awaitable
             nonlocal has_started
             if self.crawler.get_downloader_middleware(RobotsTxtMiddleware):
                 has_started = True
+                crawl = RobotsCrawl.of(self.crawler)
                 try:
-                    results.append(await job(RobotsCrawl.of(self.crawler)))
+                    results.append(await job(crawl))
                 except (CrawlClosing, CancelledError):  # the latter without asyncio
                     pass
                 except Exception as error:  # Scrapy would only log it, and the log is off
                     errors.append(error)
+                    crawl.context.clock.stop()  # or the crawl would wait for the job's downloads
             yield None  # it has to be a generator
 
     add_component(process.settings, "DOWNLOADER_MIDDLEWARES", RobotsTxtMiddleware, 100)

@@ -98,6 +98,24 @@ def test_requests_that_wait_for_a_turn_take_no_room(check, serve):
     wait_until(lambda: len(quick.pages) == 5)
 
 
+def test_a_reader_that_pauses_holds_up_no_download(check, serve):
+    site = serve()
+    urls = site.urls(60, prefix="/" + "long" * 450)  # their rows fill the pipe
+    process = check(urls)
+    wait_until(lambda: len(site.pages) == 60)
+    assert ending(process) == (urls, ["60 checked: 60 keep"])
+
+
+def test_a_reader_that_leaves_ends_the_check(check, serve):
+    site = serve(routes={"/p1": Reply(delay=100)})
+    process = check([*site.urls(2), serve(default=HANG).url()])
+    next_row(process)
+    process.stdout.close()
+    site.answer_now()
+    assert process.wait(60) == 2
+    assert b"Traceback" not in process.stderr.read()
+
+
 def test_the_projects_concurrency_holds(check, serve):
     sites = [serve() for _ in range(4)]
     at_once = []
