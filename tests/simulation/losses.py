@@ -5,11 +5,13 @@ passing ban is none, although stock loses pages to them.
 """
 
 from .plan import FORBIDDEN_LATER, host_of, path_of, section_of
-from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE
+from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE, ClosedUrls, Limit
 
 TRIES = 3  # RETRY_TIMES, and the first
 OUTAGE_WAIT = 120  # seconds; docs/outages.md
 MOST_REFUSALS_IN_A_ROW = 1000  # then a site is given up; docs/pace.md
+URLS_FOR_A_BARE_503 = 4
+A_FEW = 10
 
 
 def is_excused(history, page, lost_at):
@@ -18,6 +20,7 @@ def is_excused(history, page, lost_at):
         is_not_retried(history, page, failures[-1])
         or had_its_tries(failures)
         or outlasted_patience(history, failures[-1])
+        or (is_stated_limit(history, failures) and stock_does_no_better(history, page))
     ):
         return True
     return is_file_at_a_stop(history, page, lost_at) or any(
@@ -55,6 +58,46 @@ def outlasted_patience(history, last):
     else:
         patience = PATIENCE
     return last.is_refusal and last.given_at - served_at >= patience
+
+
+def is_stated_limit(history, failures):
+    return looked_like_a_broken_page(history, failures) or hid_behind_closed_urls(
+        history, failures[-1]
+    )
+
+
+def looked_like_a_broken_page(history, failures):
+    """It takes four different URLs to pause a site with a bare 503; docs/pace.md."""
+    last = failures[-1]
+    if last.status != 503 or last.retry_after or len(failures) > TRIES + 1:
+        return False
+    in_a_row = set()
+    for answer in page_answers(history, last.url, last.asked_at):
+        if answer.is_served:
+            in_a_row.clear()
+        elif answer is history.answers_for[answer.url][0]:
+            in_a_row.add(answer.url)
+    return len(in_a_row) < URLS_FOR_A_BARE_503
+
+
+def hid_behind_closed_urls(history, last):
+    """A rate limit behind closed URLs can cost a few pages; docs/pace.md."""
+    earlier = page_answers(history, last.url, last.asked_at)
+    if not any(isinstance(answer.trouble, ClosedUrls) for answer in earlier):
+        return False
+    last_troubles = {each.url: each.trouble for each in history.answers[host_of(last.url)]}
+    lost = [url for url, trouble in last_troubles.items() if isinstance(trouble, Limit)]
+    return last.url in lost and len(lost) <= A_FEW
+
+
+def stock_does_no_better(history, page):
+    """Stock loses the page too, or as many of its site's: which ones a limit takes is chance."""
+    if page.url not in history.stock.arrived:
+        return True
+    host = host_of(page.final_url)
+    ours = [url for url in history.arrived if host_of(url) == host]
+    asked = {answer.url for answer in history.answers[host]}  # stock gets forbidden ones too
+    return len(ours) >= len(asked & history.stock.arrived)
 
 
 def is_file_at_a_stop(history, page, lost_at):

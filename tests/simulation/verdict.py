@@ -7,6 +7,7 @@ from .history import History
 from .statements import STATEMENTS
 
 SHOWN = 2  # breaches of one statement
+LOG_LINES = 12
 
 
 def failure_of(seed):
@@ -15,7 +16,8 @@ def failure_of(seed):
     try:
         lines = breaches(History(plan))
     except AssertionError as error:  # a run crashed or hung
-        lines = [f"3. the crawl ends: {error}"]
+        what, *log = str(error).splitlines()
+        lines = [f"BROKEN 3. the crawl ends: {what}", *log[-LOG_LINES:]]
     if not lines:
         return None
     return f"Seed {seed}\n" + indent("\n".join([str(plan), *lines]), "  ")
