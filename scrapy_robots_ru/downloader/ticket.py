@@ -221,11 +221,11 @@ class Tickets:
         pace = turn.origin.pace
         waiter = pace.next_waiter
         stuck_at = turn.since + (STUCK_AFTER if waiter else STUCK_BEFORE_BACKLOG_AFTER)
-        if self._engine.is_in_slot(turn.request):
-            # It may be queued there behind the one that waits.
+        if self._engine.is_in_slot(turn.request) or self.by_request[turn.request].is_waiting:
+            # It, or the robots.txt that it waits for, may be queued behind the one that waits.
             if turn.spacing is None and waiter and waiter.spacing is not None:
                 pace.release(turn)
-        elif self.clock.now() >= stuck_at and not self.by_request[turn.request].is_waiting:
+        elif self.clock.now() >= stuck_at:
             pace.count(turn)  # the middleware may be fetching it
 
     def close(self) -> None:
