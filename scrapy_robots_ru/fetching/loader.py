@@ -63,6 +63,8 @@ class Loader:
             return True
         if can_return and (file.is_down or not file.outage):
             return False
+        if not file.outage and self._clock.stopped:  # without asyncio, the attempt ended at once
+            raise CrawlClosing
         self.retry_policy.announce_end(origin, file)
         return True
 
