@@ -17,7 +17,7 @@ FOUND = [
     pytest.param(565, id="a limit on POST loses pages"),
     pytest.param(223, id="a request that waits for new rules keeps its turn for ever"),
     pytest.param(267, id="a stop before tdmrep.json has come spins without asyncio"),
-    pytest.param(533, id="waiting files let responses pile up", marks=UNMENDED),
+    pytest.param(459, id="waiting files let responses pile up", marks=UNMENDED),
 ]
 
 
