@@ -59,6 +59,7 @@ class Objection(NamedTuple):
     verdict: Verdict  # with the rule, whether of robots.txt or of a page
     clean_url: str | None = None  # what Clean-param makes of the URL
     cause: str | None = None  # what went wrong, where there is no rule
+    is_of_one_page: bool = False  # if unreachable: an item's page failed, and not its whole site
 
 
 class Dropped(NamedTuple):

@@ -113,7 +113,7 @@ class Check:
         assert engine
         drops: list[Dropped] = []
         own = own_request(request.url, request)
-        own.meta[metakeys.DROPS] = drops
+        own.meta[metakeys.ON_DROP] = drops.append
         own.meta[metakeys.HTML_ONLY] = True
         download = partial(engine.download_async, own)
         try:

@@ -102,25 +102,6 @@ def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) ->
             pipeline.media_downloaded = partial(checked, pipeline.media_downloaded)
 
 
-def check_items(crawler: Crawler, keeps: Callable[[Any, Any], Awaitable[bool]]) -> None:
-    """Let an item, given with its response, into the pipelines only if `keeps` says so. Unlike a
-    spider middleware, this waits for CONCURRENT_ITEMS of a response's items at once."""
-    engine: Any = crawler.engine
-    scraper = engine.scraper
-    process = scraper.start_itemproc_async
-
-    async def checked(item: Any, *, response: Any) -> None:
-        scraper.slot.itemproc_size += 1  # or the crawl could close while a start item waits
-        try:
-            is_kept = await keeps(item, response)
-        finally:
-            scraper.slot.itemproc_size -= 1
-        if is_kept:
-            await process(item, response=response)
-
-    scraper.start_itemproc_async = checked
-
-
 def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) -> None:
     """Make such a response a miss for HTTPCACHE, whose default policy replays anything."""
     middleware = crawler.get_downloader_middleware(HttpCacheMiddleware)

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 from scrapy import Request
 
+from ..compat import internals
 from ..context import Context
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
+from ..downloader.item_pages import ItemPages
 from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
+from ..downloader.waiting_items import WaitingItems
 from ..exceptions import RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.errors import DownloadErrors
@@ -27,6 +30,7 @@ from ..origins.outcome import Failed, FileSource
 from ..origins.verdict import Judge
 from ..pacing.pace import Paces
 from ..pages.filter import PageFilter
+from ..pages.item_urls import ItemUrls
 from ..reporting.audit import Audit
 from ..rules import tdmrep
 from ..rules.origin import address_of
@@ -64,7 +68,12 @@ class Downloading:
         if config.redis_url:
             source = redis.share(context, source, self.paces)
         self.loader = Loader(context, self.origins, source)
+        self.item_pages = ItemPages(context, pages)
+        self.items = WaitingItems(context, self.item_pages)
 
+        if config.item_url_field:
+            context.require(internals.FOR_ITEM_URLS)
+            pages.item_urls = ItemUrls(context, config.item_url_field)
         self.reservations: Reservations | None = None
         if tdmrep.PURPOSES.intersection(config.purposes):
             self.reservations = Reservations(context, self.origins, self.loader, pages)

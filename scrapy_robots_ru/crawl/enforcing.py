@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy.settings import SETTINGS_PRIORITIES
+from scrapy.signals import response_received
 
-from ..compat import internals, patches
+from ..compat import patches
 from ..context import UPKEEP_INTERVAL, Context
 from ..downloader.admission import Admission
 from ..downloader.gate import ArrivalStep, Gate, Steps
-from ..downloader.item_pages import ItemPages
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
+from ..fetching.html_only import HtmlOnly
 from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
 from ..pacing.refusal import is_refusal
+from ..pages.item_urls import ItemUrls
 from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
 from .scheduling import Scheduling
@@ -52,10 +54,8 @@ class Enforcing:
             context.patch(
                 patches.ignore_in_cache, partial(is_refusal, statuses=config.backoff_statuses)
             )
-        if config.item_url_field:
-            context.require(internals.FOR_ITEM_URLS)
-            items = ItemPages(context, downloading.pages, tickets.extra)
-            context.patch(patches.check_items, items.keeps)
+        if downloading.pages.item_urls:
+            _judge_items(context, downloading, downloading.pages.item_urls)
         self.browser: BrowserPages | None = None
         if plugins.browser_proxies:
             from ..integrations.playwright.guard import GuardedBrowser
@@ -86,7 +86,17 @@ def _gate(downloading: Downloading, admission: Admission) -> Gate:
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
         on_arrival.append(downloading.reservations.note)
-    return Gate(tickets, steps, lambda _, part: admission.check(part), on_arrival)
+    return Gate(
+        tickets, downloading.item_pages, steps, lambda _, part: admission.check(part), on_arrival
+    )
+
+
+def _judge_items(context: Context, downloading: Downloading, urls: ItemUrls) -> None:
+    """Make each item wait for its own page."""
+    items = downloading.items
+    HtmlOnly(context.crawler)
+    context.crawler.signals.connect(downloading.item_pages.note_spiders_page, response_received)
+    context.on_open(partial(items.pipelines.guard, partial(items.passes_now, urls)))
 
 
 def _resume_turns(context: Context, paces: Paces, folder: str) -> None:

@@ -88,6 +88,7 @@ class Way:
                 yield self.downloading.errors.as_in_scrapy
             if self.enforcing and self.context.config.clean_param:
                 yield partial(allow_uncleaned_url, self.context.config, self.downloading.origins)
+            yield self.downloading.items.left
         yield remove_private_meta
 
     def _after_the_last_download(self) -> Iterator[Callable[[], None]]:
@@ -96,3 +97,7 @@ class Way:
         yield self.emptied.warn
         if self.downloading and self.enforcing:
             yield partial(sum_up_waiting, self.context, self.downloading.origins)
+        if self.downloading and self.downloading.pages.item_urls:
+            yield self.downloading.pages.item_urls.warn_if_no_item_had_the_field
+        if self.downloading:
+            yield self.downloading.items.sum_up

@@ -26,7 +26,6 @@ class ExtraConcurrency:
         self._limit = ConcurrencyLimit(context.crawler, context.engine)
         self._max_held = context.config.max_held
         self._fetches: set[int] = set()
-        self._items = 0  # that wait outside the downloader
         self.held = 0  # requests that wait in it
 
     @property
@@ -34,13 +33,11 @@ class ExtraConcurrency:
         """By how much CONCURRENT_REQUESTS is raised. Past the cap, held requests count again."""
         return min(self.held, self._max_held) + min(len(self._fetches), MAX_EXTRA_FETCHES)
 
-    def add(self, held: int = 0, items: int = 0) -> None:
-        """Count more waiting requests or items, or fewer, and set the limits to match."""
+    def add(self, held: int = 0) -> None:
+        """Count more waiting requests, or fewer, and set the limits to match."""
         self.held += held
-        self._items += items
         self._limit.raise_by(self.room, is_full=self.held >= self._max_held)
-        items_may_wait = self.held or 0 < self._items < self._max_held
-        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if items_may_wait else 0)
+        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if self.held else 0)
 
     @contextmanager
     def for_fetch(self, fetch_id: int, *, is_first: bool) -> Iterator[None]:

@@ -11,6 +11,7 @@ from ..base import metakeys
 from ..exceptions import CrawlClosing
 from ..fetching.download import hand_over
 from ..origins.targets import stand_in
+from .item_pages import ItemPages
 from .ticket import Ticket, Tickets
 
 Steps = Callable[[Request], Awaitable[Request | None]]
@@ -22,9 +23,15 @@ class Gate:
     """Takes a request through `steps`, and a response through `check` and `on_arrival`."""
 
     def __init__(
-        self, tickets: Tickets, steps: Steps, check: Check, on_arrival: Sequence[ArrivalStep]
+        self,
+        tickets: Tickets,
+        item_pages: ItemPages,
+        steps: Steps,
+        check: Check,
+        on_arrival: Sequence[ArrivalStep],
     ) -> None:
         self._tickets = tickets
+        self._item_pages = item_pages
         self._steps = steps
         self._check = check
         self._on_arrival = on_arrival
@@ -33,6 +40,8 @@ class Gate:
         """Let the request go, or drop it, or return a request for the scheduler."""
         restore_filter(request)
         try:
+            if metakeys.ITEM in request.meta:
+                await self._item_pages.prepare(request)
             return await self._steps(request)
         except CrawlClosing:
             return self._tickets.reschedule(request)

@@ -1,121 +1,185 @@
-"""ROBOTS_ITEM_URL_FIELD: an item from a list, a feed or an API is judged by its own page."""
+"""The page of a waiting item in the downloader: it is judged there, and no callback sees it."""
 
 from collections import OrderedDict
-from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, field
 
-from itemadapter import ItemAdapter, is_item
-from scrapy import Request, signals
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
-from w3lib.url import safe_url_string
+from scrapy.http.request import NO_CALLBACK
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from ..base import metakeys
-from ..base.events import Dropped, Objection
+from ..base.clock import wake
+from ..base.events import Dropped, Objection, RobotsFile
 from ..context import Context
-from ..exceptions import CrawlClosing
+from ..exceptions import RobotsForbidden
 from ..fetching.errors import describe
-from ..fetching.fetch import TRY_AGAIN, follow
-from ..origins.own_requests import own_request
+from ..fetching.fetch import MAX_REDIRECTS, TRY_AGAIN, redirect_target
+from ..origins.verdict import ban
 from ..pages.filter import PageFilter, objection_to_keeping
-from ..rules.origin import host_of, origin_of
+from ..pages.item_urls import is_on_site, urls_of
 from ..rules.robotstxt import Verdict
-from .concurrency import ExtraConcurrency, Semaphores
+from .item_requests import FORMAT, WaitingItem, make_storable, request_for
 
 REMEMBERED = 20_000  # pages
-_UNJUDGED = metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH
+
+_EXEMPTING = (metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH)
+
+
+class Judged(IgnoreRequest):
+    """How the request for an item's page ends. A response would be counted as a page, by
+    CLOSESPIDER_PAGECOUNT too, and would pass through the spider's middlewares."""
+
+    def __init__(
+        self,
+        objection: Objection | None,
+        file: RobotsFile | None = None,
+        *,
+        is_by_list: bool = False,
+    ) -> None:
+        self.objection = objection
+        self.file = file  # if robots.txt decided
+        self.is_by_list = is_by_list
+
+
+@dataclass
+class _Visit:
+    """One request for an item's page, while it is in the downloader."""
+
+    url: str
+    drops: list[Dropped] = field(default_factory=list)
+    followers: list[Deferred[None]] = field(default_factory=list)  # others for the same URL
 
 
 class ItemPages:
-    def __init__(self, context: Context, pages: PageFilter, extra: ExtraConcurrency) -> None:
+    """Judges the pages that items wait for, and remembers the latest verdicts."""
+
+    def __init__(self, context: Context, pages: PageFilter) -> None:
         self._crawler = context.crawler
-        self._config = context.config
         self._clock = context.clock
-        self._events = context.events
-        self._field, self._pages, self._extra = self._config.item_url_field or "", pages, extra
-        self._semaphores = Semaphores(self._clock)
-        # More would sit in the site's slot, and take the room of other sites' pages.
-        per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
-        self._per_origin = max(min(per_domain, self._config.concurrency // 2), 1)
-        self._seen: OrderedDict[str, Objection | None] = OrderedDict()
-        pages.has_own_page = self._own_page
-        self._crawler.signals.connect(self._remember, signals.response_received)
+        self._sites = context.config.sites
+        self._pages = pages
+        self._verdicts: OrderedDict[str, Objection | None] = OrderedDict()
+        self._visits: dict[Request, _Visit] = {}
+        self._first_visits: dict[str, _Visit] = {}  # by URL
 
-    async def keeps(self, item: object, carrier: object) -> bool:
-        """Whether the item's own page lets it be kept. If not, the drop is recorded."""
-        response = carrier if isinstance(carrier, Response) else None
-        if not (url := self._own_page(item, response)):
-            return True
-        self._extra.add(items=1)
+    def known(self, url: str) -> Judged | None:
+        """The verdict for a page that needs no request."""
+        site = self._sites.of_url(url)
+        if not site.robotstxt and not site.page_rules:
+            return Judged(None)
+        return Judged(self._verdicts[url]) if url in self._verdicts else None
+
+    def note_spiders_page(self, request: Request, response: Response) -> None:
+        """Remember a page that the crawl has fetched for its own sake."""
+        is_exempt = any(request.meta.get(key) for key in _EXEMPTING)
+        if request.method == "GET" and not is_exempt and _is_answer(response):
+            self._remember(self._objection(request, response), urls_of(response))
+
+    async def prepare(self, request: Request) -> None:
+        """Get a request ready for the downloader, or raise if its page is judged by now."""
+        waiting: WaitingItem = request.meta[metakeys.ITEM]
+        if waiting["version"] != FORMAT:
+            raise Judged(None)
+        request.callback = NO_CALLBACK  # middlewares must not take it for one of `parse`
+        first = self._first_visits.get(request.url)
+        if first:
+            first.followers.append(Deferred())
+            await self._clock.wait(first.followers[-1])
+        judged = self.known(waiting["url"]) or self.known(request.url)
+        if judged:
+            raise judged
+        visit = _Visit(request.url)
+        self._visits[request] = visit
+        self._first_visits.setdefault(request.url, visit)
+        request.meta[metakeys.ON_DROP] = visit.drops.append
+
+    def outcome(self, result: object, request: Request) -> Request | Judged:
+        """The verdict for a request that leaves the downloader, or the request that goes on."""
+        make_storable(request)
+        visit = self._visits.pop(request, None) or _Visit(request.url)
         try:
-            drop = await self._objection(url, response)
+            return self._outcome(result, request, visit.drops)
         finally:
-            self._extra.add(items=-1)
-        if drop:
-            page = response.url if response else None
-            self._events.publish(Dropped(drop, url=url, page=page, item=item))
-        return not drop
+            if self._first_visits.get(visit.url) is visit:
+                del self._first_visits[visit.url]
+            for follower in visit.followers:
+                wake(follower)
 
-    def _own_page(self, item: object, carrier: Response | None) -> str | None:
-        """The item's URL, if it is that of another page which the crawl may visit."""
-        url = ItemAdapter(item).get(self._field) if is_item(item) else None
-        url = url[0] if isinstance(url, list) and len(url) == 1 else url  # as a loader gives it
-        with suppress(ValueError):
-            if isinstance(url, str):
-                url = carrier.urljoin(url) if carrier and url.startswith("/") else url
-                url = safe_url_string(url.strip()).partition("#")[0]
-                if self._is_on_site(url) and not (carrier and url in _urls_of(carrier)):
-                    return url
+    def _outcome(self, result: object, request: Request, drops: list[Dropped]) -> Request | Judged:
+        for drop in drops:
+            if drop.objection.reason != "clean_param":
+                return Judged(drop.objection, drop.file)
+        if isinstance(result, Failure):
+            return _of_error(result.value)
+        if isinstance(result, Response):
+            result = _redirect(request, result) or self._of_page(request, result)
+        assert isinstance(result, Request | Judged)
+        if isinstance(result, Judged):
+            return result
+        make_storable(result)
+        is_redirect = _redirects(result) > _redirects(request)
+        if is_redirect and not is_on_site(result.url, self._crawler.spider):
+            return _by_list(request.meta[metakeys.ITEM])
+        return result
+
+    def _of_page(self, request: Request, response: Response) -> Judged:
+        if not _is_answer(response):
+            return _unreadable(f"its page answered HTTP {response.status}")
+        objection = self._objection(request, response)
+        self._remember(objection, {request.meta[metakeys.ITEM]["url"], *urls_of(response)})
+        return Judged(objection)
+
+    def _objection(self, request: Request, response: Response) -> Objection | None:
+        """What the page has against an item. It is a document, even if it looks like data."""
+        return objection_to_keeping(self._pages.rules_of(request, response, is_file=True))
+
+    def _remember(self, objection: Objection | None, urls: set[str]) -> None:
+        for url in urls:
+            self._verdicts[url] = objection
+            self._verdicts.move_to_end(url)
+        while len(self._verdicts) > REMEMBERED:
+            self._verdicts.popitem(last=False)
+
+
+def _is_answer(response: Response) -> bool:
+    """Whether the response tells what the page asks for. One that is gone asks for nothing."""
+    status = response.status
+    return status < 300 or (400 <= status < 500 and status not in TRY_AGAIN)
+
+
+def _redirects(request: Request) -> int:
+    count: int = request.meta.get("redirect_times", 0)
+    return count
+
+
+def _redirect(request: Request, response: Response) -> Request | None:
+    """Follow a redirect that RedirectMiddleware has left to the spider."""
+    target = redirect_target(response.url, response)
+    if not target or _redirects(request) >= MAX_REDIRECTS:
         return None
-
-    def _is_on_site(self, url: str) -> bool:
-        origin, domains = origin_of(url), getattr(self._crawler.spider, "allowed_domains", None)
-        suffixes = tuple(f".{domain}".lower() for domain in domains or ()) or ""
-        return bool(origin and f".{host_of(origin)}".endswith(suffixes))
-
-    async def _objection(self, url: str, carrier: Response | None) -> Objection | None:
-        drops: list[Dropped] = []
-        try:
-            async with self._semaphores.hold(url, 1):  # several items may name one page
-                if url in self._seen:
-                    return self._seen[url]
-                async with self._semaphores.hold(f"at {origin_of(url)}", self._per_origin):
-                    _, response = (await follow(url, partial(self._get, carrier, drops)))[-1]
-                if self._remember(response, url):
-                    return self._seen[url]
-                cause = f"its page answered HTTP {response.status}"
-        except Exception as error:
-            if drops and drops[-1].objection.reason != "clean_param":
-                return drops[-1].objection
-            cause = f"its page: {describe(error)}"
-        return Objection("unreachable", Verdict(allowed=False), cause=cause)
-
-    async def _get(self, carrier: Response | None, drops: list[Dropped], url: str) -> Response:
-        """Download `url` through the carrier's proxy, browser and cookie jar."""
-        assert self._crawler.engine
-        if self._clock.stopped:
-            raise CrawlClosing("The crawl closed first")
-        source = carrier.request if carrier and carrier.request else Request(url)
-        request = own_request(url, source, renders=True)
-        request.meta[metakeys.DROPS] = drops
-        return await self._crawler.engine.download_async(request)
-
-    def _remember(self, response: Response, *other_urls: str) -> bool:
-        """Note what a response says of its page. False if it is no answer to that."""
-        request, status = response.request, response.status
-        is_answer = status < 300 or (400 <= status < 500 and status not in TRY_AGAIN)
-        if not is_answer or not request or request.method != "GET":
-            return False
-        if not other_urls and any(map(request.meta.get, _UNJUDGED)):
-            return False
-        drop = objection_to_keeping(self._pages.rules_of(request, response))
-        for url in (*_urls_of(response), *other_urls):
-            self._seen[url] = drop
-            self._seen.move_to_end(url)
-        while len(self._seen) > REMEMBERED:
-            self._seen.popitem(last=False)
-        return True
+    redirect = request_for(request.meta[metakeys.ITEM], target, request, request.priority)
+    redirect.meta["redirect_times"] = _redirects(request) + 1
+    return redirect
 
 
-def _urls_of(response: Response) -> set[str]:
-    urls = [response.url, response.request.url] if response.request else [response.url]
-    return {url.partition("#")[0] for url in urls}
+def _of_error(error: BaseException | None) -> Judged:
+    if isinstance(error, Judged):
+        return error
+    if isinstance(error, RobotsForbidden):  # where a browser or a service was led
+        return Judged(ban(error.verdict))
+    cause = describe(error) if isinstance(error, Exception) else "cancelled"
+    return _unreadable(f"its page: {cause}")
+
+
+def _unreadable(cause: str) -> Judged:
+    verdict = Verdict(allowed=False)
+    return Judged(Objection("unreachable", verdict, cause=cause, is_of_one_page=True))
+
+
+def _by_list(waiting: WaitingItem) -> Judged:
+    rule = waiting["list_noindex_rule"]
+    verdict = Verdict(allowed=False, rule=rule, line=waiting["list_noindex_line"])
+    return Judged(Objection("noindex", verdict) if rule else None, is_by_list=True)

@@ -60,8 +60,8 @@ class Judge:
         source = source_of(page)
         drop = Dropped(objection, url=url, page=source, request=page, file=file)
         recorded = page.meta.get(metakeys.RECORDED, set())
-        if metakeys.DROPS in page.meta:
-            page.meta[metakeys.DROPS].append(drop)
+        if metakeys.ON_DROP in page.meta:
+            page.meta[metakeys.ON_DROP](drop)
         elif (objection.reason, url, source) not in recorded:
             recorded.add((objection.reason, url, source))
             self._events.publish(drop)
@@ -94,12 +94,12 @@ class Judge:
         robots = rules.robots
         asked = self._url_asked_for(request)
         if not robots.allowed(asked):
-            return _ban(robots.explain(asked))
+            return ban(robots.explain(asked))
         if asked != request.url:
             return None
         sent = self._url_on_the_wire(request)
         if sent != request.url and not robots.allowed(sent):
-            return _ban(robots.explain(sent))
+            return ban(robots.explain(sent))
         if self._config.clean_param and may_rewrite and request.method == "GET":
             return self._objection_to_parameters(request, robots)
         return None
@@ -110,11 +110,12 @@ class Judge:
         if cleaned.url == request.url or was_redirected_from(request, cleaned.url):
             return None
         if not robots.allowed(cleaned.url):
-            return _ban(robots.explain(cleaned.url), cleaned.url)
+            return ban(robots.explain(cleaned.url), cleaned.url)
         return Objection("clean_param", cleaned.verdict, clean_url=cleaned.url)
 
 
-def _ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
+def ban(verdict: Verdict, clean_url: str | None = None) -> Objection:
+    """The objection for a rule of robots.txt that forbids."""
     reason: Reason = "usage" if denies_use(verdict) else "disallow"
     return Objection(reason, verdict, clean_url=clean_url)
 

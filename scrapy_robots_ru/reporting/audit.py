@@ -75,6 +75,7 @@ class Audit:
         file = rules.file if rules else None
         verdict = rules.robots.explain(page.url) if rules and file else None
         tdmrep = origin.tdmrep.content if origin and origin.tdmrep else None
+        is_cut = metakeys.HTML_ONLY in request.meta and "download_stopped" in response.flags
         return {
             "version": FORMAT,
             "time": timestamp(time.time()),
@@ -93,7 +94,7 @@ class Audit:
             "dry_run": config.dry_run,
             "spider": getattr(self._crawler.spider, "name", None),
             "run": self._run,
-            "body_sha256": hashlib.sha256(response.body).hexdigest(),
+            "body_sha256": None if is_cut else hashlib.sha256(response.body).hexdigest(),
             "tdmrep_sha256": tdmrep and tdmrep.sha256,
             "tdmrep_unreadable": origin and origin.cause_of_unread_tdmrep,
         }

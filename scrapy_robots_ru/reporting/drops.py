@@ -112,7 +112,7 @@ class DropReporter:
                 reason,
                 excerpt(record["url"]),
                 why(record),
-                _OPT_OUTS.get(reason) or _page_rule_remedies(drop),
+                _opt_out(drop),
             )
 
     def name_given_up(self) -> None:
@@ -140,7 +140,7 @@ class DropReporter:
 
 
 def _is_for_site_given_up(drop: Dropped) -> bool:
-    if drop.objection.reason != "unreachable":
+    if drop.objection.reason != "unreachable" or drop.objection.is_of_one_page:
         return False
     is_part_of_browser_page = drop.request is not None and metakeys.RECORDED in drop.request.meta
     has_own_error = REPLACED in (drop.objection.cause or "")
@@ -157,6 +157,12 @@ def _describe(drop: Dropped, record: DropRecord) -> str:
     source = f", from {record['page']}" if request and record["page"] else ""
     dry_run = " [dry run: not enforced]" if record["dry_run"] else ""
     return f"{headline}: {subject} ({rule_and_line(record)}{source}){dry_run}"
+
+
+def _opt_out(drop: Dropped) -> str:
+    if drop.objection.is_of_one_page:
+        return "without ROBOTS_ITEM_URL_FIELD, an item is judged by its list"
+    return _OPT_OUTS.get(drop.objection.reason) or _page_rule_remedies(drop)
 
 
 def _page_rule_remedies(drop: Dropped) -> str:

@@ -1,84 +1,92 @@
 """ROBOTS_ITEM_URL_FIELD: an item is judged by the page that it names."""
 
-import json
 from dataclasses import dataclass
 
 import pytest
 import scrapy
+from scrapy.http.request import NO_CALLBACK
 
 from tests.support.crawl import Follow
-from tests.support.site import Reply, chain, page, redirect, rules, tag
+from tests.support.feeds import ON, ReadsAFeed, with_feed
+from tests.support.site import Reply, page, redirect, rules, tag
 
 pytestmark = pytest.mark.virtual
 
-ON = {"ROBOTS_ITEM_URL_FIELD": "url"}
-
-
-class ReadsAFeed(Follow):
-    handle_httpstatus_list = [302]
-
-    def parse(self, response):
-        if not response.url.endswith("/feed"):
-            yield from super().parse(response)
-            return
-        for url in json.loads(response.text):
-            self.crawler.stats.inc_value("yielded")
-            ended = len(self.result.items) + len(self.result.records)
-            self.crawler.stats.max_value(
-                "most_waiting", self.crawler.stats.get_value("yielded") - ended
-            )
-            yield {"url": url}
-
-
-def with_feed(site, urls, header="all"):
-    site.routes["/feed"] = Reply(json.dumps(urls), headers={"X-Robots-Tag": header})
-    return site.url("/feed")
-
-
-def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
-    routes = {
-        "/hidden": "<html>\n" + tag("noindex"),
-        "/noai": tag("noai"),
-        "/moved": redirect("/hidden"),
-        "/into": redirect("/closed2", 301),
-        "/missing": Reply(tag("noindex"), 404),
-        "/broken": Reply(status=500),
-    }
-    site, down = (
-        serve(rules("Disallow: /closed", "Crawl-delay: 3"), routes),
-        serve(Reply(status=503)),
-    )
-    urls = [*map(site.url, ["/open", "/open#again", "/closed", *routes]), down.url("/down")]
-    feed = with_feed(site, [*urls, "http://typo.test/dead"], "webalta: noindex")
-    result = crawl(feed, spider=ReadsAFeed, ROBOTS_PURPOSE="ai-train", **ON, **reactor)
-    assert result.kept == ["/missing", "/open", "/open#again"]
-    assert result.dropped == [
-        *(("disallow", path) for path in ("/closed", "/into")),
-        *(("noindex", path) for path in ("/hidden", "/moved")),
-        *(("unreachable", path) for path in ("/broken", "/dead", "/down")),
-        ("usage", "/noai"),
-    ]
-    assert {record["page"] for record in result.records} == {feed}
-    assert {
-        (each["rule"], each["line"]) for each in result.records if each["reason"] == "noindex"
-    } == {(tag("noindex"), 2)}
-    assert not [path for path in site.pages + down.pages if "closed" in path or "down" in path]
-    assert (site.pages.count("/open"), min(site.gaps) >= 3) == (1, True)
+NOINDEX = "webalta: noindex"
 
 
 class StaysHome(ReadsAFeed):
     allowed_domains = ["site1.test"]
 
 
-@pytest.mark.parametrize("header", ["all", "webalta: noindex", "noai"])
-def test_the_carrier_still_judges_other_items_and_its_refusal_holds(crawl, serve, header):
+class TakesRedirects(StaysHome):
+    handle_httpstatus_list = [302]
+
+
+class TakesRedirectsAnywhere(TakesRedirects):
+    allowed_domains = []
+
+
+def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
+    routes = {
+        "/hidden": "<html>\n" + tag("noindex"),
+        "/noai": tag("noai"),
+        "/moved": redirect("/hidden2"),
+        "/refreshed": page(head='<meta http-equiv="refresh" content="0; url=/hidden3">'),
+        "/into": redirect("/closed2", 301),
+        "/loop": redirect("/loop"),
+        "/missing": Reply(tag("noindex"), 404),
+        "/broken": Reply(status=500),
+    }
+    site = serve(rules("Disallow: /closed", "Crawl-delay: 3"), routes)
+    site.routes["/hidden2"] = site.routes["/hidden3"] = routes["/hidden"]
+    down = serve(Reply(status=503))
+    urls = [*map(site.url, ["/open", "/open#again", "/closed", *routes]), down.url("/down")]
+    feed = with_feed(site, [*urls, "http://typo.test/dead"], NOINDEX)
+    spider = TakesRedirectsAnywhere
+    result = crawl(feed, spider=spider, ROBOTS_PURPOSE="ai-train", **ON, **reactor)
+    assert result.kept == ["/missing", "/open", "/open#again"]
+    assert result.dropped == [
+        *(("disallow", path) for path in ("/closed", "/into")),
+        *(("noindex", path) for path in ("/hidden", "/moved", "/refreshed")),
+        *(("unreachable", path) for path in ("/broken", "/dead", "/down", "/loop")),
+        ("usage", "/noai"),
+    ]
+    assert {record["page"] for record in result.records} == {feed}
+    assert {
+        (each["rule"], each["line"]) for each in result.records if each["reason"] == "noindex"
+    } == {(tag("noindex"), 2)}
+    assert all(each["robots_sha256"] for each in result.records if each["reason"] == "disallow")
+    assert not [path for path in site.pages + down.pages if "closed" in path or "down" in path]
+    assert (site.pages.count("/open"), min(site.gaps) >= 3) == (1, True)
+    assert (result.notes, result.errors) == ([feed], [])
+
+
+@pytest.mark.parametrize("header", ["all", NOINDEX, "noai"])
+def test_the_list_still_judges_other_items_and_its_opt_out_holds(crawl, serve, header):
     site, other = serve(), serve()
     others = [other.url("/a"), site.url("/feed"), "mailto:a@b", "", "http://[", 7]
     feed = with_feed(site, [site.url("/own"), "/relative", *others], header)
     result = crawl(feed, spider=StaysHome, ROBOTS_PURPOSE="ai-input", **ON)
-    kept = {"all": 8, "webalta: noindex": 2, "noai": 0}[header]
+    kept = {"all": 8, NOINDEX: 2, "noai": 0}[header]
     assert (len(result.items), len(result.records), other.hits) == (kept, 8 - kept, [])
     assert ("/own" in site.pages) is bool(kept)
+    assert result.stats.get("robotstxt/items_unjudged") == (5 if header == "all" else None)
+    assert ("for no URL or an offsite one: 5" in result.log) is (header == "all")
+
+
+@pytest.mark.parametrize("spider", [StaysHome, TakesRedirects])
+@pytest.mark.parametrize("header", ["all", NOINDEX])
+def test_a_page_that_redirects_off_the_site_is_judged_by_the_list(crawl, serve, spider, header):
+    site, other = serve(), serve(default=tag("noindex"))
+    site.routes["/away"] = redirect(other.url("/there"))
+    result = crawl(with_feed(site, ["/away"], header), spider=spider, **ON)
+    assert other.hits == []
+    if header == "all":
+        assert (result.kept, result.stats["robotstxt/items_unjudged"]) == (["/away"], 1)
+    else:
+        assert (result.kept, result.dropped) == ([], [("noindex", "/feed")])
+        assert result.records[0]["rule"] == f"X-Robots-Tag: {NOINDEX}"
 
 
 @dataclass
@@ -102,11 +110,97 @@ def test_any_type_of_item_also_from_start(crawl, serve):
     assert result.dropped == [("noindex", "/p0"), ("noindex", "/p1")]
 
 
+class GivesItemsOnFailure(Follow):
+    def failed(self, failure):
+        yield {"url": "open"}
+        yield {"url": "hidden"}
+
+
+def test_an_errbacks_items_go_the_way_of_its_request(crawl, serve):
+    site = serve(rules("Disallow: /a/no"), {"/a/hidden": tag("noindex")})
+    start = {"url": site.url("/a/no"), "meta": {"proxy": "http://proxy.test"}}
+    result = crawl(start, spider=GivesItemsOnFailure, **ON)
+    assert result.items == [{"url": "open"}]
+    assert result.dropped == [("disallow", "/a/no"), ("noindex", "/a/hidden")]
+    assert {hit.proxy for hit in site.hits} == {"http://proxy.test"}
+
+
 def test_a_page_that_the_crawl_has_seen_is_not_fetched_again(crawl, serve):
     site = serve(routes={"/": page("/feed", head=tag("noindex"))})
     with_feed(site, [site.url()])
     result = crawl(site.url(), spider=ReadsAFeed, **ON)
     assert (site.pages, result.dropped) == (["/", "/feed"], [("noindex", "/")] * 2)
+
+
+@pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 10")], ids=["open", "paced"])
+def test_items_that_name_one_page_share_its_request(crawl, serve, world, robots):
+    site = serve(robots, {"/hidden": tag("noindex")}, latency=1)
+    result = crawl(with_feed(site, ["/open", "/hidden"] * 50), spider=ReadsAFeed, **ON)
+    assert (result.kept, result.dropped) == (["/open"] * 50, [("noindex", "/hidden")] * 50)
+    assert site.pages == ["/feed", "/hidden", "/open"]
+    assert world.now < 60  # a turn for each item would take 1,000 s
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_an_items_page_is_a_document_even_if_it_is_data(crawl, serve, is_seen):
+    table = Reply("a,b", headers={"Content-Type": "text/csv", "X-Robots-Tag": "noindex"})
+    site = serve(routes={"/table": table})
+    feed = with_feed(site, ["/table"])
+    site.routes["/feed"].delay = 5
+    result = crawl(feed, *[site.url("/table")] * is_seen, spider=ReadsAFeed, **ON)
+    assert (result.dropped, site.pages) == ([("noindex", "/table")], ["/feed", "/table"])
+
+
+def test_a_fully_exempt_sites_pages_are_not_fetched(crawl, serve):
+    site, exempt, partly = serve(), serve(), serve(rules("Disallow: /"))
+    site.routes["/moved"] = redirect(exempt.url("/b"))
+    sites = {
+        exempt.host: {"robotstxt": False, "page_rules": False},
+        partly.host: {"page_rules": False},
+    }
+    feed = with_feed(site, [exempt.url("/a"), "/moved", partly.url("/c")], NOINDEX)
+    result = crawl(feed, spider=ReadsAFeed, ROBOTS_SITES=sites, **ON)
+    assert (result.kept, result.dropped) == (["/a", "/moved"], [("disallow", "/c")])
+    assert exempt.hits == []
+
+
+def test_a_page_that_fails_is_no_site_given_up(crawl, serve):
+    site = serve(routes={"/broken": Reply(status=500), "/reset": Reply(status=0)})
+    result = crawl(with_feed(site, ["/broken", "/reset", "/open"]), spider=ReadsAFeed, **ON)
+    assert result.dropped == [("unreachable", "/broken"), ("unreachable", "/reset")]
+    assert "its page answered HTTP 500" in {record["cause"] for record in result.records}
+    assert not result.logged("ERROR", "given up")
+    assert "without ROBOTS_ITEM_URL_FIELD" in result.logged("INFO", "First drop")[0]
+    result = crawl(with_feed(site, ["http://typo.test/"]), spider=ReadsAFeed, **ON)
+    assert result.logged("ERROR", "given up, so 1 request(s) were never sent: http://typo.test")
+
+
+def test_a_url_that_clean_param_changes_is_one_item(crawl, serve, tmp_path):
+    site = serve(rules("Clean-param: ref"), {"/hidden": tag("noindex")})
+    feed = with_feed(site, ["/open?ref=1", "/hidden?ref=1"])
+    settings = {"ROBOTS_CLEAN_PARAM": True, "JOBDIR": str(tmp_path / "job")}
+    result = crawl(feed, spider=ReadsAFeed, **settings, **ON)
+    assert (result.kept, result.dropped) == (["/open?ref=1"], [("noindex", "/hidden?ref=1")])
+    assert site.pages == ["/feed", "/hidden", "/open"]
+
+
+class NotesCallbacks:
+    def __init__(self, crawler):
+        self.crawler = crawler
+
+    from_crawler = classmethod(lambda cls, crawler: cls(crawler))
+
+    def process_request(self, request):
+        if "/p" in request.url:
+            self.crawler.spider.result.notes.append(request.callback is NO_CALLBACK)
+
+
+def test_downloader_middlewares_are_told_that_no_callback_gets_the_page(crawl, serve):
+    site = serve(routes={"/p0": redirect("/p1")})
+    middlewares = {"scrapy_robots_ru.RobotsTxtMiddleware": 100, NotesCallbacks: 543}
+    feed = with_feed(site, ["/p0"])
+    result = crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **ON)
+    assert result.notes == [feed, True, True]
 
 
 @pytest.mark.parametrize("settings", [{}, ON | {"ROBOTS_DRY_RUN": True}], ids=["off", "dry run"])
@@ -116,23 +210,10 @@ def test_nothing_is_fetched(crawl, serve, settings):
     assert (len(result.items), site.pages) == (3, ["/feed"])
 
 
-@pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 1")], ids=["slow", "paced"])
-def test_a_large_feed_holds_up_nobody_and_is_read_as_it_goes(crawl, serve, time_alone, robots):
-    alone = time_alone(100, latency=0.1)
-    site, healthy = serve(robots, latency=1), serve(routes=chain(100), latency=0.1)
-    settings = {
-        "SCRAPER_SLOT_MAX_ACTIVE_SIZE": 10_000,
-        "CONCURRENT_ITEMS": 100,
-        "LOG_LEVEL": "INFO",
-    }
-    result = crawl(
-        with_feed(site, site.urls(1000)), healthy.url("/0"), spider=ReadsAFeed, **settings, **ON
-    )
-    assert (len(result.items), healthy.hits[-1].time < alone * 1.05) == (1100, True)
-    assert result.stats["most_waiting"] <= 3 * 100 + 2
-
-
-def test_a_stop_ends_the_wait_and_records_each_item(crawl, serve, world):
-    site = serve(rules("Crawl-delay: 100"))
-    result = crawl(with_feed(site, site.urls(50)), spider=ReadsAFeed, CLOSESPIDER_TIMEOUT=150, **ON)
-    assert (len(result.items), len(result.records), world.now < 152) == (1, 49, True)
+def test_a_dry_run_reports_what_robots_txt_says_of_each_item(crawl, serve):
+    site, other = serve(rules("Disallow: /no")), serve(rules("Disallow: /"))
+    feed = with_feed(site, ["/open", "/no", other.url("/other"), ""], NOINDEX)
+    result = crawl(feed, spider=ReadsAFeed, ROBOTS_DRY_RUN=True, **ON)
+    assert (len(result.items), site.pages, other.pages) == (4, ["/feed"], [])
+    assert result.dropped == [("disallow", "/no"), ("disallow", "/other"), ("noindex", "/feed")]
+    assert {record["page"] for record in result.records} == {feed}

@@ -1,0 +1,45 @@
+"""The request for an item's page, as a JOBDIR or Redis stores it with the item in its meta.
+
+It holds only plain values and the user's item, so it can be read without this package.
+"""
+
+from typing import TypedDict
+
+from scrapy import Request
+from scrapy.http.request import NO_CALLBACK
+
+from ..base import metakeys
+from ..origins.own_requests import own_request
+
+FORMAT = 1
+AHEAD_OF_ITS_LIST = 100  # in priority, which retries and DEPTH_PRIORITY change by a few
+
+
+class WaitingItem(TypedDict):
+    """The value of `meta[ITEM]`. docs/resuming.md describes it."""
+
+    version: int
+    id: str  # scrapy-redis's priority queue keeps only one of equal requests
+    item: object
+    url: str  # before any redirect
+    list_url: str | None
+    list_noindex_rule: str | None  # it counts if the page redirects outside `allowed_domains`
+    list_noindex_line: int | None
+
+
+def request_for(waiting: WaitingItem, url: str, like: Request, priority: int) -> Request:
+    """A request for the item's page, or for where that redirects, which goes the way of `like`."""
+    request = own_request(url, like, renders=True)
+    request.priority = priority
+    request.dont_filter = True
+    request.meta[metakeys.ITEM] = waiting
+    request.meta[metakeys.HTML_ONLY] = True
+    make_storable(request)
+    return request
+
+
+def make_storable(request: Request) -> None:
+    """Take off what the request has only in the downloader. A queue cannot store either."""
+    request.meta.pop(metakeys.ON_DROP, None)
+    if request.callback is NO_CALLBACK:
+        request.callback = None

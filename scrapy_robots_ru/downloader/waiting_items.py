@@ -1,0 +1,139 @@
+"""ROBOTS_ITEM_URL_FIELD: an item travels with a scheduled request for its own page.
+
+It leaves its way after the spider middlewares, and comes back to it before the pipelines.
+"""
+
+from itertools import count
+
+from scrapy import Request
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from ..base import metakeys
+from ..base.events import Dropped
+from ..compat.scraper import Pipelines, Source
+from ..context import Context
+from ..pages.item_urls import ItemUrls, NoPage
+from ..rules.text import excerpt
+from .item_pages import ItemPages, Judged
+from .item_requests import AHEAD_OF_ITS_LIST, FORMAT, WaitingItem, request_for
+
+_UNJUDGED = "robotstxt/items_unjudged"
+
+
+class WaitingItems:
+    """Sends items off with their requests, and keeps or drops those that come back.
+
+    They come back whether the option is on or not: a resumed job may hold some.
+    """
+
+    def __init__(self, context: Context, pages: ItemPages) -> None:
+        self._context = context
+        self._crawler = context.crawler
+        self._events = context.events
+        self._stats = context.stats
+        self._pages = pages
+        self._ids = count()
+        self._away = 0  # of those that this run has sent off
+        self.pipelines = Pipelines(context.crawler)
+
+    async def passes_now(self, urls: ItemUrls, item: object, source: Source) -> bool:
+        """Whether the item may go on at once. If not, it is dropped, or waits for its page."""
+        url = urls.page_of(item, source)
+        if isinstance(url, NoPage):
+            if url is not NoPage.IS_ITS_SOURCE:
+                self._stats.inc_value(_UNJUDGED)
+            return True
+        list_rules = urls.rules_of(source)
+        waiting = WaitingItem(
+            version=FORMAT,
+            id=f"{self._context.run}-{next(self._ids)}",
+            item=item,
+            url=url,
+            list_url=source.url if isinstance(source, Response) else None,
+            list_noindex_rule=list_rules.noindex_rule and excerpt(list_rules.noindex_rule),
+            list_noindex_line=list_rules.noindex_line,
+        )
+        judged = self._pages.known(url) or await self._send_off(waiting, source)
+        return judged is not None and self._keeps(waiting, judged)
+
+    def left(self, result: object, request: Request) -> object:
+        """Have the engine bring the item to us, as its request leaves the downloader for good."""
+        if metakeys.ITEM not in request.meta:
+            return result
+        outcome = self._pages.outcome(result, request)
+        if isinstance(outcome, Request):
+            return outcome
+        request.errback = self._come_back  # only now, since a queue could not store it
+        return Failure(outcome)  # type: ignore[no-untyped-call]
+
+    def sum_up(self) -> None:
+        """Tell of the items that no page of their own has judged."""
+        unjudged = self._stats.get_value(_UNJUDGED)
+        if unjudged:
+            line = f"Items not judged by their own page, for no URL or an offsite one: {unjudged}"
+            self._context.add_to_summary(line)
+        # With a shared queue, other workers may have finished them.
+        if self._away and self._context.engine.scheduler.has_pending_requests():
+            self._stats.set_value("robotstxt/items_left_waiting", self._away)
+            self._context.add_to_summary(f"Items left waiting for their pages: {self._away}")
+
+    async def _send_off(self, waiting: WaitingItem, source: Source) -> Judged | None:
+        """Schedule the item's request. If the queue cannot take it, wait here for the verdict."""
+        engine = self._crawler.engine
+        assert engine
+        like = request_behind(source) or Request(waiting["url"])
+        request = request_for(waiting, waiting["url"], like, like.priority + AHEAD_OF_ITS_LIST)
+        try:
+            engine.crawl(request)
+        except Exception as error:  # scrapy-redis passes on whatever its serializer raises
+            self._warn_of_unstored(error)
+        else:
+            self._away += 1
+            return None
+        try:
+            await engine.download_async(request)
+        except Judged as judged:
+            return judged
+        raise RuntimeError(f"A middleware has replaced {request}, and lost the item in its meta")
+
+    def _warn_of_unstored(self, error: Exception) -> None:
+        if self._context.is_first("unstored item"):
+            self._context.log.warning(
+                "The scheduler cannot store an item with the request for its page (%s). Such "
+                "items wait in memory, and a stop drops them.",
+                type(error).__name__,
+            )
+
+    async def _come_back(self, failure: Failure) -> None:
+        request: Request = failure.request  # type: ignore[attr-defined]
+        waiting: WaitingItem = request.meta[metakeys.ITEM]
+        if waiting["version"] != FORMAT:
+            message = "The item that waits for %s is lost: a later release has stored it"
+            self._context.log.error(message, excerpt(request.url))
+            return
+        if waiting["id"].startswith(self._context.run):
+            self._away -= 1
+        assert isinstance(failure.value, Judged)
+        if self._keeps(waiting, failure.value):
+            # The list itself is gone, but `item_scraped` and the log should still name it.
+            list_url = waiting["list_url"]
+            response = Response(list_url, request=request) if list_url else None
+            await self.pipelines.process(waiting["item"], response)
+
+    def _keeps(self, waiting: WaitingItem, judged: Judged) -> bool:
+        """Whether the item goes on. Records the objection, if there is one."""
+        if not judged.objection:
+            if judged.is_by_list:
+                self._stats.inc_value(_UNJUDGED)
+            return True
+        list_url = waiting["list_url"]
+        url = list_url if judged.is_by_list and list_url else waiting["url"]
+        item = waiting["item"]
+        self._events.publish(Dropped(judged.objection, url, list_url, item=item, file=judged.file))
+        return self._context.config.dry_run
+
+
+def request_behind(source: Source) -> Request | None:
+    """The request whose callback or errback gave an item."""
+    return source.request if isinstance(source, Response) else source
