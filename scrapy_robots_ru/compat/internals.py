@@ -42,6 +42,7 @@ NICETIES = {
     **FOR_BACKLOGS,
     **FOR_SCHEDULING_ONCE,
     "scraper.slot.max_active_size": "letting other sites go on while a pipeline's files wait",
+    "scraper.enqueue_scrape": "telling which responses wait for a pipeline's files",
     "downloader.slots": "keeping DOWNLOAD_DELAY after a pause",
 }
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.signals import response_received
 
-from ..compat import patches
+from ..compat import patches, scraper
 from ..context import UPKEEP_INTERVAL, Context
 from ..downloader.admission import Admission
 from ..downloader.gate import ArrivalStep, Gate, Steps
@@ -45,6 +45,8 @@ class Enforcing:
         self.sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
         context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
         context.on_close(tickets.close)
+        context.on_open(partial(scraper.follow_scraping, context.crawler))
+        context.patch(scraper.around_each_file, tickets.extra.scraper_room.needing_file)
 
         job_folder = context.crawler.settings["JOBDIR"]
         if job_folder:

@@ -12,9 +12,9 @@ from ..context import Context
 from ..origins.origin import SLOW_AFTER
 from ..origins.outcome import Attempt, FileSource, Outcome
 from ..pacing.names import domain_of
+from .scraper_room import ScraperRoom
 
 MAX_EXTRA_FETCHES = 100  # each has a socket open
-MAX_EXTRA_BYTES = 128 * 2**20  # of responses whose items wait for another download
 
 
 class ExtraConcurrency:
@@ -24,6 +24,7 @@ class ExtraConcurrency:
         self._clock = context.clock
         self._engine = context.engine
         self._limit = ConcurrencyLimit(context.crawler, context.engine)
+        self.scraper_room = ScraperRoom(self._limit.raise_bytes_by)
         self._max_held = context.config.max_held
         self._fetches: set[int] = set()
         self.held = 0  # requests that wait in it
@@ -37,7 +38,6 @@ class ExtraConcurrency:
         """Count more waiting requests, or fewer, and set the limits to match."""
         self.held += held
         self._limit.raise_by(self.room, is_full=self.held >= self._max_held)
-        self._limit.raise_bytes_by(MAX_EXTRA_BYTES if self.held else 0)
 
     @contextmanager
     def for_fetch(self, fetch_id: int, *, is_first: bool) -> Iterator[None]:

@@ -19,6 +19,7 @@ from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..pacing.pace import Turn
 from .concurrency import ExtraConcurrency
+from .scraper_room import current_errand
 
 # A later middleware may keep the holder of a turn until another request, which waits, is done.
 STUCK_AFTER = 1.0
@@ -42,6 +43,7 @@ class Ticket:
     ) -> None:
         self._tickets = tickets
         self._extra = 0
+        self._errand = None if place else current_errand()
         self.request = request
         self.page = request  # or a stand-in for what a service fetches, or for the final URL
         self.origin = origin  # the one whose turn it takes
@@ -126,6 +128,8 @@ class Ticket:
     def _set_extra(self, extra: int) -> None:
         if extra != self._extra:
             self._tickets.extra.add(held=extra - self._extra)
+            if self._errand:
+                self._tickets.extra.scraper_room.hold(self._errand, extra - self._extra)
             self._extra = extra
 
 

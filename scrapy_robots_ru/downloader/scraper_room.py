@@ -1,0 +1,84 @@
+"""Room in the scraper for the responses that wait there for a download which we hold.
+
+They count against SCRAPER_SLOT_MAX_ACTIVE_SIZE, and would stop the crawl of every other site.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from scrapy import Request
+
+from ..compat.scraper import Scraped, being_scraped, size_in_scraper
+
+MAX_EXTRA_BYTES = 128 * 2**20
+
+
+@dataclass
+class Errand:
+    """A download that a callback or a pipeline waits for, with its redirects and retries."""
+
+    waiters: Counter[Scraped] = field(default_factory=Counter)
+    held: int = 0  # how many of its requests we hold
+
+
+_file: ContextVar[Errand | None] = ContextVar("file", default=None)
+
+
+def current_errand() -> Errand | None:
+    """The errand of a request that the running code sends past the scheduler."""
+    scraped = being_scraped()
+    return _file.get() or (Errand(Counter([scraped])) if scraped is not None else None)
+
+
+class ScraperRoom:
+    """Adds up the sizes of the responses that wait, each once."""
+
+    def __init__(self, raise_limit_by: Callable[[int], None]) -> None:
+        self._raise_limit_by = raise_limit_by
+        self._files: WeakValueDictionary[str, Errand] = WeakValueDictionary()  # by URL
+        self._waits: Counter[Scraped] = Counter()
+        self._bytes = 0
+
+    def hold(self, errand: Errand, more: int) -> None:
+        """Count more held requests of the errand, or fewer."""
+        errand.held += more
+        for scraped, times in errand.waiters.items():
+            self._count(scraped, more * times)
+
+    @contextmanager
+    def needing_file(self, request: Request) -> Iterator[None]:
+        """Let the response that is being scraped share the errand for a media pipeline's file."""
+        scraped = being_scraped()
+        if scraped is None:
+            yield
+            return
+        errand = self._files.setdefault(request.url, Errand())
+        errand.waiters[scraped] += 1
+        self._count(scraped, errand.held)
+        token = _file.set(errand)
+        try:
+            yield
+        finally:
+            _file.reset(token)
+            self._count(scraped, -errand.held)
+            _add(errand.waiters, scraped, -1)
+
+    def _count(self, scraped: Scraped, more: int) -> None:
+        """Count more waits of a response, or fewer, and set the limit to match."""
+        if scraped in self._waits:
+            self._bytes -= size_in_scraper(scraped)
+        _add(self._waits, scraped, more)
+        if scraped in self._waits:
+            self._bytes += size_in_scraper(scraped)
+        self._raise_limit_by(min(self._bytes, MAX_EXTRA_BYTES))
+
+
+def _add(counts: Counter[Scraped], scraped: Scraped, more: int) -> None:
+    """Change a count. At 0 the response is let go."""
+    counts[scraped] += more
+    if not counts[scraped]:
+        del counts[scraped]
