@@ -99,7 +99,7 @@ def test_files_of_a_site_that_only_refuses_do_not_hold_the_crawl(
 
 
 def test_a_resumed_run_waits_for_a_quota_that_only_stored_retries_meet(crawl, serve, tmp_path):
-    site = serve(default=[*[busy()] * 20, page(), During(0, 600, busy())])
+    site = serve(default=During(0, 10, busy(), [page(), During(0, 600, busy())]))
     settings = {"JOBDIR": str(tmp_path / "job"), **QUIET}
     results = [crawl(*site.urls(5), CLOSESPIDER_TIMEOUT=10, **settings), crawl(**settings)]
     assert [(len(each.items), each.errors) for each in results] == [(0, []), (5, [])]
