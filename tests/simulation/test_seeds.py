@@ -7,17 +7,15 @@ from .history import History
 from .statements import STATEMENTS
 from .verdict import failure_of
 
-UNMENDED = pytest.mark.xfail(strict=True, reason="the fault is not mended yet")
-
 # Seeds that have shown a fault. They show it only as long as draw.py gives them the same crawl.
 FOUND = [
     pytest.param(0, id="a site that refuses everything is asked without end"),
-    pytest.param(10, id="a stop loses items that wait for their pages", marks=UNMENDED),
+    pytest.param(10, id="a stop loses items that wait for their pages"),
     pytest.param(67, id="a request with dont_retry comes again"),
     pytest.param(565, id="a limit on POST loses pages"),
     pytest.param(223, id="a request that waits for new rules keeps its turn for ever"),
     pytest.param(267, id="a stop before tdmrep.json has come spins without asyncio"),
-    pytest.param(459, id="waiting files let responses pile up", marks=UNMENDED),
+    pytest.param(459, id="waiting files let responses pile up"),
 ]
 
 
