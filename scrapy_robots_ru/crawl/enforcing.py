@@ -16,7 +16,6 @@ from ..downloader.gate import ArrivalStep, Gate, Steps
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
-from ..fetching.html_only import HtmlOnly
 from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
@@ -96,7 +95,6 @@ def _gate(downloading: Downloading, admission: Admission) -> Gate:
 def _judge_items(context: Context, downloading: Downloading, urls: ItemUrls) -> None:
     """Make each item wait for its own page."""
     items = downloading.items
-    HtmlOnly(context.crawler)
     context.crawler.signals.connect(downloading.item_pages.note_spiders_page, response_received)
     context.on_open(partial(items.pipelines.guard, partial(items.passes_now, urls)))
 

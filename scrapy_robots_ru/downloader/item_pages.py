@@ -17,6 +17,7 @@ from ..context import Context
 from ..exceptions import RobotsForbidden
 from ..fetching.errors import describe
 from ..fetching.fetch import MAX_REDIRECTS, TRY_AGAIN, redirect_target
+from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
 from ..pages.filter import PageFilter, objection_to_keeping
 from ..pages.item_urls import is_on_site, urls_of
@@ -64,6 +65,7 @@ class ItemPages:
         self._verdicts: OrderedDict[str, Objection | None] = OrderedDict()
         self._visits: dict[Request, _Visit] = {}
         self._first_visits: dict[str, _Visit] = {}  # by URL
+        self._html_only: HtmlOnly | None = None  # built late: every download pays for its signals
 
     def known(self, url: str) -> Judged | None:
         """The verdict for a page that needs no request."""
@@ -91,6 +93,7 @@ class ItemPages:
         judged = self.known(waiting["url"]) or self.known(request.url)
         if judged:
             raise judged
+        self._html_only = self._html_only or HtmlOnly(self._crawler)
         visit = _Visit(request.url)
         self._visits[request] = visit
         self._first_visits.setdefault(request.url, visit)

@@ -50,6 +50,14 @@ def test_a_page_past_the_limit_of_size_is_not_judged_by_a_part(crawl, serve, han
     assert result.dropped == [("unreachable", "/long")]
 
 
+def test_a_stored_items_video_is_cut_though_the_option_is_off(crawl, serve, tmp_path):
+    site = serve(routes={"/video": file("video/mp4")})
+    settings = {"JOBDIR": str(tmp_path / "job"), "DOWNLOAD_MAXSIZE": MIB}
+    feed = with_feed(site, ["/video"])
+    assert not crawl(feed, spider=ReadsAFeed, CLOSESPIDER_PAGECOUNT=2, **settings, **ON).items
+    assert crawl(spider=ReadsAFeed, **settings).kept == ["/video"]
+
+
 class NotesSizes(ReadsAFeed):
     def parse(self, response):
         self.result.notes.append(len(response.body))
