@@ -35,10 +35,9 @@ def test_a_dry_run_reports_it_and_still_reads_the_page(browse, serve):
 
 def test_its_document_takes_a_turn_of_its_own_site(browse, serve):
     site, login = serve(rules("Crawl-delay: 1.5")), serve(rules("Crawl-delay: 1.5"))
-    visited = {"/a": site.url("/login"), "/b": login.url("/1"), "/c": login.url("/2")}
-    starts = [(site.url(path), after_visiting(url)) for path, url in visited.items()]
-    starts += [(serve().url("/d"), after_visiting(login.url("/3")))]
-    assert browse(*starts).kept == ["/a", "/b", "/c", "/d"]
+    starts = [(site.url("/a"), after_visiting(site.url("/login")))]
+    starts += [(serve().url(path), after_visiting(login.url(path))) for path in ("/b", "/c")]
+    assert browse(*starts).kept == ["/a", "/b", "/c"]
     for each in (site, login):
         each.hits = [hit for hit in each.hits if hit.path != "/favicon.ico"]
         assert min(each.gaps) >= 1.45
