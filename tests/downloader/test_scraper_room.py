@@ -94,3 +94,18 @@ def test_the_room_is_bounded_and_is_given_back(crawl, serve, settings):
     result = crawl(*site.urls(60), spider=HasLittleRoom, **settings)
     assert 5 + 10 <= max(result.notes) <= 2 * (5 + 10)
     assert result.stats["limit"] == 5 * SIZE
+
+
+class ListsPosts(Follow):
+    def parse(self, response):
+        for number, url in enumerate(response.css("a::attr(href)").getall()):
+            yield {"url": f"/post{number}", "file_urls": [url]}
+
+
+def test_items_that_have_waited_for_their_pages_get_room_too(crawl, serve, settings, reactor):
+    files = serve(rules("Crawl-delay: 100"))
+    site = serve(routes={"/": page(*files.urls(30))})
+    settings |= {"SCRAPER_SLOT_MAX_ACTIVE_SIZE": 5000, "ROBOTS_ITEM_URL_FIELD": "url"}
+    result = crawl(site.url(), spider=ListsPosts, **settings, **reactor)
+    assert sum(len(item["files"]) for item in result.items) == 30
+    assert site.hits[-1].time < 20
