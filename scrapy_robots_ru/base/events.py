@@ -60,6 +60,7 @@ class Objection(NamedTuple):
     clean_url: str | None = None  # what Clean-param makes of the URL
     cause: str | None = None  # what went wrong, where there is no rule
     is_of_one_page: bool = False  # if unreachable: an item's page failed, and not its whole site
+    unreachable_url: str | None = None  # or the URL without rules, which a redirect may have led to
 
 
 class Dropped(NamedTuple):

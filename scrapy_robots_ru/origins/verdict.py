@@ -88,7 +88,9 @@ class Judge:
     ) -> Objection | None:
         """Why the request may not be sent as it is."""
         if isinstance(rules, Failed):
-            return Objection("unreachable", Verdict(allowed=False), cause=rules.reason)
+            verdict = Verdict(allowed=False)
+            url = self._url_asked_for(request)
+            return Objection("unreachable", verdict, cause=rules.reason, unreachable_url=url)
         if rules.unreadable and self._config.forbids_unreadable:
             return Objection("unreadable", Verdict(allowed=False), cause=rules.unreadable)
         robots = rules.robots

@@ -67,7 +67,8 @@ class DropReporter:
         self._stats.inc_value(f"robotstxt/{stat}")
         self._summary.add(record)
         if _is_for_site_given_up(drop):
-            self._given_up.add(site_of(record))
+            url = printable(drop.objection.unreachable_url or drop.url)
+            self._given_up.add(site_of({**record, "url": url}))
         self._log_drop(drop, record)
         if self._file:
             self._file.write(record)

@@ -175,6 +175,13 @@ def test_a_page_that_fails_is_no_site_given_up(crawl, serve):
     assert result.logged("ERROR", "given up, so 1 request(s) were never sent: http://typo.test")
 
 
+def test_a_page_that_redirects_to_a_dead_site_gives_up_that_site(crawl, serve):
+    site = serve(routes={"/moved": redirect("http://typo.test/")})
+    result = crawl(with_feed(site, ["/moved"]), spider=ReadsAFeed, **ON)
+    assert result.dropped == [("unreachable", "/moved")]
+    assert result.logged("ERROR", "were never sent: http://typo.test (1)")
+
+
 def test_a_url_that_clean_param_changes_is_one_item(crawl, serve, tmp_path):
     site = serve(rules("Clean-param: ref"), {"/hidden": tag("noindex")})
     feed = with_feed(site, ["/open?ref=1", "/hidden?ref=1"])
