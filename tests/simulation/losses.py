@@ -10,8 +10,7 @@ from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE, Close
 TRIES = 3  # RETRY_TIMES, and the first
 OUTAGE_WAIT = 120  # seconds; docs/outages.md
 MOST_REFUSALS_IN_A_ROW = 1000  # then a site is given up; docs/pace.md
-URLS_FOR_A_BARE_503 = 4
-A_FEW = 10
+TELLING_URLS = 4  # so many different ones must be refused to speak for their whole site
 
 
 def is_excused(history, page, lost_at):
@@ -44,60 +43,75 @@ def had_its_tries(failures):
 
 def outlasted_patience(history, last):
     """Its site had refused everything for as long as such a site is waited for."""
-    run = history.run_at(last.asked_at)
-    served = [
-        answer
-        for answer in page_answers(history, last.url, last.asked_at)
-        if answer.is_served and answer.asked_at >= run.began
-    ]
-    served_at = served[-1].asked_at if served else run.began
-    if section_of(last.url) not in {section_of(answer.url) for answer in served}:
+    began = history.run_at(last.asked_at).began
+    answers = page_answers(history, last.url, last.asked_at)
+    earlier, in_a_row = split_at_last_page([each for each in answers if each.asked_at >= began])
+    sections = {section_of(answer.url) for answer in earlier if answer.is_served}
+    refused = {answer.url for answer in in_a_row}
+    first_attempts = refused - {answer.url for answer in earlier}
+    telling = [url for url in first_attempts if section_of(url) in sections]
+    if len(telling) < min(TELLING_URLS, len(refused)):
         patience = SHORT_PATIENCE
     elif last.retry_after:
         patience = PATIENCE_WITH_RETRY_AFTER
     else:
         patience = PATIENCE
-    return last.is_refusal and last.given_at - served_at >= patience
+    since = earlier[-1].asked_at if earlier else began
+    return last.is_refusal and last.given_at - since >= patience
+
+
+def split_at_last_page(answers):
+    """The answers up to the last one that was served, and the failures since."""
+    served = [place for place, answer in enumerate(answers) if answer.is_served]
+    end = served[-1] + 1 if served else 0
+    return answers[:end], answers[end:]
 
 
 def is_stated_limit(history, failures):
-    return looked_like_a_broken_page(history, failures) or hid_behind_closed_urls(
-        history, failures[-1]
-    )
+    """One of the ways in which a rate limit can cost pages; docs/pace.md."""
+    return had_no_retry_left(history, failures) or hid_behind_closed_urls(history, failures[-1])
 
 
-def looked_like_a_broken_page(history, failures):
-    """It takes four different URLs to pause a site with a bare 503; docs/pace.md."""
-    last = failures[-1]
-    if last.status != 503 or last.retry_after or len(failures) > TRIES + 1:
-        return False
-    in_a_row = set()
-    for answer in page_answers(history, last.url, last.asked_at):
-        if answer.is_served:
-            in_a_row.clear()
-        elif answer is history.answers_for[answer.url][0]:
-            in_a_row.add(answer.url)
-    return len(in_a_row) < URLS_FOR_A_BARE_503
+def had_no_retry_left(history, failures):
+    """Faults took its retries, or bare 503s that came for too few URLs to pause the site."""
+    counted = [
+        answer
+        for answer in failures[:-1]
+        if not answer.trouble.is_cured_by_waiting or is_lone_503(history, answer)
+    ]
+    return len(counted) >= TRIES - 1 and len(failures) <= 2 * TRIES
+
+
+def is_lone_503(history, answer):
+    earlier, in_a_row = split_at_last_page(page_answers(history, answer.url, answer.asked_at))
+    known = {each.url for each in in_a_row if each.given_at <= answer.asked_at}
+    first_attempts = known - {each.url for each in earlier}
+    return answer.status == 503 and not answer.retry_after and len(first_attempts) <= TELLING_URLS
 
 
 def hid_behind_closed_urls(history, last):
-    """A rate limit behind closed URLs can cost a few pages; docs/pace.md."""
     earlier = page_answers(history, last.url, last.asked_at)
-    if not any(isinstance(answer.trouble, ClosedUrls) for answer in earlier):
-        return False
-    last_troubles = {each.url: each.trouble for each in history.answers[host_of(last.url)]}
-    lost = [url for url, trouble in last_troubles.items() if isinstance(trouble, Limit)]
-    return last.url in lost and len(lost) <= A_FEW
+    return isinstance(last.trouble, Limit) and any(
+        isinstance(answer.trouble, ClosedUrls) for answer in earlier
+    )
 
 
 def stock_does_no_better(history, page):
     """Stock loses the page too, or as many of its site's: which ones a limit takes is chance."""
-    if page.url not in history.stock.arrived:
-        return True
     host = host_of(page.final_url)
+    if page.url not in history.stock.arrived or has_item_pages(history, host):
+        return True
     ours = [url for url in history.arrived if host_of(url) == host]
     asked = {answer.url for answer in history.answers[host]}  # stock gets forbidden ones too
     return len(ours) >= len(asked & history.stock.arrived)
+
+
+def has_item_pages(history, host):
+    """Stock asks for no item's page, and so has more of the site's limit left for the others."""
+    entries = [entry for page in history.plan.spider_pages() for entry in page.entries]
+    return any(
+        host_of(each.url) == host for entry in entries for each in history.answers_about(entry)
+    )
 
 
 def is_file_at_a_stop(history, page, lost_at):
