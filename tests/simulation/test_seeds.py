@@ -7,6 +7,8 @@ from .history import History
 from .statements import STATEMENTS
 from .verdict import failure_of
 
+FIRST_SEEDS = range(1, 100)  # about a minute of CPU time
+
 # Seeds that have shown a fault. They show it only as long as draw.py gives them the same crawl.
 FOUND = [
     pytest.param(0, id="a site that refuses everything is asked without end"),
@@ -19,8 +21,8 @@ FOUND = [
 ]
 
 
-@pytest.mark.parametrize("seed", FOUND)
-def test_a_seed_that_has_shown_a_fault(seed):
+@pytest.mark.parametrize("seed", [*FOUND, *FIRST_SEEDS])
+def test_a_drawn_crawl_keeps_the_promises(seed):
     failure = failure_of(seed)
     if failure:
         pytest.fail(failure, pytrace=False)
