@@ -7,6 +7,8 @@ import ssl
 import sys
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import cache
+from types import ModuleType
 
 from OpenSSL import SSL
 from twisted.internet import defer
@@ -79,7 +81,11 @@ def proxy_fault(error: BaseException) -> Fault:
     return Fault.PROXY_OUTAGE if _OUTAGE_STATUS.search(str(error)) else Fault.PROXY_ERROR
 
 
+@cache
+def _classes(module: ModuleType | None, names: tuple[str, ...]) -> tuple[type[BaseException], ...]:
+    return tuple(getattr(module, name) for name in names if hasattr(module, name))
+
+
 def loaded(module: str, *names: str) -> tuple[type[BaseException], ...]:
     """Those of a module's error classes that exist. It is not imported: then it raised nothing."""
-    found = (getattr(sys.modules.get(module), name, None) for name in names)
-    return tuple(kind for kind in found if kind is not None)
+    return _classes(sys.modules.get(module), names)
