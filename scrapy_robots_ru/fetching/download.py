@@ -31,8 +31,10 @@ def _is_own_site(url: str, page_url: str) -> bool:
     """Whether the project's middlewares may log in there: a site may move to https, or to www."""
     origin = origin_of(url) or ""
     own = origin_of(page_url) or ""
+    if origin == own:
+        return True
     shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
-    return origin == own or (origin.startswith("https:") and longer.endswith(shorter))
+    return origin.startswith("https:") and longer.endswith(shorter)
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
@@ -174,11 +176,13 @@ class FileDownloads:
         handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
         timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
         try:
-            return await self._clock.unless_closing(lambda: download(request), timeout)
+            response = await self._clock.unless_closing(lambda: download(request), timeout)
         except Exception as error:
             if progress := self._progress(request):
                 progress.handlers_error = error
             raise
+        self._on_response(request, response)
+        return response
 
     async def _download(self, request: Request, progress: _Progress) -> Response:
         """Download it, with a limit on its time in the middlewares: one may keep the request for
@@ -204,11 +208,10 @@ class FileDownloads:
     @contextmanager
     def _followed(self, request: Request, progress: _Progress) -> Iterator[int]:
         """Keep `progress` up to date, and give the fetch an id. We listen only while a fetch
-        runs, so that pages do not pay for three more handlers."""
+        runs, so that pages do not pay for two more handlers."""
         listeners: dict[Callable[..., None], object] = {
             self._on_departure: signals.request_reached_downloader,
             self._on_bytes: signals.bytes_received,
-            self._on_response: signals.response_downloaded,
         }
         if not self._running:
             for handler, signal in listeners.items():
