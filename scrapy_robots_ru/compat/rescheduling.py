@@ -5,6 +5,7 @@ from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.statscollectors import StatsCollector
 
 from . import internals
 
@@ -30,12 +31,17 @@ def schedule_once(crawler: Crawler, is_coming_back: Callable[[Request], bool]) -
 def _put_back(crawler: Crawler, scheduler: Any, request: Request) -> None:
     stats = crawler.stats
     assert stats
-    before = {queue: stats.get_value(f"scheduler/enqueued{queue}") for queue in _QUEUES}
+    before = _enqueued(stats)
     if not scheduler.enqueue_request(request):
         crawler.signals.send_catch_log(
             signals.request_dropped, request=request, spider=crawler.spider
         )
-    for queue, count in before.items():
-        if stats.get_value(f"scheduler/enqueued{queue}") != count:
+    for queue, count in _enqueued(stats).items():
+        if count != before[queue]:
             stats.inc_value(f"scheduler/enqueued{queue}", -1)
             stats.inc_value(f"scheduler/dequeued{queue}", -1)
+
+
+def _enqueued(stats: StatsCollector) -> dict[str, int | None]:
+    counts = stats.get_stats()
+    return {queue: counts.get(f"scheduler/enqueued{queue}") for queue in _QUEUES}

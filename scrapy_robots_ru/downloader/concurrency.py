@@ -59,8 +59,9 @@ class ExtraConcurrency:
 
     def end_fetch(self, fetch_id: int) -> None:
         """Take its room back as it leaves the downloader, before the engine fills it."""
-        self._fetches.discard(fetch_id)
-        self.add()
+        if fetch_id in self._fetches:
+            self._fetches.remove(fetch_id)
+            self.add()
 
 
 class BoundedSource:

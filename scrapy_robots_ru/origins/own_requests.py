@@ -51,14 +51,14 @@ _ZYTE_WAY = ("device", "geolocation", "httpResponseBody", "httpResponseHeaders",
 _ZYTE_BROWSER = ("browserHtml", "javascript")
 _ZYTE_SESSION = ("session", "sessionContext", "sessionContextParameters")
 
-_CONDITIONS = (
-    "If-Match",
-    "If-Modified-Since",
-    "If-None-Match",
-    "If-Range",
-    "If-Unmodified-Since",
-    "Range",
-)
+_CONDITIONS = {
+    b"if-match",
+    b"if-modified-since",
+    b"if-none-match",
+    b"if-range",
+    b"if-unmodified-since",
+    b"range",
+}
 
 
 class _CurlArgs(TypedDict, total=False):
@@ -98,8 +98,9 @@ def remove_conditions(request: Request) -> None:
 
     A project may add them to every request, so this must come after the middlewares.
     """
-    for name in _CONDITIONS:
-        request.headers.pop(name, None)
+    for name in list(request.headers):
+        if name.lower() in _CONDITIONS:
+            del request.headers[name]
 
 
 def _is_same_origin(url: str, other: str) -> bool:
