@@ -15,6 +15,7 @@ ON_DROP = "_robots_on_drop"  # a function that gets the request's drops, in plac
 ITEM = "_robots_item"  # on the request for an item's page: the WaitingItem
 HTML_ONLY = "_robots_html_only"  # on a request whose body is not needed unless it is HTML
 OWN = "_robots_own"  # on every request that we build
+LIST_ORIGIN = "_robots_list_origin"  # on those for an item's page, and for its site's files
 FETCH_ID = "_robots_fetch_id"  # on our own requests for robots.txt
 UNCOUNTED = "_robots_uncounted"  # on those of them that Scrapy must not count as pages
 CACHED = "_robots_cached"  # the URL, if HTTPCACHE was found to have its answer

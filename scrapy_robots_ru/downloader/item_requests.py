@@ -10,6 +10,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
 from ..origins.own_requests import own_request
+from ..rules.origin import origin_of
 
 FORMAT = 1
 AHEAD_OF_ITS_LIST = 100  # in priority, which retries and DEPTH_PRIORITY change by a few
@@ -34,6 +35,8 @@ def request_for(waiting: WaitingItem, url: str, like: Request, priority: int) ->
     request.dont_filter = True
     request.meta[metakeys.ITEM] = waiting
     request.meta[metakeys.HTML_ONLY] = True
+    if waiting["list_url"]:
+        request.meta[metakeys.LIST_ORIGIN] = origin_of(waiting["list_url"])
     make_storable(request)
     return request
 

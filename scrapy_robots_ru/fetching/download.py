@@ -10,14 +10,18 @@ from urllib.parse import urlsplit, urlunsplit
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 
 from ..base import metakeys
 from ..compat import cookies, handlers, patches, queries
 from ..context import Context
 from ..origins.outcome import Attempt
-from ..origins.own_requests import own_request, remove_conditions
-from ..rules.origin import host_of, origin_of
+from ..origins.own_requests import (
+    is_own_site,
+    own_request,
+    remove_conditions,
+    remove_default_logins,
+)
 from .body import ENCODED_LIMIT, encodings_of, plain_body
 
 PRIORITY = 1000
@@ -25,16 +29,6 @@ AUTHORIZED = "authorized"  # a response flag
 LONGEST_IN_MIDDLEWARES = 30.0
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
-
-
-def _is_own_site(url: str, page_url: str) -> bool:
-    """Whether the project's middlewares may log in there: a site may move to https, or to www."""
-    origin = origin_of(url) or ""
-    own = origin_of(page_url) or ""
-    if origin == own:
-        return True
-    shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
-    return origin.startswith("https:") and longer.endswith(shorter)
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
@@ -57,7 +51,7 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
             "download_fail_on_dataloss": False,  # a 404 counts even if its body breaks off
         }
     )
-    if not _is_own_site(url, page.url):
+    if not is_own_site(url, page.url):
         # Until it has passed the middlewares, which may give `cookies` to every request.
         request.meta["dont_merge_cookies"] = True
     return request
@@ -133,6 +127,7 @@ class FileDownloads:
         self._clock = context.clock
         self._crawler = context.crawler
         self._engine = context.engine
+        self._default_headers = Headers(context.crawler.settings.getdict("DEFAULT_REQUEST_HEADERS"))
         self._is_held_by_us = is_held_by_us
         self._extra_room = extra_room
         self._let_others_stop: Callable[[], None] = lambda: None
@@ -148,7 +143,7 @@ class FileDownloads:
         request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
         request.meta[metakeys.UNCOUNTED] = not (attempt.is_counted and self.counts_responses)
         self._plugins.before_middlewares(request, page)
-        progress = _Progress(page, is_own_site=_is_own_site(url, page.url))
+        progress = _Progress(page, is_own_site=is_own_site(url, page.url))
         with (
             self._followed(request, progress) as fetch_id,
             self._extra_room(fetch_id, is_first=attempt.is_first),
@@ -163,10 +158,11 @@ class FileDownloads:
         return plain
 
     def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
-        """Send any request of ours without conditions. Bound a fetch of a site's file in time:
-        not every handler ends one, and the engine would wait."""
+        """Send any request of ours without the headers that it must not have. Bound a fetch of a
+        site's file in time: not every handler ends one, and the engine would wait."""
         if metakeys.OWN in request.meta:
             remove_conditions(request)
+            remove_default_logins(request, self._default_headers)
         if metakeys.FETCH_ID not in request.meta:
             return download(request)
         return self._transfer_file(request, download)

@@ -8,13 +8,14 @@ from typing import TypedDict
 from urllib.parse import unquote, urlsplit
 
 from scrapy import Request
+from scrapy.http import Headers
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.python import to_bytes
 from w3lib.http import basic_auth_header
 
 from ..base import metakeys
 from ..compat.queries import proxy_of
-from ..rules.origin import origin_of
+from ..rules.origin import host_of, origin_of
 
 _WAY = (
     "bindaddress",
@@ -51,6 +52,9 @@ _ZYTE_WAY = ("device", "geolocation", "httpResponseBody", "httpResponseHeaders",
 _ZYTE_BROWSER = ("browserHtml", "javascript")
 _ZYTE_SESSION = ("session", "sessionContext", "sessionContextParameters")
 
+# The starts of the names that say who asks, for what, and by which way.
+_HARMLESS_HEADERS = (b"accept", b"from", b"host", b"proxy-", b"sec-", b"user-agent")
+
 _CONDITIONS = {
     b"if-match",
     b"if-modified-since",
@@ -82,6 +86,7 @@ def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
     meta |= _curl_meta(like, is_same_origin=is_same_origin)
     meta |= _zyte_meta(like, renders=renders, is_same_origin=is_same_origin)
     meta[metakeys.OWN] = True
+    meta |= _only(like.meta, (metakeys.LIST_ORIGIN,))
     if agent := _header(like, "User-Agent"):
         headers["User-Agent"] = agent
     if is_same_origin:
@@ -101,6 +106,28 @@ def remove_conditions(request: Request) -> None:
     for name in list(request.headers):
         if name.lower() in _CONDITIONS:
             del request.headers[name]
+
+
+def remove_default_logins(request: Request, defaults: Headers) -> None:
+    """Remove what DEFAULT_REQUEST_HEADERS has added, if only a list has led us to this site.
+
+    The spider may never send those headers there. Any of them may be a key, whatever its name.
+    """
+    list_origin = request.meta.get(metakeys.LIST_ORIGIN)
+    if not list_origin or is_own_site(request.url, list_origin):
+        return
+    for name in defaults:
+        is_default = request.headers.get(name) == defaults.get(name)
+        if is_default and not name.lower().startswith(_HARMLESS_HEADERS):
+            request.headers.pop(name, None)
+
+
+def is_own_site(url: str, page_url: str) -> bool:
+    """Whether the project's middlewares may log in there: a site may move to https, or to www."""
+    origin = origin_of(url) or ""
+    own = origin_of(page_url) or ""
+    shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
+    return origin == own or (origin.startswith("https:") and longer.endswith(shorter))
 
 
 def _is_same_origin(url: str, other: str) -> bool:

@@ -81,6 +81,15 @@ def test_keys_that_an_older_release_has_stored_go_and_the_spiders_own_stay(
 
 
 def test_a_new_private_key_is_removed_unless_it_is_only_on_our_own_requests():
-    own = {"FETCH_ID", "UNCOUNTED", "OWN", "RECORDED", "DROPS", "ON_DROP", "HTML_ONLY", "ITEM"}
+    own = {
+        "FETCH_ID",
+        "UNCOUNTED",
+        "OWN",
+        "RECORDED",
+        "ON_DROP",
+        "HTML_ONLY",
+        "ITEM",
+        "LIST_ORIGIN",
+    }
     keys = {key for name, key in vars(metakeys).items() if name.isupper() and name not in own}
     assert {key for key in keys if key.startswith("_")} - SPENT == {metakeys.SERVICE_FOR}

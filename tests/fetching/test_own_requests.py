@@ -11,6 +11,7 @@ from w3lib.http import basic_auth_header
 from scrapy_robots_ru.origins.own_requests import own_request
 from scrapy_robots_ru.origins.targets import stand_in
 from tests.support.crawl import OURS, Follow
+from tests.support.feeds import ReadsAFeed, with_feed
 from tests.support.site import Reply, redirect
 
 SECRET = "s3cret"
@@ -206,3 +207,15 @@ def test_only_the_spiders_requests_are_conditional(crawl, serve, settings):
     assert result.kept == ["/post"]
     sent = {hit.path: sum(name in hit.headers for name in CONDITIONS) for hit in site.hits}
     assert sent == {"/robots.txt": 0, "/.well-known/tdmrep.json": 0, "/list": 3, "/post": 0}
+
+
+def test_default_headers_with_a_key_stay_on_the_lists_site(crawl, serve):
+    third = serve()
+    site = serve(routes={"/away": redirect(third.url("/moved"))})
+    feed = with_feed(site, [site.url("/own"), site.url("/away"), third.url("/other")])
+    defaults = {"Authorization": LOGIN, "X-Shop": SECRET, "Accept-Language": "ru"}
+    result = crawl(feed, spider=ReadsAFeed, DEFAULT_REQUEST_HEADERS=defaults, **ON)
+    assert (len(result.items), len(third.hits)) == (3, 4)  # with robots.txt and tdmrep.json
+    assert all(hit.headers["X-Shop"] == SECRET for hit in site.hits)
+    assert not has_secret([hit.headers.items() for hit in third.hits])
+    assert all(hit.headers["Accept-Language"] == "ru" for hit in third.hits)
