@@ -19,6 +19,7 @@ from ..fetching.errors import describe
 from ..fetching.fetch import MAX_REDIRECTS, TRY_AGAIN, redirect_target
 from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
+from ..pacing.refusal import is_refusal
 from ..pages.filter import PageFilter, objection_to_keeping
 from ..pages.item_urls import is_on_site, urls_of
 from ..rules.robotstxt import Verdict
@@ -61,6 +62,7 @@ class ItemPages:
         self._crawler = context.crawler
         self._clock = context.clock
         self._sites = context.config.sites
+        self._backoff_statuses = context.config.backoff_statuses
         self._pages = pages
         self._verdicts: OrderedDict[str, Objection | None] = OrderedDict()
         self._visits: dict[Request, _Visit] = {}
@@ -77,7 +79,7 @@ class ItemPages:
     def note_spiders_page(self, request: Request, response: Response) -> None:
         """Remember a page that the crawl has fetched for its own sake."""
         is_exempt = any(request.meta.get(key) for key in _EXEMPTING)
-        if request.method == "GET" and not is_exempt and _is_answer(response):
+        if request.method == "GET" and not is_exempt and self._is_answer(response):
             self._remember(self._objection(request, response), urls_of(response))
 
     async def prepare(self, request: Request) -> None:
@@ -129,11 +131,18 @@ class ItemPages:
         return result
 
     def _of_page(self, request: Request, response: Response) -> Judged:
-        if not _is_answer(response):
+        if not self._is_answer(response):
             return _unreadable(f"its page answered HTTP {response.status}")
         objection = self._objection(request, response)
         self._remember(objection, {request.meta[metakeys.ITEM]["url"], *urls_of(response)})
         return Judged(objection)
+
+    def _is_answer(self, response: Response) -> bool:
+        """Whether the response tells what the page asks for. One that is gone asks for nothing."""
+        status = response.status
+        if status in TRY_AGAIN or is_refusal(response, self._backoff_statuses):
+            return False
+        return status < 300 or 400 <= status < 500
 
     def _objection(self, request: Request, response: Response) -> Objection | None:
         """What the page has against an item. It is a document, even if it looks like data."""
@@ -145,12 +154,6 @@ class ItemPages:
             self._verdicts.move_to_end(url)
         while len(self._verdicts) > REMEMBERED:
             self._verdicts.popitem(last=False)
-
-
-def _is_answer(response: Response) -> bool:
-    """Whether the response tells what the page asks for. One that is gone asks for nothing."""
-    status = response.status
-    return status < 300 or (400 <= status < 500 and status not in TRY_AGAIN)
 
 
 def _redirects(request: Request) -> int:

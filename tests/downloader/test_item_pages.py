@@ -8,6 +8,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from tests.support.crawl import Follow
 from tests.support.feeds import ON, ReadsAFeed, with_feed
+from tests.support.limits import busy
 from tests.support.site import Reply, page, redirect, rules, tag
 
 pytestmark = pytest.mark.virtual
@@ -224,3 +225,11 @@ def test_a_dry_run_reports_what_robots_txt_says_of_each_item(crawl, serve):
     assert (len(result.items), site.pages, other.pages) == (4, ["/feed"], [])
     assert result.dropped == [("disallow", "/no"), ("disallow", "/other"), ("noindex", "/feed")]
     assert {record["page"] for record in result.records} == {feed}
+
+
+@pytest.mark.parametrize("refusal", [busy(403, after=1), busy(430)])
+def test_a_refusal_says_nothing_of_the_page(crawl, serve, refusal):
+    site = serve(routes={"/refused": refusal, "/private": busy(403)})
+    feed = with_feed(site, [site.url("/refused"), site.url("/private")])
+    result = crawl(feed, spider=ReadsAFeed, ROBOTS_BACKOFF_HTTP_CODES=[430], **ON)
+    assert (result.kept, result.dropped) == (["/private"], [("unreachable", "/refused")])
