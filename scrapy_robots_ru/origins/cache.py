@@ -4,7 +4,6 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
 from scrapy import Request
 
@@ -78,11 +77,13 @@ class Origins:
 
     def if_known(self, request: Request) -> Origin | str | None:
         """As `to_wait_for`, but only the name of a new origin: a queue may hold millions."""
-        with suppress(ValueError):
-            if metakeys.SERVICE_FOR not in request.meta:
-                name = origin_for(request, self._config)
-                return name and self._by_name.get(name, name)
-        return self.to_wait_for(request)
+        if metakeys.SERVICE_FOR in request.meta:
+            return self.to_wait_for(request)
+        try:
+            name = origin_for(request, self._config)
+        except ValueError:  # its errback will hear of it
+            return None
+        return name and self._by_name.get(name, name)
 
     def count_queued(self, origin: Origin | str) -> None:
         """Count one more request in the user's queue for an origin, or for its name."""
