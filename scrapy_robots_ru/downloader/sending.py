@@ -34,7 +34,8 @@ class Sending:
         self._is_placeholder = is_placeholder
         self.hear = refusals.hear
         self._tickets = tickets
-        self._is_listening = False
+        self._hears_first_bytes = False
+        self._hears_slots = False
 
     async def depart(self, ticket: Ticket) -> None:
         """Check the turn once more, or wait for it: nothing stands between this and the network."""
@@ -67,7 +68,7 @@ class Sending:
         last = ticket.turn.last if ticket.turn else None
         if last:
             last.transfers += 1
-            self._listen()
+            self._listen(request)
         try:
             response = await self._send(ticket, download)
             # How soon a service answers says nothing about when the site saw it.
@@ -78,11 +79,13 @@ class Sending:
             if last:
                 last.transfers -= 1
 
-    def _listen(self) -> None:
+    def _listen(self, request: Request) -> None:
         """Connect the signals, but only once they are needed: every page pays for a handler."""
-        if not self._is_listening:
-            self._is_listening = True
+        if not self._hears_first_bytes:
+            self._hears_first_bytes = True
             self._signals.connect(self._first_byte, signals.headers_received)
+        if not self._hears_slots and self._engine.slot_delay(request):  # or there is no jitter
+            self._hears_slots = True
             self._signals.connect(self._in_slot, signals.request_reached_downloader)
 
     def _in_slot(self, request: Request) -> None:
