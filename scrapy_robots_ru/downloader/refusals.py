@@ -15,7 +15,7 @@ from ..pacing.rate import Refund, Refusal
 from ..pacing.refusal import is_refusal, is_vague, retry_after
 from .ticket import Ticket
 
-MAX_REFUNDS = 6  # that are counted, for one request
+MAX_REFUNDS = 18  # counted ones, for one request; a closed URL must not be tried for ever
 
 
 class _Refunds(NamedTuple):
@@ -58,13 +58,15 @@ class Refusals:
     def _refused(self, ticket: Ticket, response: Response, departed: float) -> None:
         origin = ticket.origin
         request = ticket.request
+        refunds = _refunds_of(request)
         refusal = Refusal(
             url=ticket.page.url,
             departed=departed,
             arrived=self._clock.now(),
             retry_after=retry_after(response, self._statuses),
             body_hash=hash(request.body),
-            is_first=_refunds_of(request).run != self._run,
+            refunds=refunds.counted,
+            is_first=refunds.run != self._run,
             is_proxied=self._is_proxied(request),
             is_vague=is_vague(response),
         )

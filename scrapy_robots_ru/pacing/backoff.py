@@ -13,6 +13,9 @@ FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
 LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
 MANY_TIMES = 3  # a slowdown that is worth a warning
 NOTICEABLE = 15.0  # and its least seconds
+# Of a pause that we chose, other workers keep only this. After a longer one they would all probe
+# at once, most would be refused again, and their pauses would run away.
+LONGEST_SHARED_GUESS = 2.0
 _ECHO = 0.05  # seconds by which our own pause may have grown when it comes back from Redis
 
 _PAUSED = "%s answered %d, so it is paused for %.3g s (see ROBOTS_BACKOFF)"
@@ -144,7 +147,8 @@ class Backoff:
     def _report_pause(self, refusal: Refusal, *, is_new: bool) -> None:
         context = self._context
         seconds = self._decision.paused_until - refusal.arrived
-        context.events.publish(Paused(self._origin, seconds))
+        asked = self._decision.asked_until - refusal.arrived
+        context.events.publish(Paused(self._origin, max(asked, min(seconds, LONGEST_SHARED_GUESS))))
         if is_new:  # or the last pause got longer
             context.stats.inc_value("robotstxt/paused")
         context.announce(_PAUSED, self._origin, self._status, seconds)

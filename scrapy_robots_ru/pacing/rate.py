@@ -15,7 +15,8 @@ A site is in one of these states:
     LEFT      is only counted; at 1,000, GIVEN_UP       FREE
     GIVEN_UP  starts ten more minutes of that           FREE
 
-A Retry-After pauses the site in any state.
+A Retry-After pauses the site in any state. Unless the site is left, so does a request's sixth
+refusal, and each after that.
 
 A *lap* runs from the end of one pause to the end of the next, and the gap is a little more than the
 lap's time for a page. So a first pause sets no gap: it may have been an outage, and the burst
@@ -33,7 +34,6 @@ There is no Scrapy and no clock here: an answer brings its times with it.
 """
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -45,7 +45,7 @@ THRESHOLD_GROWTH = 4  # after slowing down has not helped
 FREE_PAYOFF = 0.25  # for a page, so that under one refusal in five nothing slows
 SPACED_THRESHOLD = 2
 SPACED_PAYOFF = 0.1
-REPEATS = 6  # of one request in a run pause the site too: a paginated crawl has no other
+REPEATS = 6  # refusals of one request pause the site whatever the score, before it is lost
 
 # Pauses.
 SHORTEST_PAUSE = 0.2
@@ -83,7 +83,7 @@ class Refund(Enum):
 
     NONE = auto()
     COUNTED = auto()  # a request has only a few of these
-    FREE = auto()  # in a pause, which patience ends
+    FREE = auto()  # for a probe, so that the last few pages outlast a limit's window
 
 
 class Refusal(NamedTuple):
@@ -92,6 +92,7 @@ class Refusal(NamedTuple):
     arrived: float
     retry_after: float = 0  # seconds
     body_hash: int = 0  # an API takes different requests at one URL
+    refunds: int = 0  # that were counted for this request so far
     is_first: bool = True  # this run of the crawl has not seen the request refused before
     is_proxied: bool = False
     is_vague: bool = False  # a proxy or a broken page answers the same
@@ -117,7 +118,7 @@ class _Run:
     first_departed: float
     length: int = 0
     telling: int = 0  # those that point at the site as a whole
-    requests: Counter[tuple[str, int]] = field(default_factory=Counter)
+    requests: set[tuple[str, int]] = field(default_factory=set)
     sections: set[str] = field(default_factory=set)
 
     @property
@@ -192,12 +193,12 @@ class Rate:
         if self._state in (State.LEFT, State.GIVEN_UP):
             return self._refused_while_left(refusal, run)
         self._score += 1
-        if run.requests[refusal.url, refusal.body_hash] >= REPEATS:
-            self._score = math.inf
-        if self._state is State.PAUSED or self._is_score_enough() or self._obeys_alone(refusal):
+        is_probe = self._state is State.PAUSED and refusal.departed >= self._paused_since
+        if self._state is State.PAUSED or self._is_score_enough() or self._pauses_alone(refusal):
             self._pause(refusal)
         if self._state is State.PAUSED:
-            return self._refused_while_paused(refusal, run)
+            refund = Refund.FREE if is_probe else Refund.COUNTED
+            return self._refused_while_paused(refusal, run, refund)
         is_alone = may_be_broken_page and self._score <= 1
         return self._decide(Refund.NONE if is_alone else Refund.COUNTED)
 
@@ -205,6 +206,8 @@ class Rate:
         """Take a pause that another worker or an earlier run has met."""
         if self._state in (State.FREE, State.SPACED):
             self._begin_pause(now)
+        # Other workers change our share of a limit, so a good gap may have looked useless.
+        self._threshold = FIRST_THRESHOLD
         self._obey(seconds, now)
         return self._decide()
 
@@ -221,7 +224,7 @@ class Rate:
         section = section_of(refusal.url)
         run.length += 1
         if run.length <= GIVE_UP_AFTER:  # a closed section may have millions
-            run.requests[refusal.url, refusal.body_hash] += 1
+            run.requests.add((refusal.url, refusal.body_hash))
             run.sections.add(section)
         # The retries of closed URLs gather too. They tell only where a limit was met before.
         if self._has_served(section) and (refusal.is_first or self._lap):
@@ -237,8 +240,10 @@ class Rate:
     def _is_score_enough(self) -> bool:
         return self._score >= (SPACED_THRESHOLD if self._gap else self._threshold)
 
-    def _obeys_alone(self, refusal: Refusal) -> bool:
-        """Whether the refusal pauses the site by its Retry-After, with no other evidence."""
+    def _pauses_alone(self, refusal: Refusal) -> bool:
+        """Whether the refusal pauses the site with no other evidence."""
+        if refusal.refunds + 1 >= REPEATS:
+            return True
         if not refusal.retry_after:
             return False
         if not refusal.is_proxied:
@@ -266,7 +271,7 @@ class Rate:
             self._asked_until = max(self._asked_until, now + min(seconds, self._longest))
             self._paused_until = max(self._paused_until, self._asked_until)
 
-    def _refused_while_paused(self, refusal: Refusal, run: _Run) -> Decision:
+    def _refused_while_paused(self, refusal: Refusal, run: _Run, refund: Refund) -> Decision:
         refused_for = refusal.arrived - self._paused_since
         if run.is_site_wide:
             patience = ASKED_PATIENCE if refusal.retry_after else LONG_PATIENCE
@@ -275,8 +280,7 @@ class Rate:
             is_over = refused_for >= SHORT_PATIENCE
         if is_over and not self._may_be_ban(run):
             return self.leave()
-        # Whatever the run, or the last few pages under a limit would not outlast its window.
-        return self._decide(Refund.FREE, refused_for, is_patience_over=is_over)
+        return self._decide(refund, refused_for, is_patience_over=is_over)
 
     def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
         self._obey(refusal.retry_after, refusal.arrived)
@@ -287,7 +291,7 @@ class Rate:
 
     def _end_pause(self, now: float, run: _Run | None) -> None:
         self._paused_until = self._asked_until
-        if not self._is_score_enough():  # the site has asked for this pause, or it was left
+        if not self._is_score_enough():  # one refusal alone made this pause, or the site was left
             self._state = State.SPACED if self._gap else State.FREE
         elif run and not any(map(self._has_served, run.sections)):
             self._go_back_in_doubt()

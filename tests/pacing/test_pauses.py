@@ -5,6 +5,9 @@ from itertools import pairwise
 
 import pytest
 
+from scrapy_robots_ru.base.events import Paused
+from scrapy_robots_ru.crawl import RobotsCrawl
+from tests.support.crawl import Follow
 from tests.support.limits import busy
 from tests.support.site import chain, page, rules
 from tests.support.virtual import EPOCH, During
@@ -108,3 +111,20 @@ def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, ro
         result = crawl(*site.urls(100), **settings)
         assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 100
         assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1
+
+
+class NotesSharedPauses(Follow):
+    async def start(self):
+        events = RobotsCrawl.of(self.crawler).context.events
+        events.on(Paused, lambda event: self.result.notes.append(event.seconds))
+        async for request in super().start():
+            yield request
+
+
+@pytest.mark.parametrize(("after", "longest"), [(None, 2), (10, 10)])
+def test_other_workers_keep_what_the_site_asks_and_little_of_our_guess(
+    crawl, serve, after, longest
+):
+    site = serve(default=During(0, 60, busy(after=after)))
+    result = crawl(*site.urls(5), spider=NotesSharedPauses)
+    assert (max(site.gaps) > 15, max(result.notes)) == (True, pytest.approx(longest))

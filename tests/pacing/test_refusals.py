@@ -105,6 +105,19 @@ def test_a_resumed_run_waits_for_a_quota_that_only_stored_retries_meet(crawl, se
     assert [(len(each.items), each.errors) for each in results] == [(0, []), (5, [])]
 
 
+def test_a_closed_url_beside_a_long_chain_is_not_tried_for_ever(crawl, serve):
+    site = serve(routes=chain(200) | {"/closed/a": busy()}, latency=0.05)
+    result = crawl(site.url("/0"), site.url("/closed/a"), **QUIET)
+    assert (len(result.items), result.failed) == (200, [("/closed/a", "HttpError")])
+    assert site.pages.count("/closed/a") < 50
+
+
+def test_a_site_that_refuses_more_than_it_serves_costs_no_page(crawl, serve):
+    site = serve(default=Refuses(0.6))
+    result = crawl(*site.urls(600), **QUIET)
+    assert (len(result.items), result.errors) == (600, [])
+
+
 class Inline(Follow):
     """Downloads past the scheduler, as a media pipeline does."""
 

@@ -178,15 +178,16 @@ def test_a_pause_for_a_section_that_has_never_served_makes_no_lap():
     assert thresholds == [4, 16, 64, 256, 256]
 
 
-def test_six_refusals_of_one_request_pause_whatever_the_threshold():
-    def doubting():
-        return Site().serve().refuse(4, section="closed").serve()
+def test_a_requests_sixth_refusal_pauses_by_itself_and_makes_no_lap():
+    assert Site().serve().refuse(refunds=4).state is State.FREE
+    site = in_a_lap().refuse(refunds=5)
+    assert (site.state, site.pause) == (State.PAUSED, approx(0.2))
+    assert (site.serve().state, site.decision.gap) == (State.FREE, 0)
 
-    assert doubting().refusals_to_pause(path="/next") == 6
-    assert doubting().refuse(5, "/next").serve().refusals_to_pause(path="/next") == 6
-    site = doubting()
-    for body in range(10):
-        assert site.refuse(path="/api", body_hash=body).state is State.FREE
+
+def test_requests_to_one_url_are_told_apart_by_their_bodies():
+    site = Site().serve().refuse(path="/api", body_hash=1)
+    assert not is_waited_for(site, path="/api", body_hash=2, is_first=False)
 
 
 def test_retry_after_pauses_at_once_up_to_the_cap():
@@ -263,12 +264,18 @@ def test_a_bare_503_may_be_a_broken_page_or_a_proxy():
     assert in_a_lap().refusals_to_pause(is_vague=True, is_first=False) == 4
 
 
-def test_refunds_are_free_in_a_pause():
-    assert Site().serve().refuse().decision.refund is Refund.COUNTED
-    assert Site().serve().refuse(4).decision.refund is Refund.FREE
-    assert Site().refuse(4).decision.refund is Refund.FREE
-    assert Site().serve().refuse(4, is_first=False).decision.refund is Refund.FREE
-    assert Site().serve().refuse(4, section="closed").decision.refund is Refund.FREE
+def test_only_a_probes_refund_is_free():
+    site = Site().serve()
+    refunds = [site.refuse().decision.refund for _ in range(5)]
+    assert refunds == [*[Refund.COUNTED] * 4, Refund.FREE]
+    assert site.rate.refused(Refusal("http://site.test/a", 0, site.now)).refund is Refund.COUNTED
+    assert site.serve().refuse().decision.refund is Refund.COUNTED
+
+
+def test_another_workers_pause_ends_our_doubt():
+    site = Site().serve().refuse(4, section="closed").serve()
+    site.decision = site.rate.asked_to_wait(1, site.now)
+    assert site.serve().refusals_to_pause() == 4
 
 
 @pytest.mark.parametrize(
