@@ -39,12 +39,11 @@ class Admission:
             rewritten = self._judge.decide(page, origin, rules, may_rewrite=page is ticket.request)
             if rewritten:
                 return rewritten
-            is_paced = origin.is_paced
-            given_up = origin.ban if is_paced else None
+            given_up = origin.given_up(page.url)
             if given_up:
                 self._judge.decide(page, origin, given_up)
             # 3. The turn. It may come hours later, so the rules are then asked again.
-            if not (is_paced and takes_turns) or has_waited or self._has_turn(ticket):
+            if not (origin.is_paced and takes_turns) or has_waited or self._has_turn(ticket):
                 break
             if can_return:
                 return self._tickets.reschedule(ticket.request, is_final=False)

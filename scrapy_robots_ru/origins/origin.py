@@ -139,9 +139,7 @@ class Origin:
             return State.LOADING
         if tdmrep and (tdmrep.is_down or tdmrep.is_slow(self._clock.now())):
             return State.LOADING
-        if not self.is_paced:
-            return State.OPEN
-        return State.GIVEN_UP if self.ban else State.PACED
+        return State.PACED if self.is_paced else State.OPEN
 
     @property
     def is_paced(self) -> bool:
@@ -176,14 +174,6 @@ class Origin:
         return self.backs_off and self.pace.backoff.is_patience_over
 
     @property
-    def ban(self) -> Failed | None:
-        """Why its requests fail unsent, if the site is given up for its refusals."""
-        backoff = self.pace.backoff
-        if self.backs_off and backoff.is_given_up:
-            return Failed(backoff.cause, is_transient=True)
-        return None
-
-    @property
     def cause_of_unread_tdmrep(self) -> str | None:
         file = self.tdmrep
         return file.outage.failure.reason if file and file.outage and not file.content else None
@@ -209,6 +199,13 @@ class Origin:
         """Whether any request or fetch uses it. If not, it may be forgotten."""
         is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
         return bool(self.queued or self.backlogs or self.tickets or is_busy)
+
+    def given_up(self, url: str) -> Failed | None:
+        """Why a request for `url` fails unsent, if the site is given up for its refusals."""
+        backoff = self.pace.backoff
+        if backoff.has_paused and self.backs_off and backoff.has_given_up(url):
+            return Failed(backoff.cause, is_transient=True)
+        return None
 
     def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
         """Put the rules and their delay in force, until they are `due` to be fetched again."""

@@ -7,7 +7,7 @@ from logging import WARNING
 from ..base.clock import Timer
 from ..base.events import Paused
 from ..context import Context
-from .rate import Decision, Rate, Refund, Refusal, State
+from .rate import Decision, Rate, Refund, Refusal, State, section_of
 
 FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
 LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
@@ -69,9 +69,10 @@ class Backoff:
         """Whether the site has refused everything for so long that it counts as unreachable."""
         return self._decision.is_patience_over
 
-    @property
-    def is_given_up(self) -> bool:
-        return self._decision.state is State.GIVEN_UP and self.pause_left > 0
+    def has_given_up(self, url: str) -> bool:
+        """Whether the URL's part of the site has refused so much that its requests fail unsent."""
+        sections = self._decision.given_up
+        return bool(sections) and section_of(url) in sections
 
     @property
     def cause(self) -> str:
@@ -82,7 +83,7 @@ class Backoff:
     def paused_until(self, *, in_downloader: bool) -> float:
         """When the pause ends. What waits in the downloader cannot be kept for resume, so it
         stops waiting for our guesses when patience is over."""
-        if in_downloader and (self.is_patience_over or self.is_given_up):
+        if in_downloader and self.is_patience_over:
             return self._decision.asked_until
         return self._decision.paused_until
 
@@ -110,7 +111,7 @@ class Backoff:
         if decision.is_patience_over and decision.refused_for >= longest:
             decision = self._rate.leave()
         self._follow(decision)
-        if decision.paused_until > before.paused_until and not self.is_given_up:
+        if decision.paused_until > before.paused_until:
             self._report_pause(refusal, is_new=refusal.departed >= before.paused_until)
         return decision.refund
 

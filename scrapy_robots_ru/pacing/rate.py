@@ -8,12 +8,11 @@ page, or the limit may be on POST alone. The only probes are the spider's own re
 
 A site is in one of these states:
 
-    State     A refusal                                 A page
-    FREE      adds to a score; at the threshold, PAUSED  takes a little off the score
-    PAUSED    starts a longer pause                     ends the pause: FREE or SPACED
-    SPACED    adds to the score; at 2, PAUSED           shortens the gap; when it is gone, FREE
-    LEFT      is only counted; at 1,000, GIVEN_UP       FREE
-    GIVEN_UP  starts ten more minutes of that           FREE
+    State    A refusal                                   A page
+    FREE     adds to a score; at the threshold, PAUSED   takes a little off the score
+    PAUSED   starts a longer pause                       ends the pause: FREE or SPACED
+    SPACED   adds to the score; at 2, PAUSED             shortens the gap; when it is gone, FREE
+    LEFT     is only counted                             FREE
 
 A Retry-After pauses the site in any state. Unless the site is left, so does a request's sixth
 refusal, and each after that.
@@ -28,13 +27,14 @@ A *run* is the refusals since the last page. It is *site-wide* if it is in parts
 have served pages. Such a run looks like a spent quota or a ban, and has our patience for long. A
 run on a site that has served nothing has it briefly. When patience is over, the decision says so,
 and the crawl keeps the site's requests or calls `leave`. Any other run looks like closed URLs, and
-is soon LEFT to Scrapy's own retries.
+is soon LEFT to Scrapy's own retries. When what looked like a ban has been left, and has refused
+1,000 different requests in a row, the sections that those were in are *given up*.
 
 There is no Scrapy and no clock here: an answer brings its times with it.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -66,8 +66,7 @@ SHORT_PATIENCE = 100.0
 LONG_PATIENCE = 1800.0
 ASKED_PATIENCE = 7200.0  # for a site that says when to come back
 LEAST_REFUSALS = 16  # before a long patience ends; under a Crawl-delay they come slowly
-GIVE_UP_AFTER = 1000  # refusals in a run
-GIVEN_UP_FOR = 600.0
+GIVE_UP_AFTER = 1000  # different requests in a run
 
 
 class State(Enum):
@@ -75,7 +74,6 @@ class State(Enum):
     PAUSED = auto()  # after each pause, one request at a time tries the site
     SPACED = auto()  # requests go a gap apart
     LEFT = auto()  # to Scrapy: no pause of our own choosing, and no refund
-    GIVEN_UP = auto()  # until the pause ends, requests fail unsent
 
 
 class Refund(Enum):
@@ -108,6 +106,7 @@ class Decision:
     asked_until: float = -math.inf  # the part of that which is the site's word, not our guess
     refused_for: float = 0  # seconds from the start of the pause to the run's last refusal
     is_patience_over: bool = False
+    given_up: frozenset[str] = frozenset()  # the sections whose requests fail unsent
     refund: Refund = Refund.NONE  # for the request that was just refused
 
 
@@ -190,7 +189,7 @@ class Rate:
         if may_be_broken_page and not refusal.is_first:
             return self._decide()
         run = self._add_to_run(refusal)
-        if self._state in (State.LEFT, State.GIVEN_UP):
+        if self._state is State.LEFT:
             return self._refused_while_left(refusal, run)
         self._score += 1
         is_probe = self._state is State.PAUSED and refusal.departed >= self._paused_since
@@ -223,7 +222,7 @@ class Rate:
         self._run = run
         section = section_of(refusal.url)
         run.length += 1
-        if run.length <= GIVE_UP_AFTER:  # a closed section may have millions
+        if len(run.requests) < GIVE_UP_AFTER:  # a closed section may have millions
             run.requests.add((refusal.url, refusal.body_hash))
             run.sections.add(section)
         # The retries of closed URLs gather too. They tell only where a limit was met before.
@@ -284,10 +283,10 @@ class Rate:
 
     def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
         self._obey(refusal.retry_after, refusal.arrived)
-        if run.length >= GIVE_UP_AFTER and self._may_be_ban(run):
-            self._state = State.GIVEN_UP
-            self._paused_until = max(self._asked_until, refusal.arrived + GIVEN_UP_FOR)
-        return self._decide(refused_for=refusal.arrived - self._paused_since)
+        decision = self._decide(refused_for=refusal.arrived - self._paused_since)
+        if len(run.requests) >= GIVE_UP_AFTER and self._may_be_ban(run):
+            return replace(decision, given_up=frozenset(run.sections))
+        return decision
 
     def _end_pause(self, now: float, run: _Run | None) -> None:
         self._paused_until = self._asked_until

@@ -77,13 +77,20 @@ def test_a_site_that_only_refuses_is_waited_for_while_there_is_other_work(crawl,
     assert len(site.pages) < 50 + 45
 
 
-def test_a_site_is_given_up_after_a_thousand_refusals(crawl, serve):
-    site = serve(default=busy())
-    result = crawl(*site.urls(1200), **QUIET)
-    assert 1000 <= len(site.pages) <= 1016
+def test_a_thousand_refused_urls_give_up_their_section_and_no_other(crawl, serve):
+    site = serve(default=Refuses())
+    starts = *site.urls(1200, "/closed/"), *site.urls(20)
+    result = crawl(*starts, RETRY_TIMES=1, **QUIET)
+    assert 1000 <= len({path for path in site.pages if "closed" in path}) <= 1016
     kinds = Counter(error.kinds[0] for error in result.errors)
-    assert (kinds["RobotsUnreachable"] > 800, kinds.total()) == (True, 1200)
+    assert (kinds["RobotsUnreachable"] >= 184, kinds.total(), len(result.items)) == (True, 1200, 20)
     assert result.logged("ERROR", "Unreachable sites were given up")
+
+
+def test_the_retries_of_closed_urls_give_up_no_page(crawl, serve):
+    site = serve(default=Refuses())
+    starts = *site.urls(20), *site.urls(400, "/closed"), *site.urls(50, "/more")
+    assert len(crawl(*starts, **QUIET).items) == 70
 
 
 @pytest.mark.parametrize("has_job", [False, True])

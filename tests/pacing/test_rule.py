@@ -209,12 +209,6 @@ def test_our_own_pause_holds_beside_the_sites():
     assert Site().refuse(retry_after=40).refuse(retry_after=1).pause == approx(20, abs=0.01)
 
 
-def test_a_retry_after_outlasts_being_given_up():
-    site = Site(longest=3600).refuse(1000)
-    site.decision = site.rate.leave()
-    assert (site.refuse(retry_after=900).state, site.pause) == (State.GIVEN_UP, approx(900))
-
-
 def test_a_pause_whose_run_was_broken_by_a_slow_page_still_makes_a_lap():
     site = Site().serve().refuse(3)
     departed = site.now
@@ -335,20 +329,20 @@ def test_closed_urls_are_left_to_scrapy_and_never_given_up():
     assert (100 <= site.now < 151, site.pause) == (True, 0)
     site.refuse(1500, section="closed")
     assert (site.state, site.pause, site.decision.refund) == (State.LEFT, 0, Refund.NONE)
+    assert not site.decision.given_up
     assert site.refuse(section="closed", retry_after=9).pause == approx(9)
     assert site.state is State.LEFT
     assert (site.serve().state, site.refusals_to_pause()) == (State.FREE, 4)
 
 
-def test_a_ban_that_is_left_is_given_up_at_a_thousand_in_a_row():
-    site = spaced().refuse(30)
+def test_a_ban_that_is_left_is_given_up_at_a_thousand_different_requests():
+    site = spaced().refuse(29).refuse(section="find")
     site.decision = site.rate.leave()
     assert (site.state, site.pause, site.decision.gap) == (State.LEFT, 0, 0)
-    assert site.refuse_until(lambda decision: decision.state is State.GIVEN_UP) == 970
-    assert site.pause == approx(600)
-    assert (site.refuse().state, site.pause) == (State.GIVEN_UP, approx(600))
-    in_flight = site.rate.served("http://site.test/late", site.now)
-    assert (in_flight.state, in_flight.paused_until < site.now) == (State.FREE, True)
+    assert not site.refuse(2000, "/again").decision.given_up
+    assert site.refuse_until(lambda decision: decision.given_up) == 969
+    assert (site.decision.given_up, site.pause) == ({"", "find"}, 0)
+    assert (site.serve().state, site.decision.given_up) == (State.FREE, set())
 
 
 def test_starting_afresh_forgets_all_but_the_sections():

@@ -4,6 +4,8 @@ Each is the luck that stock Scrapy has too, or a limit that the manual states. A
 passing ban is none, although stock loses pages to them.
 """
 
+from itertools import takewhile
+
 from .plan import FORBIDDEN_LATER, host_of, path_of, section_of
 from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE, ClosedUrls, Limit
 
@@ -148,8 +150,8 @@ def was_given_up(history, url, lost_at):
     answers = page_answers(history, url, lost_at)
     if lost_at >= history.gave_up_at:
         return bool(answers) and answers[-1].is_banned_for_good
-    latest = answers[-MOST_REFUSALS_IN_A_ROW:]
-    return len(latest) == MOST_REFUSALS_IN_A_ROW and all(answer.is_refusal for answer in latest)
+    in_a_row = takewhile(lambda answer: answer.is_refusal, reversed(answers))
+    return len({answer.url for answer in in_a_row}) >= MOST_REFUSALS_IN_A_ROW
 
 
 def robots_answers(history, url, until):
