@@ -18,6 +18,9 @@ _KEPT = (
     "The crawl closes and keeps them. To resume, run it again; to give them up, add "
     "-s ROBOTS_UNREACHABLE_WAIT=0"
 )
+_GETS_PAST = (
+    ". A site that refuses pages is then left to Scrapy's retries, which gets past closed URLs"
+)
 _NOT_KEPT = (
     "They go to their errbacks. With JOBDIR they would be kept for resume, and "
     "ROBOTS_UNREACHABLE_WAIT sets how long they wait"
@@ -136,7 +139,10 @@ class Ending:
                 if origin.robots.outage:
                     origin.robots.outage.is_announced = True
             message = "Only unreachable sites are left, with %d requests: %s. %s."
-            self._log.warning(message, total, first_few(sites), _KEPT if are_kept else _NOT_KEPT)
+            result = _KEPT if are_kept else _NOT_KEPT
+            if refusing:
+                result += _GETS_PAST
+            self._log.warning(message, total, first_few(sites), result)
             if are_kept:
                 self._stop(CLOSE_REASON)
         for queue in in_memory:

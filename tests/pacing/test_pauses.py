@@ -107,6 +107,7 @@ def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, ro
     assert (kept.stats["finish_reason"], kept.errors) == ("robots_unreachable", [])
     assert 100 < world.now < 160
     assert kept.logged("WARNING", "(100, HTTP 429 to every page for 2")
+    assert kept.logged("WARNING", "which gets past closed URLs")
     for settings in ({}, {"ROBOTS_UNREACHABLE_WAIT": 0, "JOBDIR": job}):
         result = crawl(*site.urls(100), **settings)
         assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 100
