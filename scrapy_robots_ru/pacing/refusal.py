@@ -13,7 +13,9 @@ _EARLIEST_UNIX_TIME = 1e9  # no site asks for a wait of 31 years
 
 def is_refusal(response: Response, statuses: Collection[int]) -> bool:
     """Whether it has one of the `statuses` that mean "slow down", or is a 403 with Retry-After."""
-    return response.status in statuses or bool(retry_after(response, statuses))
+    if response.status == FORBIDDEN and "Retry-After" in response.headers:  # even if that is over
+        return True
+    return response.status in statuses
 
 
 def is_vague(response: Response) -> bool:
@@ -30,6 +32,8 @@ def retry_after(response: Response, statuses: Collection[int]) -> float:
     except ValueError:
         seconds = _seconds_until(date_in(response, "Retry-After"), response)
     else:
+        if seconds >= 1000 * _EARLIEST_UNIX_TIME:  # JavaScript counts in milliseconds
+            seconds /= 1000
         if seconds >= _EARLIEST_UNIX_TIME:
             seconds = _seconds_until(seconds, response)
     return seconds if seconds > 0 else 0

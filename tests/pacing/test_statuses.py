@@ -54,15 +54,22 @@ def test_the_cache_replays_no_status_of_the_setting(crawl, serve, tmp_path):
     assert [crawl(site.url("/a"), **settings).kept for _ in range(2)] == [[], ["/a"]]
 
 
-def test_a_retry_after_that_is_a_unix_time(crawl, serve):
-    site = serve(default=[busy(after=EPOCH + 40), busy(after=EPOCH + 9000), page()])
+@pytest.mark.parametrize("after", [EPOCH + 40, 1000 * (EPOCH + 40)])
+def test_a_retry_after_that_is_a_unix_time(crawl, serve, after):
+    site = serve(default=[busy(after=after), busy(after=EPOCH + 9000), page()])
     result = crawl(site.url())
     assert [round(hit.time) for hit in site.page_hits] == [0, 40, 340]
     assert result.logged("WARNING", "asks for a Retry-After of 8960 s")
 
 
 @pytest.mark.parametrize(
-    ("reply", "least"), [(busy(403, after=20), 20), (busy(430, after=20), 20), (busy(430), 10)]
+    ("reply", "least"),
+    [
+        (busy(403, after=20), 20),
+        (busy(430, after=20), 20),
+        (busy(430), 10),
+        (busy(403, after=0), 10),
+    ],
 )
 def test_a_refusal_of_robots_txt_does_not_open_the_site(crawl, serve, reply, least):
     site = serve(During(0, 10, reply, rules("Disallow: /no")))
