@@ -24,6 +24,7 @@ from ..pages.filter import PageFilter, objection_to_keeping
 from ..pages.item_urls import is_on_site, urls_of
 from ..rules.robotstxt import Verdict
 from .item_requests import FORMAT, WaitingItem, make_storable, request_for
+from .replacements import carries
 
 REMEMBERED = 20_000  # pages
 
@@ -124,6 +125,11 @@ class ItemPages:
         assert isinstance(result, Request | Judged)
         if isinstance(result, Judged):
             return result
+        if metakeys.ITEM not in result.meta:
+            if result.callback is not NO_CALLBACK and not carries(result, request.url):
+                return result  # as for a token: the middleware keeps ours for later
+            result.meta[metakeys.ITEM] = request.meta[metakeys.ITEM]
+            result.dont_filter = True
         make_storable(result)
         is_redirect = _redirects(result) > _redirects(request)
         if is_redirect and not is_on_site(result.url, self._crawler.spider):

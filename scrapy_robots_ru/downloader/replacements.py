@@ -69,7 +69,7 @@ def _mark_if_for_a_service(request: Request, replacement: Request, ticket: Ticke
         other = origin_of(replacement.url)
     except ValueError:
         return
-    if own and other and own != other and (was_admitted or _carries(replacement, page.url)):
+    if own and other and own != other and (was_admitted or carries(replacement, page.url)):
         replacement.meta[metakeys.SERVICE_FOR] = [page.url, replacement.url]
 
 
@@ -78,7 +78,7 @@ def fail_replaced_fetch(context: Context, result: object, request: Request) -> o
     place. That request would wait for the file, or its answer would be taken for it."""
     if not isinstance(result, Request) or metakeys.FETCH_ID not in request.meta:
         return result
-    if metakeys.FETCH_ID in result.meta or _carries(result, request.url):
+    if metakeys.FETCH_ID in result.meta or carries(result, request.url):
         return result
     if context.is_first(REPLACED):
         context.log.error(
@@ -91,7 +91,7 @@ def fail_replaced_fetch(context: Context, result: object, request: Request) -> o
     raise IgnoreRequest(REPLACED)
 
 
-def _carries(request: Request, url: str) -> bool:
+def carries(request: Request, url: str) -> bool:
     """Whether `url` is in the request's URL, body or headers: plain, quoted or as JSON."""
     text = request.url + request.body.decode("latin-1") + str(request.headers.to_unicode_dict())
     return url in text or url in unquote_plus(text) or json.dumps(url).replace("/", "\\/") in text

@@ -1,12 +1,13 @@
 """An item that waits for its page is a request like any other."""
 
 import pickle
+from urllib.parse import quote
 
 import pytest
 from scrapy import Request, signals
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from tests.support.crawl import BY_PRIORITY, FIFO
+from tests.support.crawl import BY_PRIORITY, FIFO, OURS
 from tests.support.feeds import ON, ReadsAFeed, with_feed, with_feeds
 from tests.support.site import Reply, chain, page, redirect, rules, tag
 from tests.support.virtual import During
@@ -230,3 +231,22 @@ def test_items_do_not_hold_up_their_lists_other_links(crawl, serve):
     site.routes["/feed"].headers["Next"] = other.url()
     crawl(feed, spider=ReadsAFeed, **ON)
     assert other.page_hits[0].time < 1
+
+
+class ThroughAService:
+    """Builds its request anew, with none of the meta."""
+
+    def process_request(self, request):
+        if "/p" in request.url and "service.test" not in request.url:
+            return Request(f"http://service.test/?url={quote(request.url)}", request.callback)
+        return None
+
+
+def test_an_item_follows_the_request_that_a_middleware_sends_in_its_place(crawl, serve, job):
+    site = serve()
+    serve(host="service.test", routes={f"/?url={quote(site.url('/p1'))}": tag("noindex")})
+    feed = with_feed(site, site.urls(3))
+    middlewares = {OURS: 100, ThroughAService: 543}
+    result = crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **job, **ON)
+    assert (result.kept, result.dropped) == (["/p0", "/p2"], [("noindex", "/p1")])
+    assert result.notes == [feed]
