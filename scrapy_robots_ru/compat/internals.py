@@ -20,6 +20,7 @@ FOR_PAGE_RULES = {
 FOR_ITEM_URLS = {
     "scraper.start_itemproc_async": "ROBOTS_ITEM_URL_FIELD",
     "scraper.slot.itemproc_size": "ROBOTS_ITEM_URL_FIELD",
+    "_slot.scheduler": "ROBOTS_ITEM_URL_FIELD",
 }
 
 # Without one of these the rules still hold.

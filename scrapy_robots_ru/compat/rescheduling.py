@@ -45,3 +45,25 @@ def _put_back(crawler: Crawler, scheduler: Any, request: Request) -> None:
 def _enqueued(stats: StatsCollector) -> dict[str, int | None]:
     counts = stats.get_stats()
     return {queue: counts.get(f"scheduler/enqueued{queue}") for queue in _QUEUES}
+
+
+def is_scheduled(crawler: Crawler, request: Request) -> bool:
+    """Schedule a request, and return whether the scheduler took it. The engine does not tell, and
+    a handler of `request_scheduled` may have it ignored."""
+    engine: Any = crawler.engine
+    scheduler = engine._slot.scheduler
+    enqueue = scheduler.enqueue_request
+    is_taken = False
+
+    def enqueue_and_note(each: Request) -> bool:
+        nonlocal is_taken
+        result = bool(enqueue(each))
+        is_taken = is_taken or (result and each is request)
+        return result
+
+    scheduler.enqueue_request = enqueue_and_note
+    try:
+        engine.crawl(request)
+    finally:
+        scheduler.enqueue_request = enqueue
+    return is_taken

@@ -11,6 +11,7 @@ from twisted.python.failure import Failure
 
 from ..base import metakeys
 from ..base.events import Dropped
+from ..compat.rescheduling import is_scheduled
 from ..compat.scraper import Pipelines, Source
 from ..context import Context
 from ..pages.item_urls import ItemUrls, NoPage
@@ -79,18 +80,17 @@ class WaitingItems:
             self._context.add_to_summary(f"Items left waiting for their pages: {self._away}")
 
     async def _send_off(self, waiting: WaitingItem, source: Source) -> Judged | None:
-        """Schedule the item's request. If the queue cannot take it, wait here for the verdict."""
+        """Schedule the item's request. If the queue does not take it, wait here for the verdict."""
         engine = self._crawler.engine
         assert engine
         like = request_behind(source) or Request(waiting["url"])
         request = request_for(waiting, waiting["url"], like, like.priority + AHEAD_OF_ITS_LIST)
         try:
-            engine.crawl(request)
+            if is_scheduled(self._crawler, request):
+                self._away += 1
+                return None
         except Exception as error:  # scrapy-redis passes on whatever its serializer raises
             self._warn_of_unstored(error)
-        else:
-            self._away += 1
-            return None
         try:
             await engine.download_async(request)
         except Judged as judged:

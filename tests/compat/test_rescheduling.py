@@ -26,3 +26,15 @@ def test_a_request_can_reach_the_scheduler_without_the_signal(crawl):
     assert result.notes == [("scheduled", "data:,new"), ("dropped", "data:,back")]
     assert len(result.items) == 2
     assert result.stats["scheduler/enqueued"] == result.stats["scheduler/dequeued"] == 1
+
+
+class AsksTwice(Follow):
+    async def start(self):
+        for _ in range(2):
+            self.result.notes.append(rescheduling.is_scheduled(self.crawler, Request("data:,a")))
+        yield None
+
+
+def test_we_learn_whether_the_scheduler_took_a_request(crawl):
+    result = crawl(spider=AsksTwice, DOWNLOADER_MIDDLEWARES={})
+    assert (result.notes, len(result.items)) == ([True, False], 1)

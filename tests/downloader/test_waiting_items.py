@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 from scrapy import Request, signals
+from scrapy.exceptions import IgnoreRequest
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
 from tests.support.crawl import BY_PRIORITY, FIFO, OURS
@@ -250,3 +251,20 @@ def test_an_item_follows_the_request_that_a_middleware_sends_in_its_place(crawl,
     result = crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **job, **ON)
     assert (result.kept, result.dropped) == (["/p0", "/p2"], [("noindex", "/p1")])
     assert result.notes == [feed]
+
+
+class IgnoresPages(ReadsAFeed):
+    async def start(self):
+        self.crawler.signals.connect(self.scheduled, signals.request_scheduled)
+        async for request in super().start():
+            yield request
+
+    def scheduled(self, request):
+        if "/p" in request.url:
+            raise IgnoreRequest
+
+
+def test_an_item_whose_request_is_kept_from_the_scheduler_is_judged_all_the_same(crawl, serve):
+    site = serve(routes={"/p1": tag("noindex")})
+    result = crawl(with_feed(site, site.urls(3)), spider=IgnoresPages, **ON)
+    assert (result.kept, result.dropped) == (["/p0", "/p2"], [("noindex", "/p1")])
