@@ -20,6 +20,10 @@ from .item_pages import ItemPages, Judged
 from .item_requests import AHEAD_OF_ITS_LIST, FORMAT, WaitingItem, request_for
 
 _UNJUDGED = "robotstxt/items_unjudged"
+_LOST = (
+    "Robots rules: the crawl closes while %d item(s) wait for their pages, so they are lost. With "
+    "a JOBDIR, the next run would get them."
+)
 
 
 class WaitingItems:
@@ -31,9 +35,12 @@ class WaitingItems:
     def __init__(self, context: Context, pages: ItemPages) -> None:
         self._context = context
         self._crawler = context.crawler
+        self._engine = context.engine
         self._events = context.events
         self._stats = context.stats
         self._pages = pages
+        settings = context.crawler.settings
+        self._is_stored = bool(settings["JOBDIR"]) or settings.getbool("SCHEDULER_PERSIST")
         self._ids = count()
         self._away = 0  # of those that this run has sent off
         self.pipelines = Pipelines(context.crawler)
@@ -75,9 +82,11 @@ class WaitingItems:
             line = f"Items not judged by their own page, for no URL or an offsite one: {unjudged}"
             self._context.add_to_summary(line)
         # With a shared queue, other workers may have finished them.
-        if self._away and self._context.engine.scheduler.has_pending_requests():
+        if self._away and (not self._is_stored or self._engine.scheduler.has_pending_requests()):
             self._stats.set_value("robotstxt/items_left_waiting", self._away)
             self._context.add_to_summary(f"Items left waiting for their pages: {self._away}")
+        if self._away and not self._is_stored:
+            self._context.log.warning(_LOST, self._away)
 
     async def _send_off(self, waiting: WaitingItem, source: Source) -> Judged | None:
         """Schedule the item's request. If the queue does not take it, wait here for the verdict."""

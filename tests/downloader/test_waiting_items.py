@@ -44,6 +44,7 @@ def test_a_stop_and_a_resume_lose_no_item(crawl, serve, stored):
     assert [drop for run in runs for drop in run.dropped] == [("noindex", "/p3")]
     assert [note for run in runs for note in run.notes] == [feed]
     assert not any("scheduler/unserializable" in run.stats or run.errors for run in runs)
+    assert not runs[0].logged("WARNING", "are lost")
     assert "left waiting" not in runs[-1].log.lower()
 
 
@@ -66,6 +67,7 @@ def test_without_a_stored_queue_a_stop_counts_them(crawl, serve, world):
     result = crawl(with_feed(site, site.urls(50)), spider=ReadsAFeed, CLOSESPIDER_TIMEOUT=150, **ON)
     assert (len(result.items), result.records, world.now < 152) == (1, [], True)
     assert "\n  Items left waiting for their pages: 49" in result.log
+    assert result.logged("WARNING", "49 item(s) wait for their pages, so they are lost")
 
 
 @pytest.fixture
