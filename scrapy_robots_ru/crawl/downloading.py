@@ -68,7 +68,7 @@ class Downloading:
         if config.redis_url:
             source = redis.share(context, source, self.paces)
         self.loader = Loader(context, self.origins, source)
-        self.item_pages = ItemPages(context, pages)
+        self.item_pages = ItemPages(context, pages, self.errors)
         self.items = WaitingItems(context, self.item_pages)
 
         if config.item_url_field:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from scrapy import Request
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from twisted.internet.defer import Deferred
@@ -15,20 +15,27 @@ from ..base.clock import wake
 from ..base.events import Dropped, Objection, RobotsFile
 from ..context import Context
 from ..exceptions import RobotsForbidden
-from ..fetching.errors import describe
+from ..fetching.errors import DownloadErrors, describe
 from ..fetching.fetch import MAX_REDIRECTS, TRY_AGAIN, redirect_target
 from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
 from ..pacing.refusal import is_refusal
 from ..pages.filter import PageFilter, objection_to_keeping
 from ..pages.item_urls import is_on_site, urls_of
+from ..rules.origin import origin_of
 from ..rules.robotstxt import Verdict
+from ..rules.text import printable
 from .item_requests import FORMAT, WaitingItem, make_storable, request_for
 from .replacements import carries
 
 REMEMBERED = 20_000  # pages
 
 _EXEMPTING = (metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH)
+_FORESEEN = (IgnoreRequest, StopDownload)
+_FAILED = (
+    "The request for an item's page at %s has failed, so the item is dropped. If a downloader "
+    "middleware raised this, note that such a request has none of its list's meta keys."
+)
 
 
 class Judged(IgnoreRequest):
@@ -59,7 +66,9 @@ class _Visit:
 class ItemPages:
     """Judges the pages that items wait for, and remembers the latest verdicts."""
 
-    def __init__(self, context: Context, pages: PageFilter) -> None:
+    def __init__(self, context: Context, pages: PageFilter, errors: DownloadErrors) -> None:
+        self._context = context
+        self._errors = errors
         self._crawler = context.crawler
         self._clock = context.clock
         self._sites = context.config.sites
@@ -119,7 +128,7 @@ class ItemPages:
             if drop.objection.reason != "clean_param":
                 return Judged(drop.objection, drop.file)
         if isinstance(result, Failure):
-            return _of_error(result.value)
+            return self._of_error(result.value, request)
         if isinstance(result, Response):
             result = _redirect(request, result) or self._of_page(request, result)
         assert isinstance(result, Request | Judged)
@@ -135,6 +144,22 @@ class ItemPages:
         if is_redirect and not is_on_site(result.url, self._crawler.spider):
             return _by_list(request.meta[metakeys.ITEM])
         return result
+
+    def _of_error(self, error: BaseException | None, request: Request) -> Judged:
+        if isinstance(error, Judged):
+            return error
+        if isinstance(error, RobotsForbidden):  # where a browser or a service was led
+            return Judged(ban(error.verdict))
+        if not isinstance(error, Exception):
+            return _unreadable("its page: cancelled")
+        is_unforeseen = not isinstance(error, _FORESEEN) and not self._errors.is_of_the_network(
+            error
+        )
+        if is_unforeseen and self._context.is_first(_FAILED, type(error).__name__):
+            self._context.log.error(
+                _FAILED, printable(origin_of(request.url) or ""), exc_info=error
+            )
+        return _unreadable(f"its page: {describe(error)}")
 
     def _of_page(self, request: Request, response: Response) -> Judged:
         if not self._is_answer(response):
@@ -175,15 +200,6 @@ def _redirect(request: Request, response: Response) -> Request | None:
     redirect = request_for(request.meta[metakeys.ITEM], target, request, request.priority)
     redirect.meta["redirect_times"] = _redirects(request) + 1
     return redirect
-
-
-def _of_error(error: BaseException | None) -> Judged:
-    if isinstance(error, Judged):
-        return error
-    if isinstance(error, RobotsForbidden):  # where a browser or a service was led
-        return Judged(ban(error.verdict))
-    cause = describe(error) if isinstance(error, Exception) else "cancelled"
-    return _unreadable(f"its page: {cause}")
 
 
 def _unreadable(cause: str) -> Judged:

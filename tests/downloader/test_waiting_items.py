@@ -270,3 +270,17 @@ def test_an_item_whose_request_is_kept_from_the_scheduler_is_judged_all_the_same
     site = serve(routes={"/p1": tag("noindex")})
     result = crawl(with_feed(site, site.urls(3)), spider=IgnoresPages, **ON)
     assert (result.kept, result.dropped) == (["/p0", "/p2"], [("noindex", "/p1")])
+
+
+class NeedsAKey:
+    def process_request(self, request):
+        if "/p" in request.url:
+            request.headers["X-Account"] = request.meta["account"]
+
+
+def test_a_middlewares_bug_gets_one_error_with_its_traceback(crawl, serve):
+    site = serve()
+    settings = {"DOWNLOADER_MIDDLEWARES": {OURS: 100, NeedsAKey: 543}, **ON}
+    result = crawl(with_feed(site, site.urls(3)), spider=ReadsAFeed, clean=False, **settings)
+    assert (len(result.records), len(result.logged("ERROR"))) == (3, 1)
+    assert "KeyError: 'account'\n" in result.log.partition("Traceback")[2]
