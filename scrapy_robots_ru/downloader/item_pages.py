@@ -141,6 +141,9 @@ class ItemPages:
             result.dont_filter = True
         make_storable(result)
         is_redirect = _redirects(result) > _redirects(request)
+        reasons = result.meta.get("redirect_reasons", [])
+        if is_redirect and result.url == request.url and reasons[-1:] == ["meta refresh"]:
+            result.meta["dont_redirect"] = True  # it reloads itself, and no filter would end that
         if is_redirect and not is_on_site(result.url, self._crawler.spider):
             return _by_list(request.meta[metakeys.ITEM])
         return result

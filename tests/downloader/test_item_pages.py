@@ -233,3 +233,9 @@ def test_a_refusal_says_nothing_of_the_page(crawl, serve, refusal):
     feed = with_feed(site, [site.url("/refused"), site.url("/private")])
     result = crawl(feed, spider=ReadsAFeed, ROBOTS_BACKOFF_HTTP_CODES=[430], **ON)
     assert (result.kept, result.dropped) == (["/private"], [("unreachable", "/refused")])
+
+
+def test_a_page_that_refreshes_itself_is_judged(crawl, serve):
+    site = serve(routes={"/live": page(head='<meta http-equiv="refresh" content="60; url=/live">')})
+    result = crawl(with_feed(site, [site.url("/live")]), spider=ReadsAFeed, **ON)
+    assert (result.kept, site.pages.count("/live")) == (["/live"], 2)
