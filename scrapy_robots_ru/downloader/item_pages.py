@@ -48,10 +48,12 @@ class Judged(IgnoreRequest):
         file: RobotsFile | None = None,
         *,
         is_by_list: bool = False,
+        is_withheld: bool = False,
     ) -> None:
         self.objection = objection
         self.file = file  # if robots.txt decided
         self.is_by_list = is_by_list
+        self.is_withheld = is_withheld  # the page is there, but we may not read it
 
 
 @dataclass
@@ -89,7 +91,12 @@ class ItemPages:
     def note_spiders_page(self, request: Request, response: Response) -> None:
         """Remember a page that the crawl has fetched for its own sake."""
         is_exempt = any(request.meta.get(key) for key in _EXEMPTING)
-        if request.method == "GET" and not is_exempt and self._is_answer(response):
+        if (
+            request.method == "GET"
+            and not is_exempt
+            and self._is_answer(response)
+            and not _is_withheld(response)
+        ):
             self._remember(self._objection(request, response), urls_of(response))
 
     async def prepare(self, request: Request) -> None:
@@ -168,6 +175,8 @@ class ItemPages:
         if not self._is_answer(response):
             return _unreadable(f"its page answered HTTP {response.status}")
         objection = self._objection(request, response)
+        if _is_withheld(response):
+            return Judged(objection, is_withheld=True)
         self._remember(objection, {request.meta[metakeys.ITEM]["url"], *urls_of(response)})
         return Judged(objection)
 
@@ -188,6 +197,11 @@ class ItemPages:
             self._verdicts.move_to_end(url)
         while len(self._verdicts) > REMEMBERED:
             self._verdicts.popitem(last=False)
+
+
+def _is_withheld(response: Response) -> bool:
+    """Whether a login or a firewall has answered in the page's place."""
+    return response.status >= 400 and response.status not in (404, 410)
 
 
 def _redirects(request: Request) -> int:

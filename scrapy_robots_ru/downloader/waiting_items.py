@@ -79,7 +79,7 @@ class WaitingItems:
         """Tell of the items that no page of their own has judged."""
         unjudged = self._stats.get_value(_UNJUDGED)
         if unjudged:
-            line = f"Items not judged by their own page, for no URL or an offsite one: {unjudged}"
+            line = f"Items not judged by their own page (no URL, offsite or a 4xx): {unjudged}"
             self._context.add_to_summary(line)
         # With a shared queue, other workers may have finished them.
         if self._away and (not self._is_stored or self._engine.scheduler.has_pending_requests()):
@@ -133,7 +133,7 @@ class WaitingItems:
     def _keeps(self, waiting: WaitingItem, judged: Judged) -> bool:
         """Whether the item goes on. Records the objection, if there is one."""
         if not judged.objection:
-            if judged.is_by_list:
+            if judged.is_by_list or judged.is_withheld:
                 self._stats.inc_value(_UNJUDGED)
             return True
         list_url = waiting["list_url"]

@@ -239,3 +239,9 @@ def test_a_page_that_refreshes_itself_is_judged(crawl, serve):
     site = serve(routes={"/live": page(head='<meta http-equiv="refresh" content="60; url=/live">')})
     result = crawl(with_feed(site, [site.url("/live")]), spider=ReadsAFeed, **ON)
     assert (result.kept, site.pages.count("/live")) == (["/live"], 2)
+
+
+def test_items_whose_pages_are_withheld_count_as_not_judged(crawl, serve):
+    site = serve(routes={f"/{status}": Reply(status=status) for status in (401, 403, 404, 410)})
+    result = crawl(with_feed(site, list(map(site.url, site.routes))), spider=ReadsAFeed, **ON)
+    assert (len(result.items), result.stats["robotstxt/items_unjudged"]) == (4, 2)
