@@ -4,9 +4,12 @@ It leaves its way after the spider middlewares, and comes back to it before the 
 """
 
 from itertools import count
+from weakref import WeakValueDictionary
 
 from scrapy import Request
 from scrapy.http import Response
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet.defer import DeferredSemaphore
 from twisted.python.failure import Failure
 
 from ..base import metakeys
@@ -41,6 +44,10 @@ class WaitingItems:
         self._pages = pages
         settings = context.crawler.settings
         self._is_stored = bool(settings["JOBDIR"]) or settings.getbool("SCHEDULER_PERSIST")
+        self._concurrent_items = max(settings.getint("CONCURRENT_ITEMS"), 1)
+        self._room_by_list: WeakValueDictionary[str | None, DeferredSemaphore] = (
+            WeakValueDictionary()
+        )
         self._ids = count()
         self._away = 0  # of those that this run has sent off
         self.pipelines = Pipelines(context.crawler)
@@ -128,7 +135,17 @@ class WaitingItems:
             # The list itself is gone, but `item_scraped` and the log should still name it.
             list_url = waiting["list_url"]
             response = Response(list_url, request=request) if list_url else None
+            await self._process(waiting, response)
+
+    async def _process(self, waiting: WaitingItem, response: Response | None) -> None:
+        """Take the item through the pipelines, among at most CONCURRENT_ITEMS of its list."""
+        room = DeferredSemaphore(self._concurrent_items)
+        room = self._room_by_list.setdefault(waiting["list_url"], room)
+        await maybe_deferred_to_future(room.acquire())  # also as the crawl closes
+        try:
             await self.pipelines.process(waiting["item"], response)
+        finally:
+            room.release()
 
     def _keeps(self, waiting: WaitingItem, judged: Judged) -> bool:
         """Whether the item goes on. Records the objection, if there is one."""

@@ -8,10 +8,10 @@ from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from tests.support.crawl import BY_PRIORITY, FIFO, OURS
+from tests.support.crawl import BY_PRIORITY, FIFO, OURS, Result
 from tests.support.feeds import ON, ReadsAFeed, with_feed, with_feeds
 from tests.support.site import Reply, chain, page, redirect, rules, tag
-from tests.support.virtual import During
+from tests.support.virtual import During, sleep
 
 pytestmark = pytest.mark.virtual
 
@@ -284,3 +284,25 @@ def test_a_middlewares_bug_gets_one_error_with_its_traceback(crawl, serve):
     result = crawl(with_feed(site, site.urls(3)), spider=ReadsAFeed, clean=False, **settings)
     assert (len(result.records), len(result.logged("ERROR"))) == (3, 1)
     assert "KeyError: 'account'\n" in result.log.partition("Traceback")[2]
+
+
+class SlowPipeline:
+    inside = 0
+
+    async def process_item(self, item):
+        self.inside += 1
+        Result.current.notes.append(self.inside)
+        await sleep(1)
+        self.inside -= 1
+        return item
+
+
+def test_concurrent_items_bounds_a_lists_items_in_the_pipelines(crawl, serve, reactor):
+    site = serve()
+    settings = {
+        "ITEM_PIPELINES": {SlowPipeline: 1},
+        "CONCURRENT_ITEMS": 2,
+        "CLOSESPIDER_TIMEOUT": 9,
+    }
+    result = crawl(with_feed(site, site.urls(40)), spider=ReadsAFeed, **settings, **ON, **reactor)
+    assert (len(result.items), max(result.notes[1:])) == (40, 2)
