@@ -25,6 +25,11 @@ from .scraper_room import current_errand
 STUCK_AFTER = 1.0
 STUCK_BEFORE_BACKLOG_AFTER = 30.0
 
+_UNKEPT = (
+    "Robots rules: the crawl closes while requests that bypass the scheduler, such as a media "
+    "pipeline's, wait for their site. They fail, and a resume does not bring them back."
+)
+
 
 class Stage(Enum):
     """How far a request has come."""
@@ -137,6 +142,7 @@ class Tickets:
     """Issues the tickets of a crawl, and closes each as its request leaves the downloader."""
 
     def __init__(self, context: Context, extra: ExtraConcurrency) -> None:
+        self._context = context
         self._engine = context.engine
         self.clock = context.clock
         self.extra = extra
@@ -164,6 +170,7 @@ class Tickets:
         belongs to a caller of `download_async`.
         """
         if request in self._returned:
+            self._note_unkept(request)
             raise CrawlClosing
         ticket = self.by_request.get(request)
         place = ticket.place if ticket else None
@@ -175,6 +182,13 @@ class Tickets:
         elif place:
             place.queue.returning[copy] = place.order
         return copy
+
+    def _note_unkept(self, request: Request) -> None:
+        if metakeys.FETCH_ID in request.meta:
+            return
+        self._context.stats.inc_value("robotstxt/left_waiting")
+        if self._context.is_first(_UNKEPT):
+            self._context.log.warning(_UNKEPT)
 
     def is_coming_back(self, request: Request) -> bool:
         """Whether `reschedule` has just made this request. True once: a spider may yield it too."""

@@ -28,7 +28,7 @@ def sum_up_waiting(context: Context, origins: Origins) -> None:
         return
     waiting.sort(key=lambda origin: origin.waiting, reverse=True)
     total = _total(waiting)
-    context.stats.set_value("robotstxt/left_waiting", total)
+    context.stats.inc_value("robotstxt/left_waiting", total)
     context.add_to_summary(f"Left waiting: {total} requests for {_describe(waiting)}")
 
 

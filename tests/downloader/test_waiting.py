@@ -6,6 +6,7 @@ from scrapy.core.downloader import Downloader
 from scrapy.exceptions import IgnoreRequest
 
 from tests.support.crawl import OURS, Follow, wait_until
+from tests.support.media import Media
 from tests.support.site import HANG, Reply, chain, page, redirect, rules
 
 WAITS = {"hang": HANG, "outage": Reply(status=503), "pace": rules("Crawl-delay: 100")}
@@ -200,3 +201,17 @@ def test_files_of_a_paced_host_hold_up_no_other_site(crawl, serve, time_alone, t
     result = crawl(*shop.urls(100), healthy.url("/0"), spider=HasFiles, **settings)
     assert (len(result.items), len(files.pages), min(files.gaps) >= 2) == (200, 100, True)
     assert healthy.hits[-1].time < alone * 1.1
+
+
+@pytest.mark.virtual
+def test_a_stop_tells_of_the_files_that_it_loses(crawl, serve, tmp_path):
+    site = serve(rules("Crawl-delay: 100"), {"/": page("/a", "/b", "/c")})
+    pipeline = {"scrapy.pipelines.files.FilesPipeline": 1}
+    settings = {
+        "ITEM_PIPELINES": pipeline,
+        "FILES_STORE": str(tmp_path),
+        "CLOSESPIDER_TIMEOUT": 150,
+    }
+    result = crawl(site.url(), spider=Media, **settings)
+    assert (len(result.items[0]["files"]), result.stats["robotstxt/left_waiting"]) == (1, 2)
+    assert len(result.logged("WARNING", "a resume does not bring them back")) == 1
