@@ -149,6 +149,7 @@ class Tickets:
         self.by_request: dict[Request, Ticket] = {}
         self._coming_back: WeakSet[Request] = WeakSet()  # to the scheduler
         self._returned: WeakSet[Request] = WeakSet()
+        self._unkept: WeakSet[Request] = WeakSet()
         self.get = self.by_request.get
 
     def let_go(
@@ -184,8 +185,9 @@ class Tickets:
         return copy
 
     def _note_unkept(self, request: Request) -> None:
-        if metakeys.FETCH_ID in request.meta:
+        if metakeys.FETCH_ID in request.meta or request in self._unkept:
             return
+        self._unkept.add(request)  # `Gate.recover` meets it once more
         self._context.stats.inc_value("robotstxt/left_waiting")
         if self._context.is_first(_UNKEPT):
             self._context.log.warning(_UNKEPT)
