@@ -73,7 +73,7 @@ def test_the_list_still_judges_other_items_and_its_opt_out_holds(crawl, serve, h
     assert (len(result.items), len(result.records), other.hits) == (kept, 8 - kept, [])
     assert ("/own" in site.pages) is bool(kept)
     assert result.stats.get("robotstxt/items_unjudged") == (5 if header == "all" else None)
-    assert ("for no URL or an offsite one: 5" in result.log) is (header == "all")
+    assert ("(no URL, offsite or a 4xx): 5" in result.log) is (header == "all")
 
 
 @pytest.mark.parametrize("spider", [StaysHome, TakesRedirects])
