@@ -55,6 +55,8 @@ LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banne
 # The gap.
 MARGIN = 1.1
 RECOVERY = 0.0004  # a lap's n-th page shortens the gap by n times this
+COSTLY_GAP = 15.0  # a longer one shrinks faster: two outages in a row may have taught it
+FASTEST_RECOVERY = 0.5
 SHORTEST_GAP = 0.005
 LARGEST_STEP = 1.5  # the most that one lap's growth counts for: it may have held an outage
 USELESS_GROWTH = 2
@@ -314,7 +316,8 @@ class Rate:
     def _shorten_gap(self, now: float) -> None:
         lap = self._lap
         assert lap
-        factor = 1 - lap.pages * RECOVERY
+        haste = max(self._gap / COSTLY_GAP, 1)
+        factor = 1 - min(lap.pages * RECOVERY * haste, FASTEST_RECOVERY)
         self._gap *= factor
         # As if the lap had gone at this gap all along, or the next gap would undo the gain.
         lap.start = now - (now - lap.start) * factor

@@ -145,6 +145,15 @@ def test_pages_shorten_the_gap_ever_faster_until_it_is_gone():
     assert (site.serve(20).state, site.decision.gap) == (State.FREE, 0)
 
 
+def test_a_long_gap_that_was_a_wrong_guess_wears_off_sooner():
+    site = in_a_lap().lap(pages=3, seconds=900)
+    began = site.now
+    assert site.serve(260).state is State.FREE
+    assert site.now - began < 20 * 300
+    site = in_a_lap(longest=10**6).lap(pages=1, seconds=10**5)
+    assert site.serve().decision.gap == approx(1.1 * 10**5 / 2, rel=0.01)
+
+
 def test_the_next_gap_starts_from_the_shortened_one():
     site = spaced().serve(70)
     reached = site.decision.gap
