@@ -28,7 +28,8 @@ have served pages. Such a run looks like a spent quota or a ban, and has our pat
 run on a site that has served nothing has it briefly. When patience is over, the decision says so,
 and the crawl keeps the site's requests or calls `leave`. Any other run looks like closed URLs, and
 is soon LEFT to Scrapy's own retries. When what looked like a ban has been left, and has refused
-1,000 different requests in a row, the sections that those were in are *given up*.
+1,000 different requests in a row, or has itself told us to wait for two hours on end, the sections
+of the run are *given up*.
 
 There is no Scrapy and no clock here: an answer brings its times with it.
 """
@@ -286,7 +287,9 @@ class Rate:
     def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
         self._obey(refusal.retry_after, refusal.arrived)
         decision = self._decide(refused_for=refusal.arrived - self._paused_since)
-        if len(run.requests) >= GIVE_UP_AFTER and self._may_be_ban(run):
+        # Scrapy's retries would each wait out a Retry-After, and the crawl would last for days.
+        is_kept_out = refusal.retry_after and decision.refused_for >= ASKED_PATIENCE
+        if (is_kept_out or len(run.requests) >= GIVE_UP_AFTER) and self._may_be_ban(run):
             return replace(decision, given_up=frozenset(run.sections))
         return decision
 

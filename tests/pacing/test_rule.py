@@ -354,6 +354,13 @@ def test_a_ban_that_is_left_is_given_up_at_a_thousand_different_requests():
     assert (site.serve().state, site.decision.given_up) == (State.FREE, set())
 
 
+def test_a_ban_that_is_left_is_given_up_when_it_has_asked_for_two_hours():
+    site = Site().refuse(retry_after=60)
+    site.decision = site.rate.leave()
+    assert site.refuse_until(lambda decision: decision.given_up, retry_after=60) == 120
+    assert not site.refuse().decision.given_up
+
+
 def test_starting_afresh_forgets_all_but_the_sections():
     site = spaced().refuse(4, section="closed").serve().refuse(3, "/next")
     site.decision = site.rate.start_afresh()

@@ -150,7 +150,10 @@ def was_given_up(history, url, lost_at):
     answers = page_answers(history, url, lost_at)
     if lost_at >= history.gave_up_at:
         return bool(answers) and answers[-1].is_banned_for_good
-    in_a_row = takewhile(lambda answer: answer.is_refusal, reversed(answers))
+    in_a_row = list(takewhile(lambda answer: answer.is_refusal, reversed(answers)))
+    is_told = bool(in_a_row and in_a_row[0].retry_after)
+    if is_told and in_a_row[0].given_at - in_a_row[-1].asked_at >= PATIENCE_WITH_RETRY_AFTER:
+        return True
     return len({answer.url for answer in in_a_row}) >= MOST_REFUSALS_IN_A_ROW
 
 
