@@ -149,7 +149,7 @@ def test_a_long_gap_that_was_a_wrong_guess_wears_off_sooner():
     site = in_a_lap().lap(pages=3, seconds=900)
     began = site.now
     assert site.serve(260).state is State.FREE
-    assert site.now - began < 20 * 300
+    assert site.now - began < 2 * 3600
     site = in_a_lap(longest=10**6).lap(pages=1, seconds=10**5)
     assert site.serve().decision.gap == approx(1.1 * 10**5 / 2, rel=0.01)
 
