@@ -10,6 +10,7 @@ from .plan import FORBIDDEN_LATER, host_of, path_of, section_of
 from .troubles import PATIENCE, PATIENCE_WITH_RETRY_AFTER, SHORT_PATIENCE, ClosedUrls, Limit
 
 TRIES = 3  # RETRY_TIMES, and the first
+REFUNDS = 18  # docs/pace.md
 OUTAGE_WAIT = 120  # seconds; docs/outages.md
 MOST_REFUSALS_IN_A_ROW = 1000  # then a site is given up; docs/pace.md
 TELLING_URLS = 4  # so many different ones must be refused to speak for their whole site
@@ -20,6 +21,7 @@ def is_excused(history, page, lost_at):
     if failures and (
         is_not_retried(history, page, failures[-1])
         or had_its_tries(failures)
+        or is_always_refused(history, page)
         or outlasted_patience(history, failures[-1])
         or (is_stated_limit(history, failures) and stock_does_no_better(history, page))
     ):
@@ -41,6 +43,12 @@ def is_not_retried(history, page, last):
 def had_its_tries(failures):
     """It failed as often as Scrapy tries, for causes that no waiting cures."""
     return sum(not answer.trouble.is_cured_by_waiting for answer in failures) >= TRIES
+
+
+def is_always_refused(history, page):
+    """It is a closed URL, although a limit or a ban may have answered for it first."""
+    troubles = history.plan.sites[host_of(page.url)].troubles
+    return any(isinstance(each, ClosedUrls) and page.url in each.urls for each in troubles)
 
 
 def outlasted_patience(history, last):
@@ -71,7 +79,22 @@ def split_at_last_page(answers):
 
 def is_stated_limit(history, failures):
     """One of the ways in which a rate limit can cost pages; docs/pace.md."""
-    return had_no_retry_left(history, failures) or hid_behind_closed_urls(history, failures[-1])
+    return (
+        had_no_retry_left(history, failures)
+        or hid_behind_closed_urls(history, failures[-1])
+        or len(failures) >= TRIES + REFUNDS
+        or was_retried_in_vain(history, failures)
+    )
+
+
+def was_retried_in_vain(history, failures):
+    """A page was served after its first refusal, or with it. So its later refusals were only those
+    of a retry, and its site has served nothing for as long as that is waited for."""
+    last = failures[-1]
+    served = [each for each in page_answers(history, last.url, last.asked_at) if each.is_served]
+    if not served or served[-1].asked_at < failures[0].asked_at - 0.001:
+        return False
+    return last.given_at - served[-1].asked_at >= SHORT_PATIENCE
 
 
 def had_no_retry_left(history, failures):

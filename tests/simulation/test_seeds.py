@@ -18,6 +18,8 @@ FOUND = [
     pytest.param(223, id="a request that waits for new rules keeps its turn for ever"),
     pytest.param(267, id="a stop before tdmrep.json has come spins without asyncio"),
     pytest.param(459, id="waiting files let responses pile up"),
+    pytest.param(1265, id="two long pauses teach a gap that takes five hours to wear off"),
+    pytest.param(100_060, id="a site that is left to Scrapy sends Retry-After for days"),
 ]
 
 
