@@ -55,8 +55,9 @@ LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banne
 
 # The gap.
 MARGIN = 1.1
+LONGEST_FIRST_GAP = 5.0  # one lap may be an outage that let a page through
 RECOVERY = 0.0004  # a lap's n-th page shortens the gap by n times this
-COSTLY_GAP = 15.0  # a longer one shrinks faster: two outages in a row may have taught it
+COSTLY_GAP = 15.0  # a longer one shrinks faster: outages in a row may have taught it
 FASTEST_RECOVERY = 0.5
 SHORTEST_GAP = 0.005
 LARGEST_STEP = 1.5  # the most that one lap's growth counts for: it may have held an outage
@@ -131,7 +132,7 @@ class _Run:
 @dataclass(slots=True)
 class _Lap:
     start: float
-    first_gap: float
+    measured_before: float  # the gap that the last lap gave, if there was one
     pages: int = 0
 
 
@@ -304,17 +305,19 @@ class Rate:
 
     def _end_lap(self, now: float) -> None:
         lap = self._lap
-        if lap:
-            self._gap = min(MARGIN * (now - lap.start) / lap.pages, self._longest)
-        if lap and lap.first_gap:
-            step = min(self._gap / lap.first_gap, LARGEST_STEP)
+        measured = min(MARGIN * (now - lap.start) / lap.pages, self._longest) if lap else 0
+        if lap and lap.measured_before:
+            step = min(measured / lap.measured_before, LARGEST_STEP)
             self._growth = max(self._growth * step, 1)
+            self._gap = measured
+        else:
+            self._gap = min(measured, LONGEST_FIRST_GAP)
         if self._growth > USELESS_GROWTH:
             self._go_back_in_doubt()
             return
         self._state = State.SPACED if self._gap else State.FREE
         self._score = 0
-        self._lap = _Lap(now, self._gap)
+        self._lap = _Lap(now, measured)
 
     def _shorten_gap(self, now: float) -> None:
         lap = self._lap

@@ -41,7 +41,7 @@ def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, r
 def test_a_lifted_limit_brings_full_speed_back(crawl, serve, rate):
     site = serve(default=Bucket(rate, until=100), latency=0.05)
     assert len(crawl(*site.urls(800), LOG_LEVEL="INFO").items) == 800
-    assert site.hits[-1].time < 100 + 80 / rate + 20
+    assert site.hits[-1].time < 100 + 65 * 2 / rate + 20  # a gap wears off in about 65 times itself
     assert site.hits[-1].time - site.hits[-160].time < 1.1
 
 

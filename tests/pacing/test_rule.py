@@ -146,11 +146,11 @@ def test_pages_shorten_the_gap_ever_faster_until_it_is_gone():
 
 
 def test_a_long_gap_that_was_a_wrong_guess_wears_off_sooner():
-    site = in_a_lap().lap(pages=3, seconds=900)
+    site = spaced().lap(pages=3, seconds=900)
     began = site.now
     assert site.serve(260).state is State.FREE
     assert site.now - began < 2 * 3600
-    site = in_a_lap(longest=10**6).lap(pages=1, seconds=10**5)
+    site = in_a_lap(longest=10**6).lap(pages=10, seconds=10).lap(pages=1, seconds=10**5)
     assert site.serve().decision.gap == approx(1.1 * 10**5 / 2, rel=0.01)
 
 
@@ -173,7 +173,8 @@ def test_gaps_that_have_shrunk_earn_no_credit():
 
 
 def test_a_gap_at_the_cap_is_not_useless():
-    site = in_a_lap()
+    site = in_a_lap().lap(pages=3, seconds=3000)
+    assert site.decision.gap == 5  # so far, it may have been an outage
     for seconds in (3000, 9000, 27_000, 81_000):
         assert site.lap(pages=3, seconds=seconds).decision.gap == 300
 

@@ -20,6 +20,7 @@ FOUND = [
     pytest.param(459, id="waiting files let responses pile up"),
     pytest.param(1265, id="two long pauses teach a gap that takes five hours to wear off"),
     pytest.param(100_060, id="a site that is left to Scrapy sends Retry-After for days"),
+    pytest.param(100_300, id="one page in the middle of an outage teaches a gap of 85 seconds"),
 ]
 
 
