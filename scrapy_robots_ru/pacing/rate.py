@@ -12,7 +12,7 @@ A site is in one of these states:
     FREE     adds to a score; at the threshold, PAUSED   takes a little off the score
     PAUSED   starts a longer pause                       ends the pause: FREE or SPACED
     SPACED   adds to the score; at 2, PAUSED             shortens the gap; when it is gone, FREE
-    LEFT     is only counted                             FREE
+    LEFT     if it makes the run site-wide, PAUSED       FREE
 
 A Retry-After pauses the site in any state. Unless the site is left, so does a request's sixth
 refusal, and each after that.
@@ -192,7 +192,10 @@ class Rate:
         may_be_broken_page = refusal.is_vague and not self._has_paused
         if may_be_broken_page and not refusal.is_first:
             return self._decide()
+        was_site_wide = self._run is not None and self._run.is_site_wide
         run = self._add_to_run(refusal)
+        if self._state is State.LEFT and run.is_site_wide and not was_site_wide:
+            self._state = State.PAUSED  # the probes were all retries, and have hidden a limit
         if self._state is State.LEFT:
             return self._refused_while_left(refusal, run)
         self._score += 1

@@ -345,6 +345,13 @@ def test_closed_urls_are_left_to_scrapy_and_never_given_up():
     assert (site.serve().state, site.refusals_to_pause()) == (State.FREE, 4)
 
 
+def test_a_site_that_was_left_for_its_retries_is_paused_again_by_new_refusals():
+    site = Site().serve()
+    site.refuse_until(lambda decision: decision.state is State.LEFT, is_first=False)
+    assert (site.refusals_to_pause(), site.pause > 50) == (4, True)
+    assert is_waited_for(site)
+
+
 def test_a_ban_that_is_left_is_given_up_at_a_thousand_different_requests():
     site = spaced().refuse(29).refuse(section="find")
     site.decision = site.rate.leave()
