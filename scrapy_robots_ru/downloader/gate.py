@@ -75,5 +75,7 @@ class Gate:
             for step in self._on_arrival:
                 await step(ticket, response)
         except CrawlClosing:
+            if request.meta.get("dont_retry"):  # a resume would send it a second time
+                raise
             return self._tickets.reschedule(request)
         return response

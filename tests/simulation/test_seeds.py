@@ -21,6 +21,7 @@ FOUND = [
     pytest.param(1265, id="two long pauses teach a gap that takes five hours to wear off"),
     pytest.param(100_060, id="a site that is left to Scrapy sends Retry-After for days"),
     pytest.param(100_300, id="one page in the middle of an outage teaches a gap of 85 seconds"),
+    pytest.param(101_718, id="a stop while its response is judged sends dont_retry again"),
 ]
 
 
