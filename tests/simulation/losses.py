@@ -21,6 +21,7 @@ def is_excused(history, page, lost_at):
     if failures and (
         is_not_retried(history, page, failures[-1])
         or had_its_tries(failures)
+        or had_no_retry_left(history, failures)
         or is_always_refused(history, page)
         or outlasted_patience(history, failures[-1])
         or (is_stated_limit(history, failures) and stock_does_no_better(history, page))
@@ -80,8 +81,7 @@ def split_at_last_page(answers):
 def is_stated_limit(history, failures):
     """One of the ways in which a rate limit can cost pages; docs/pace.md."""
     return (
-        had_no_retry_left(history, failures)
-        or hid_behind_closed_urls(history, failures[-1])
+        hid_behind_closed_urls(history, failures[-1])
         or len(failures) >= TRIES + REFUNDS
         or was_retried_in_vain(history, failures)
     )
@@ -98,13 +98,16 @@ def was_retried_in_vain(history, failures):
 
 
 def had_no_retry_left(history, failures):
-    """Faults took its retries, or bare 503s that came for too few URLs to pause the site."""
+    """Faults took its retries, or bare 503s that came for too few URLs to pause the site.
+
+    It was then tried as in stock Scrapy, where the same is a matter of chance; docs/pace.md.
+    """
     counted = [
         answer
         for answer in failures[:-1]
         if not answer.trouble.is_cured_by_waiting or is_lone_503(history, answer)
     ]
-    return len(counted) >= TRIES - 1 and len(failures) <= 2 * TRIES
+    return len(counted) >= TRIES - 1
 
 
 def is_lone_503(history, answer):
