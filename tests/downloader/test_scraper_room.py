@@ -106,6 +106,6 @@ def test_items_that_have_waited_for_their_pages_get_room_too(crawl, serve, setti
     files = serve(rules("Crawl-delay: 100"))
     site = serve(routes={"/": page(*files.urls(30))})
     settings |= {"SCRAPER_SLOT_MAX_ACTIVE_SIZE": 5000, "ROBOTS_ITEM_URL_FIELD": "url"}
-    result = crawl(site.url(), spider=ListsPosts, **settings, **reactor)
+    result = crawl(site.url(), spider=ListsPosts, CONCURRENT_ITEMS=100, **settings, **reactor)
     assert sum(len(item["files"]) for item in result.items) == 30
     assert site.hits[-1].time < 20
