@@ -72,12 +72,14 @@ def test_under_every_reactor(crawl, world, reactor):
     assert_same_order(crawl, world, str(reactor), lambda: reactor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Priority", "Fifo", "Lifo"])
 def test_with_scrapy_redis(crawl, world, redis, kind):
     queue = {"SCHEDULER_QUEUE_CLASS": f"scrapy_redis.queue.{kind}Queue", "SCHEDULER_PERSIST": False}
     assert_same_order(crawl, world, kind, lambda: redis.scheduler | queue)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "habit", [habits.slot_for_each_proxy, habits.shared_slot, habits.refilling_scheduler]
 )

@@ -46,6 +46,7 @@ def test_no_fault_of_two_minutes_costs_a_backlog(crawl, serve, world, job, fault
     assert (len(site.pages), result.stats["finish_reason"]) == (50, "finished")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 20])
 def test_a_dead_host_with_few_requests_fails_within_seconds(crawl, serve, job, count, reactor):
     healthy = serve(routes=chain(100), latency=0.1)
@@ -97,6 +98,7 @@ def test_the_last_probe_comes_when_nothing_else_is_left(crawl, serve):
     assert down.robots_hits[-1].time < busy.hits[-1].time + 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["status", "timeout", "refused"])
 def test_with_a_jobdir_the_crawl_closes_and_keeps_them(crawl, serve, world, job, fault, reactor):
     down, healthy = serve(FAULTS[fault]), serve()

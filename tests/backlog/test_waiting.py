@@ -49,6 +49,7 @@ def queue(request, tmp_path):
     return settings | ({"JOBDIR": str(tmp_path / "job")} if "jobdir" in request.param else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", WAITS)
 def test_a_long_backlog_costs_a_healthy_site_nothing(crawl, serve, time_alone, queue, wait):
     alone = time_alone(20, latency=0.5)
@@ -185,6 +186,7 @@ def test_open_files_are_bounded(crawl, serve, queue):
     assert {len(site.hits) for site in sites} == {3}
 
 
+@pytest.mark.slow
 def test_queued_origins_keep_their_rules(crawl, serve, queue):
     sites = [serve(latency=0.1) for _ in range(44)]
     starts = [site.url(f"/{number}") for number in range(6) for site in sites]

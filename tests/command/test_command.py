@@ -80,6 +80,7 @@ def test_the_table_and_the_totals_of_pages(robots, serve):
     assert done.stderr == totals
 
 
+@pytest.mark.slow
 def test_check_pages(robots, serve):
     site = serve(
         RULES,
@@ -121,6 +122,7 @@ ROBOTS_REPORT, JOBDIR, LOG_FILE, LOG_STDOUT = "report.jsonl", "job", "log", True
     )
 
 
+@pytest.mark.slow
 def test_lint(robots, serve, tmp_path):
     done = robots("lint", serve(RULES).url("/any"), "--json", *AGENT)
     assert done.returncode == 1
@@ -182,6 +184,7 @@ def test_a_bad_line_costs_only_its_own_row(serve, tmp_path):
     assert b"secret" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_check_with_a_purpose(robots, serve):
     tdmrep = '[{"location": "/reserved", "tdm-reservation": 1}]'
     site = serve(rules("Content-Signal: /no ai-train=no"), {"/.well-known/tdmrep.json": tdmrep})
@@ -202,6 +205,7 @@ def test_check_shows_when_site_settings_decided(robots, serve):
     assert (done.returncode, site.hits) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_feed_gives_an_action_for_each_row(robots, serve):
     pages = {
         "/open": (page(), "keep", None),

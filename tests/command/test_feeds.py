@@ -111,6 +111,7 @@ def test_the_command(serve, tmp_path):
     assert (done.returncode, json.loads(done.stdout)["reason"]) == (1, "disallow")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "json"])
 def test_standard_input_takes_neither_csv_nor_an_array(tmp_path, kind):
     done = run(SCRAPY, "robots", "check", "-", stdin=exported(kind).decode(), cwd=tmp_path)

@@ -75,6 +75,7 @@ SLOW = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SLOW)
 def test_slow_sites_starve_no_other_and_ctrl_c_prints_what_is_done(check, serve, kind):
     slow = [serve(**SLOW[kind]) for _ in range(3)]
@@ -131,6 +132,7 @@ def test_the_projects_concurrency_holds(check, serve):
     assert max(at_once) <= 2
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_the_input_is_silent(check, serve, reactor):
     site = serve(routes={"/p0": HANG})
     process = check(**reactor)

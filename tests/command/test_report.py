@@ -21,6 +21,7 @@ def record(rule="Disallow: /", **fields):
     return json.dumps(usual | {"rule": rule} | fields) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 def test_it_sums_up_what_crawls_wrote(report, crawl, serve, tmp_path):
     down = serve(Reply(status=503))

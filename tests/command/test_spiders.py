@@ -21,6 +21,7 @@ def project(folder, settings, **spiders):
     (folder / "project.py").write_text("\n".join(code))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_each_spider_and_why(tmp_path, way):
     spiders = {"plain": {}, "off": {"ROBOTS_ENABLED": False}, "again": {way: WAYS[way]}}
@@ -98,6 +99,7 @@ execute()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["version", "list", "crawl off"])
 def test_other_commands_need_nothing_of_compat(tmp_path, command):
     quiet = {"TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}

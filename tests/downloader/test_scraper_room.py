@@ -49,6 +49,7 @@ def test_one_items_files_make_room_for_one_response(crawl, serve, settings, reac
     assert max(result.notes) <= 5 + 4 + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["own", "shared", "redirected"])
 def test_responses_whose_files_wait_hold_up_no_page(crawl, serve, settings, reactor, kind):
     files, site = serve(rules("Crawl-delay: 100")), serve()
@@ -102,6 +103,7 @@ class ListsPosts(Follow):
             yield {"url": f"/post{number}", "file_urls": [url]}
 
 
+@pytest.mark.slow
 def test_items_that_have_waited_for_their_pages_get_room_too(crawl, serve, settings, reactor):
     files = serve(rules("Crawl-delay: 100"))
     site = serve(routes={"/": page(*files.urls(30))})

@@ -95,6 +95,7 @@ class AddsALock:
         request.meta["lock"] = threading.Lock()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("robots", [PACED, HANG], ids=["paced", "hanging"])
 @pytest.mark.parametrize("stop", [0.5, 25])
 def test_a_stop_loses_no_request_whose_meta_a_middleware_has_filled(

@@ -156,6 +156,7 @@ def test_noml_and_use(crawl, serve, purpose, kept):
     assert crawl(*starts, ROBOTS_PURPOSE=purpose).kept == kept
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 @pytest.mark.parametrize("seconds", [3, 110])
 @pytest.mark.parametrize("fault", [Reply(status=503), REFUSED], ids=["503", "refused"])

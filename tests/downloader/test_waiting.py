@@ -12,6 +12,7 @@ from tests.support.site import HANG, Reply, chain, page, redirect, rules
 WAITS = {"hang": HANG, "outage": Reply(status=503), "pace": rules("Crawl-delay: 100")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", WAITS)
 @pytest.mark.parametrize("concurrency", [2, 16])
 def test_other_sites_go_on_and_ctrl_c_loses_nothing(
@@ -98,6 +99,7 @@ def test_a_backlog_is_not_held_in_the_downloader(crawl, serve, reactor):
     assert len(result.items) == 200
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 @pytest.mark.parametrize("concurrency", [16, *[0] * (scrapy.version_info >= (2, 15))])
 def test_max_held_caps_memory_and_drops_nothing(crawl, serve, reactor, concurrency):
@@ -119,6 +121,7 @@ def test_concurrent_requests_holds_for_a_backlog(crawl, serve, reactor):
     assert (site.most_in_flight, len(result.items)) == (3, 30)
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 @pytest.mark.parametrize("latency", [0.9, 1, 1.1, 3])
 def test_it_holds_across_sites_however_slow_their_rules_are(crawl, serve, latency):

@@ -253,6 +253,7 @@ class HasAToken(Follow):
         yield from parked
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 @pytest.mark.parametrize("priority", [50, 543])
 @pytest.mark.parametrize("is_elsewhere", [False, True])

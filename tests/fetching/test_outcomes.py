@@ -141,6 +141,7 @@ def check_outages(crawl, serve, settings, tls=None):
     assert "scrapy_robots_ru" not in "".join(result.logged("ERROR"))
 
 
+@pytest.mark.slow
 def test_outages_are_waited_out_under_every_reactor(crawl, serve, reactor):
     check_outages(crawl, serve, reactor)
 
@@ -150,6 +151,7 @@ def test_outages_are_waited_out_by_every_handler(crawl, serve, handler):
     check_outages(crawl, serve, handler.settings, handler.tls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "is_outage"), [(503, True), (407, False)])
 def test_a_proxys_answer_to_connect(crawl, serve, handler, status, is_outage):
     if handler.name == "http2":
@@ -196,6 +198,7 @@ def test_later_requests_fail_until_a_probe_succeeds(crawl, serve):
     assert down.pages == ["/later"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["name", "refused", "tls"])
 def test_no_long_wait_for_a_wrong_address(crawl, serve, fault, reactor):
     site = serve()

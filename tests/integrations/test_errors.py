@@ -57,6 +57,7 @@ def problem(status, kind):
     return Reply(json.dumps({"status": status, "type": kind}), status, JSON)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "error"),
     [
@@ -105,6 +106,7 @@ def act_as_socks_proxy(listener, names):
                     client.sendall(reply)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["empty reply", "reset", "short body", "refused"])
 def test_playwrights_errors_behind_a_socks_proxy(crawl, fault):
     """No browser starts: the page is never asked for."""

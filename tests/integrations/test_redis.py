@@ -40,6 +40,7 @@ def fleet(redis):
     }
 
 
+@pytest.mark.slow
 def test_three_workers_are_one_polite_crawler(launch, serve, fleet):
     site = serve(Reply(PACED, delay=1))
     workers = [launch(*site.urls(24), *site.urls(6, "/no"), **fleet) for _ in range(3)]
@@ -74,6 +75,7 @@ def test_worker_killed_in_mid_fetch(launch, crawl, serve, redis):
     assert crawl(site.url("/b"), site.url("/no"), ROBOTS_REDIS_URL=redis.url).kept == ["/b"]
 
 
+@pytest.mark.slow
 def test_a_slow_fetch_keeps_its_lease(launch, serve, redis):
     site = serve(Reply(RULES, delay=5.5))
     workers = [launch(site.url(f"/{n}"), ROBOTS_REDIS_URL=redis.url) for n in range(2)]
@@ -98,6 +100,7 @@ def test_outage_backoff_is_shared(launch, serve, redis):
     assert second >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["restart", "freeze"])
 def test_redis_goes_away_and_returns(launch, serve, redis, fault):
     site = serve(PACED)
@@ -360,6 +363,7 @@ def test_a_pause_touches_only_the_keys_that_it_names(redis):
     assert redis.client.get("list") == b"later\nnew\nunnamed"
 
 
+@pytest.mark.slow
 def test_three_workers_lose_no_page_to_a_rate_limit(launch, serve, fleet):
     site = serve(default=Bucket(10, 3))
     results = [w.result() for w in [launch(*site.urls(90), **fleet) for _ in range(3)]]
@@ -368,6 +372,7 @@ def test_three_workers_lose_no_page_to_a_rate_limit(launch, serve, fleet):
     assert site.default.refusals > 0
 
 
+@pytest.mark.slow
 def test_workers_share_the_turns_of_a_sites_names(launch, serve, redis):
     proxy = serve(default=lambda hit: PACED if hit.path.endswith(".txt") else page())
     settings = {"ROBOTS_REDIS_URL": redis.url, "environ": {"http_proxy": proxy.origin}}

@@ -100,6 +100,7 @@ def test_a_pause_outlasts_a_stop_and_loses_nothing(crawl, serve, tmp_path):
     assert site.gaps[0] >= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 5")])
 def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, robots):
     site, job = serve(robots, default=busy()), str(tmp_path / "job")

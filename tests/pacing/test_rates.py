@@ -14,6 +14,7 @@ from tests.support.virtual import During
 virtual = pytest.mark.virtual
 
 
+@pytest.mark.slow
 @virtual
 @pytest.mark.parametrize("name", LIMITS)
 def test_every_page_arrives_in_good_time(crawl, world, name):
@@ -23,6 +24,7 @@ def test_every_page_arrives_in_good_time(crawl, world, name):
     assert 0 < refusals <= most_refusals
 
 
+@pytest.mark.slow
 @virtual
 def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, reactor):
     alone = time_alone(100, latency=0.5)
@@ -56,6 +58,7 @@ def test_eight_seconds_of_refusals(crawl, serve, reply):
     assert site.hits[-1].time < 120
 
 
+@pytest.mark.slow
 @virtual
 @pytest.mark.parametrize("at", [0, 200, 450, "apart"])
 def test_a_section_that_always_refuses(crawl, serve, at):
@@ -69,6 +72,7 @@ def test_a_section_that_always_refuses(crawl, serve, at):
     assert max(hit.time for hit in site.page_hits if hit.path.startswith("/p")) < 1200
 
 
+@pytest.mark.slow
 @virtual
 def test_broken_pages_and_a_few_503s_are_no_limit(crawl, world):
     def seconds(crawl, world, **settings):
@@ -146,6 +150,7 @@ def test_a_visit_time_is_named_once(crawl, serve):
     assert ours.origin in line
 
 
+@pytest.mark.slow
 def test_a_real_nginx(crawl, tmp_path):
     with limited_nginx(tmp_path, "5r/s") as origin:
         result = crawl(*(f"{origin}/p{number}" for number in range(60)))

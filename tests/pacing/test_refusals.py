@@ -17,6 +17,7 @@ QUIET = {"LOG_LEVEL": "INFO"}
 MAINTENANCE = busy(503, after=600)
 
 
+@pytest.mark.slow
 def test_random_refusals_slow_nothing_and_warn_of_nothing(crawl, serve, world):
     site = serve(default=Refuses(0.1), latency=0.1)
     result = crawl(*site.urls(1000), **QUIET)
@@ -40,6 +41,7 @@ def test_a_limit_behind_a_closed_section(crawl, serve):
     assert len(crawl(*site.urls(200, "/closed/"), *site.urls(200), **QUIET).items) >= 180
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_domain", [1, 32])
 @pytest.mark.parametrize(("closed", "cost"), [("/closed/", 3 * 150), ("/closed", 1800 + 450)])
 def test_a_run_of_closed_urls_costs_time_and_no_page(crawl, serve, world, per_domain, closed, cost):
@@ -77,6 +79,7 @@ def test_a_site_that_only_refuses_is_waited_for_while_there_is_other_work(crawl,
     assert len(site.pages) < 50 + 45
 
 
+@pytest.mark.slow
 def test_a_thousand_refused_urls_give_up_their_section_and_no_other(crawl, serve):
     site = serve(default=Refuses())
     starts = *site.urls(1200, "/closed/"), *site.urls(20)
@@ -162,6 +165,7 @@ def test_a_retry_after_through_one_proxy_is_obeyed(crawl, serve):
     assert site.gaps[1] >= 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_chain", [False, True])
 @pytest.mark.parametrize("wait", ["quota", "quota without a header", "maintenance"])
 def test_a_site_that_has_served_is_waited_for(crawl, serve, is_chain, wait):

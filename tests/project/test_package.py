@@ -61,6 +61,7 @@ def test_wheel_works_in_a_new_project(tmp_path, serve):
     assert [hit.path for hit in site.hits] == ["/robots.txt", "/", "/yes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["fetch"], ["shell", "-c", "response.text"]])
 def test_fetch_and_shell_answer_despite_a_long_delay(serve, command):
     site = serve(rules("Crawl-delay: 250"), {"/": "the page"})
@@ -69,6 +70,7 @@ def test_fetch_and_shell_answer_despite_a_long_delay(serve, command):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["fetch"], ["shell", "-c", "response"]])
 def test_fetch_and_shell_wait_out_no_outage(serve, command):
     down, busy = serve(Reply(status=503)), serve(default=Reply("", 503, {"Retry-After": 600}))

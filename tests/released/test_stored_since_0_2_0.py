@@ -50,6 +50,7 @@ def restore(redis, stored):
     redis.client.hset("follow:requests:waiting:1", mapping=stored["counts"])
 
 
+@pytest.mark.slow
 @pytest.mark.virtual
 def test_backlogs_in_redis(crawl, world, redis, release):
     restore(redis, json.loads((release / "redis.json").read_text()))
@@ -117,6 +118,7 @@ def test_an_audit_goes_on_with_every_field(crawl, world, tmp_path, release):
     assert home(old).items() <= home(new).items()
 
 
+@pytest.mark.slow
 def test_the_reports_of_several_releases_are_read(tmp_path, release):
     files = release / REPORTS[release.name], HERE / "report.jsonl"
     done = run(SCRAPY, "robots", "report", *files, "--json", cwd=tmp_path)

@@ -74,6 +74,7 @@ def test_a_usual_crawl_gets_none(crawl, serve):
     assert warnings(crawl(site.url(), CLOSESPIDER_TIMEOUT=5)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "header", "first"),
     [

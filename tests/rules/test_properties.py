@@ -105,6 +105,7 @@ def noise(rng, words):
     return b"".join(piece() for _ in range(rng.randrange(40)))
 
 
+@pytest.mark.slow
 def test_no_bytes_break_robots_txt(rng):
     keys = ["User-agent: *", "Disallow:", "Allow: /", "Clean-param: a&", "Crawl-delay:", "Host:"]
     words = [*(f"\n{key}" for key in keys), "\nRequest-rate: 1/", *"/*$%#&?= 1.я\ufeff", "%FF"]
@@ -134,6 +135,7 @@ def test_no_bytes_break_noindex_blocks(rng):
         assert strip_noindex(stripped).body == stripped.body
 
 
+@pytest.mark.slow
 def test_the_quick_check_misses_no_restriction(rng):
     parts = ["<meta ", "<META\n", "name=robots ", 'name="Webalta"', "content=none ", "<!--", "-->"]
     parts += ['content="&#110;oindex"', "content='a>b nofollow'", "a=it's ", *">><\"'= /"]

@@ -74,6 +74,7 @@ def test_no_part_of_a_page_reaches_a_forbidden_url(browse, serve, tmp_path, way)
     assert "/socket" in site.pages
 
 
+@pytest.mark.slow
 def test_a_forbidden_redirect_reaches_the_errback(browse, serve):
     neighbour, down = serve(RULES), serve(Reply(status=503))
     routes = {"/a": redirect("/b"), "/b": redirect("/no/1"), "/c": redirect(neighbour.url("/no/2"))}
@@ -87,6 +88,7 @@ def test_a_forbidden_redirect_reaches_the_errback(browse, serve):
     assert (asked(site), neighbour.pages, down.pages) == (["/a", "/b", "/c", "/d"], [], [])
 
 
+@pytest.mark.slow
 def test_a_later_forbidden_navigation_leaves_the_page_usable(browse, serve):
     routes = {
         "/inline": "<title>a</title>" + script("location = '/no/1'"),
@@ -104,6 +106,7 @@ def test_a_later_forbidden_navigation_leaves_the_page_usable(browse, serve):
     assert asked(site) == sorted(routes)
 
 
+@pytest.mark.slow
 def test_scope_documents(browse, serve):
     site = serve(RULES, {"/": PARTS["script"] + PARTS["frame"]})
     assert browse(site.url(), ROBOTS_BROWSER_SCOPE="documents").dropped == [
@@ -112,6 +115,7 @@ def test_scope_documents(browse, serve):
     assert asked(site) == ["/", "/no/script"]
 
 
+@pytest.mark.slow
 def test_documents_take_turns_and_parts_do_not(browse, serve):
     routes = {"/a": redirect("/b"), "/b": page("/c", body='<iframe src="/frame"></iframe>')}
     site = serve(rules("Crawl-delay: 0.7"), routes, default='<img src="/1.png"><img src="/2.png">')
@@ -129,6 +133,7 @@ async def follow_the_link(page):
         await page.locator("a").click()
 
 
+@pytest.mark.slow
 def test_a_delay_longer_than_the_timeout_fails_nothing(browse, serve):
     site, hanging = serve(rules("Crawl-delay: 9"), {"/a": page("/b")}), serve(default=HANG)
     other = serve(rules("Crawl-delay: 9"))
@@ -138,12 +143,14 @@ def test_a_delay_longer_than_the_timeout_fails_nothing(browse, serve):
     assert (result.kept, result.failed) == (["/b", "/p0", "/p1"], [("/", "TimeoutError")])
 
 
+@pytest.mark.slow
 def test_a_timeout_that_the_user_passes_is_the_users(browse, serve):
     site = serve(rules("Crawl-delay: 200"), {"/a": redirect("/b")})
     own = {"playwright_page_goto_kwargs": {"timeout": 500}}
     assert browse((site.url("/a"), own), clean=False).failed == [("/a", "TimeoutError")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_dry", [False, True])
 def test_a_timeout_says_what_the_page_waited_for(browse, serve, is_dry):
     site, hanging = serve(), serve(default=HANG)
@@ -157,6 +164,7 @@ def test_a_timeout_says_what_the_page_waited_for(browse, serve, is_dry):
     assert "waiting for locator" in logs[site.url("/a")]  # Playwright's own words
 
 
+@pytest.mark.slow
 def test_a_dead_tracker_hangs_no_page(browse, serve):
     trackers = [serve(HANG), serve(Reply(status=503))]
     body = "".join(
@@ -168,6 +176,7 @@ def test_a_dead_tracker_hangs_no_page(browse, serve):
     assert [tracker.pages for tracker in trackers] == [[], []]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_dry", [False, True])
 def test_a_url_that_a_page_asks_for_again_has_one_record(browse, serve, is_dry):
     site, slow, down = serve(RULES), serve(Reply(RULES, delay=0.3)), serve(Reply(status=503))
@@ -178,6 +187,7 @@ def test_a_url_that_a_page_asks_for_again_has_one_record(browse, serve, is_dry):
     assert result.dropped == [("disallow", "/no/1"), ("disallow", "/no/2"), ("unreachable", "/3")]
 
 
+@pytest.mark.slow
 def test_page_rules_are_those_of_the_last_document(browse, serve):
     hidden = {"X-Robots-Tag": ["other: nofollow", "noindex"]}
     routes = {
@@ -191,6 +201,7 @@ def test_page_rules_are_those_of_the_last_document(browse, serve):
     assert (result.kept, result.dropped) == (["/open"], [("noindex", "/hidden")])
 
 
+@pytest.mark.slow
 def test_a_refused_use_holds_in_the_browser(browse, serve):
     robots = rules("Content-Usage: /no train-ai=n")
     routes = {"/": PARTS["img"], "/a": redirect("/b"), "/.well-known/tdmrep.json": "{}"}
@@ -200,6 +211,7 @@ def test_a_refused_use_holds_in_the_browser(browse, serve):
     assert "/no/img" not in site.pages
 
 
+@pytest.mark.slow
 def test_exemptions_hold(browse, serve):
     own = serve(RULES)
     routes = {f"/{n}": f'<img src="/no/{n}"><img src="{own.url(f"/no/{n}")}">' for n in range(2)}
@@ -210,6 +222,7 @@ def test_exemptions_hold(browse, serve):
     assert result.dropped == [("disallow", "/no/0")]
 
 
+@pytest.mark.slow
 def test_dry_run(browse, serve):
     site = serve(RULES + "Crawl-delay: 200", {"/": PARTS["img"], "/a": redirect("/no/a")})
     result = browse(site.url(), site.url("/a"), ROBOTS_DRY_RUN=True, ROBOTSTXT_OBEY=False)
@@ -231,6 +244,7 @@ async def rename(page, request):
     await page.add_init_script("onload = () => document.title = 'renamed'")
 
 
+@pytest.mark.slow
 def test_the_users_own_hooks_still_run(browse, serve):
     site = serve(RULES, {"/": '<img src="/advert"><iframe src="/advert2"></iframe>' + PARTS["img"]})
     start = site.url(), {"playwright_page_init_callback": f"{__name__}.rename"}
@@ -247,6 +261,7 @@ class ReusesThePage(Follow):
             yield response.follow("/next", meta=meta, errback=self.failed)
 
 
+@pytest.mark.slow
 def test_a_page_that_is_used_again(browse, serve):
     site = serve(RULES, {"/next": PARTS["img"]})
     meta = {"playwright_include_page": True, "dont_obey_robotstxt": True}
@@ -259,6 +274,7 @@ class RendersEverything:
         request.meta["playwright"] = True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["meta", "settings"])
 def test_robots_txt_comes_as_bytes_through_the_contexts_proxy(browse, serve, way):
     site, proxy = serve(), serve()
@@ -275,6 +291,7 @@ def test_robots_txt_comes_as_bytes_through_the_contexts_proxy(browse, serve, way
     assert "s3cret" not in result.log
 
 
+@pytest.mark.slow
 def test_nor_does_it_pass_a_socks_proxy_by(browse, serve):
     def answer_as_a_site(listener):
         with suppress(OSError), listener.accept()[0] as client:
@@ -294,6 +311,7 @@ def test_nor_does_it_pass_a_socks_proxy_by(browse, serve):
     assert (site.hits, result.dropped) == ([], [("disallow", "/no")])
 
 
+@pytest.mark.slow
 def test_a_page_is_not_loaded_without_the_guard(browse, serve):
     site = serve(RULES)
     result = browse(*site.urls(2), spider=LosesDevTools, clean=False)
@@ -309,6 +327,7 @@ class AnotherBrowser(ScrapyPlaywrightDownloadHandler):
         self.config.browser_type_name = "chromium"
 
 
+@pytest.mark.slow
 def test_other_browsers_have_their_first_and_final_url_judged(browse, serve):
     site = serve(RULES + "Crawl-delay: 0.5", {"/a": redirect("/no/a")})
     starts = map(site.url, ["/a", "/b", "/no/b"])

@@ -16,6 +16,7 @@ def after_visiting(url):
     return {"playwright_page_init_callback": partial(go_to, url)}
 
 
+@pytest.mark.slow
 def test_an_init_callback_reaches_no_forbidden_url(browse, serve):
     site, other = serve(RULES, {"/hop": redirect("/no/3")}), serve(RULES)
     visited = {"/a": site.url("/no/1"), "/b": other.url("/no/2"), "/c": site.url("/hop")}
@@ -26,6 +27,7 @@ def test_an_init_callback_reaches_no_forbidden_url(browse, serve):
     assert result.kept == ["/a", "/b", "/c"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_reports_it_and_still_reads_the_page(browse, serve):
     site = serve(RULES, {"/": '<meta name="robots" content="noindex">'})
     start = site.url(), after_visiting(site.url("/no"))
@@ -33,6 +35,7 @@ def test_a_dry_run_reports_it_and_still_reads_the_page(browse, serve):
     assert result.dropped == [("disallow", "/no"), ("noindex", "/")]
 
 
+@pytest.mark.slow
 def test_its_document_takes_a_turn_of_its_own_site(browse, serve):
     site, login = serve(rules("Crawl-delay: 1.5")), serve(rules("Crawl-delay: 1.5"))
     starts = [(site.url("/a"), after_visiting(site.url("/login")))]
@@ -43,6 +46,7 @@ def test_its_document_takes_a_turn_of_its_own_site(browse, serve):
         assert min(each.gaps) >= 1.45
 
 
+@pytest.mark.slow
 def test_its_headers_are_not_the_pages(browse, serve):
     login = Reply("", 203, {"X-Robots-Tag": "noindex"})
     leaving = Reply(script("location = '/no'"), headers={"X-Robots-Tag": "noarchive"})
@@ -52,6 +56,7 @@ def test_its_headers_are_not_the_pages(browse, serve):
     assert "downloader/response_status_count/203" not in result.stats
 
 
+@pytest.mark.slow
 def test_a_callback_loads_nothing_without_the_guard(browse, serve):
     site = serve(RULES)
     start = site.url(), after_visiting(site.url("/no"))
@@ -64,6 +69,7 @@ async def send_elsewhere(page, request):
     await page.route("**/a", lambda route: route.continue_(url=request.url.replace("/a", "/no")))
 
 
+@pytest.mark.slow
 def test_a_route_that_changes_the_first_url_is_judged(browse, serve):
     site = serve(RULES)
     result = browse(
@@ -77,7 +83,8 @@ async def answer_it(page, request):
     await page.route(request.url, lambda route: route.fulfill(body=body, content_type="text/html"))
 
 
-@pytest.mark.parametrize("is_dry", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("is_dry", [False, True])
 def test_a_first_document_that_a_route_answers_passes_nothing_on(browse, serve, is_dry):
     site = serve(RULES + "Crawl-delay: 0.2")
     meta = {"playwright_page_init_callback": answer_it} | then(("click", "a"), (until_recorded, 1))

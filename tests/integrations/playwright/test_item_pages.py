@@ -1,5 +1,7 @@
 """An item's page is rendered as its list was."""
 
+import pytest
+
 from tests.support.crawl import Follow
 from tests.support.site import Reply
 
@@ -12,6 +14,7 @@ class Lists(Follow):
             yield {"url": url}
 
 
+@pytest.mark.slow
 def test_a_contexts_login_stays_with_the_lists_origin(browse, serve):
     site, third = (
         serve(routes={"/post": lambda hit: "" if hit.headers["Authorization"] else CHALLENGE})

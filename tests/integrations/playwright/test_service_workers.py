@@ -46,7 +46,8 @@ LOOKS = ("evaluate", RENDER), ("evaluate", IN_A_NEW_FRAME)
 MADE_UP = "fetch('/made-up').then(answer => answer.text())"
 
 
-@pytest.mark.parametrize("scope", ["all", pytest.param("documents", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("scope", ["all", "documents"])
 def test_to_a_site_the_browser_has_none(browse, serve, scope):
     site = site_with(serve, "")
     result = browse((site.url(), then(*LOOKS)), spider=Answers, ROBOTS_BROWSER_SCOPE=scope)
@@ -59,6 +60,7 @@ class AnswersByHost(Answers):
             yield {urlsplit(response.url).hostname: item["answers"]}
 
 
+@pytest.mark.slow
 def test_an_exempt_site_keeps_them_and_its_neighbours_do_not(browse, serve):
     """Chromium takes these names for the loopback address, and offers service workers there."""
     server = serve(routes={"/service.js": Reply("", headers=JS)}, host="127.0.0.1")
@@ -91,9 +93,8 @@ def test_an_exempt_site_keeps_them_and_its_neighbours_do_not(browse, serve):
     }
 
 
-@pytest.mark.parametrize(
-    "way", ["exempt", "meta", pytest.param("settings", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["exempt", "meta", "settings"])
 def test_a_worker_that_is_left_on_answers_its_pages(browse, serve, way):
     site = site_with(serve, ANSWERS, RULES + "Crawl-delay: 0.1")
     site.routes["/next"] = '<iframe src="/frame"></iframe>'
@@ -123,9 +124,8 @@ class OneByOne(Answers):
         yield self.second
 
 
-@pytest.mark.parametrize(
-    "code", [PRELOADS, pytest.param(RACES, marks=pytest.mark.slow)], ids=["preload", "race"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("code", [PRELOADS, RACES], ids=["preload", "race"])
 def test_a_profile_keeps_its_worker_and_documents_pass_it_by(browse, serve, tmp_path, code):
     site = site_with(serve, ANSWERS + code)
     profile = {"user_data_dir": tmp_path / "profile", "executable_path": shutil.which("chromium")}
@@ -147,6 +147,7 @@ def test_a_profile_keeps_its_worker_and_documents_pass_it_by(browse, serve, tmp_
     assert browse(count, DOWNLOADER_MIDDLEWARES={}, **settings).items == [{"answers": [1]}]
 
 
+@pytest.mark.slow
 def test_a_dry_run_changes_neither_the_profile_nor_the_browser(browse, serve, tmp_path):
     site = site_with(serve, "")
     profile = {"user_data_dir": tmp_path / "profile", "executable_path": shutil.which("chromium")}
@@ -179,6 +180,7 @@ class LosesItsFirstPage(Answers):
             yield request
 
 
+@pytest.mark.slow
 def test_a_first_page_that_closes_costs_no_request(browse, serve):
     site = serve(RULES)
     starts = [(url, then(("evaluate", "1"))) for url in site.urls(4)]

@@ -59,6 +59,7 @@ def have_come(site, count):
     return lambda _: json.dumps(sum(path.startswith("/yes") for path in site.pages) >= count)
 
 
+@pytest.mark.slow
 def test_every_socket_is_judged(browse, serve):
     site, other = serve(RULES), serve()
     places = starters(site, other)
@@ -87,6 +88,7 @@ TALK = """new Promise(end => {
 FAILS = "new Promise(end => new WebSocket('/no/page').onclose = event => end(event.code))"
 
 
+@pytest.mark.slow
 def test_an_allowed_socket_works_and_a_forbidden_one_closes(browse, serve):
     site = serve(RULES, {"/echo": echo})
     result = browse((site.url(), then(("evaluate", TALK), ("evaluate", FAILS))), spider=Answers)
@@ -141,12 +143,13 @@ class MocksOnEachPage(ScrapyPlaywrightDownloadHandler):
 GREETING = "new Promise(end => new WebSocket('/mocked').onmessage = ({data}) => end(data))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("meta", "settings"),
     [
         ({"playwright_page_init_callback": mock_on_the_context}, {}),
-        pytest.param({}, {"handler": MocksOnEachContext}, marks=pytest.mark.slow),
-        pytest.param({}, {"handler": MocksOnEachPage}, marks=pytest.mark.slow),
+        ({}, {"handler": MocksOnEachContext}),
+        ({}, {"handler": MocksOnEachPage}),
     ],
     ids=["context", "context, before ours", "page, before ours"],
 )

@@ -58,7 +58,8 @@ def test_a_plain_browser_follows_each_of_these_speculation_rules(browse, serve):
     assert sorted({path for path in site.pages if path.startswith("/no")}) == paths
 
 
-@pytest.mark.parametrize("scope", ["all", pytest.param("documents", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("scope", ["all", "documents"])
 def test_speculation_rules_fetch_nothing(browse, serve, scope):
     site, _ = speculating_site(serve)
     steps = [PAUSE, ("click", "a"), (until_recorded, 1), ("evaluate", "void open('/')"), PAUSE]
@@ -96,6 +97,7 @@ SIGN_IN = """navigator.credentials.get(
 ).catch(error => error.name)"""
 
 
+@pytest.mark.slow
 def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve):
     site = serve(RULES)
     meta = then(("evaluate", LOOK), ("evaluate", SIGN_IN))
@@ -109,6 +111,7 @@ def test_features_whose_requests_cannot_be_judged_are_not_offered(browse, serve)
     assert plain.items == [{"answers": [[True] * 5]}]
 
 
+@pytest.mark.slow
 def test_pages_that_open_together_are_all_guarded(browse, serve):
     """Playwright does not give a context's new script to a page that is just opening."""
     site = serve(RULES, default=element(speculation("inline")))
