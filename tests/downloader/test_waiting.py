@@ -215,6 +215,6 @@ def test_a_stop_tells_of_the_files_that_it_loses(crawl, serve, tmp_path):
         "FILES_STORE": str(tmp_path),
         "CLOSESPIDER_TIMEOUT": 150,
     }
-    result = crawl(site.url(), spider=Media, **settings)
+    result = crawl(site.url(), spider=Media, clean=False, **settings)  # 2.14 logs each as an ERROR
     assert (len(result.items[0]["files"]), result.stats["robotstxt/left_waiting"]) == (1, 2)
     assert len(result.logged("WARNING", "a resume does not bring them back")) == 1

@@ -92,10 +92,11 @@ def test_a_bare_403_for_robots_txt_stays_a_missing_file(crawl, serve):
     ],
     ids=["twice", "never 50 in a row", "nothing served"],
 )
-def test_a_wall_of_403s_is_reported_and_changes_nothing(crawl, serve, world, replies, is_blocked):
+def test_a_wall_of_403s_is_reported_and_changes_nothing(crawl, serve, replies, is_blocked):
     site = serve(default=list(replies))
-    result = crawl(*site.urls(120), LOG_LEVEL="INFO")
-    assert (len(site.pages), len(result.items + result.errors), world.now < 5) == (120, 120, True)
+    result = crawl(*site.urls(120), CONCURRENT_REQUESTS_PER_DOMAIN=1, LOG_LEVEL="INFO")
+    assert (len(site.pages), len(result.items + result.errors)) == (120, 120)
+    assert "robotstxt/paused" not in result.stats
     assert result.stats.get("robotstxt/blocked", 0) == is_blocked
     assert len(result.logged("WARNING", "shut your robot out")) == is_blocked
     assert (f"Most likely shut out, with 403: {site.origin}" in result.log) is is_blocked
