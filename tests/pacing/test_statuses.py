@@ -94,7 +94,7 @@ def test_a_bare_403_for_robots_txt_stays_a_missing_file(crawl, serve):
 )
 def test_a_wall_of_403s_is_reported_and_changes_nothing(crawl, serve, replies, is_blocked):
     site = serve(default=list(replies))
-    result = crawl(*site.urls(120), CONCURRENT_REQUESTS_PER_DOMAIN=1, LOG_LEVEL="INFO")
+    result = crawl(*site.urls(120), CONCURRENT_REQUESTS=1, LOG_LEVEL="INFO")
     assert (len(site.pages), len(result.items + result.errors)) == (120, 120)
     assert "robotstxt/paused" not in result.stats
     assert result.stats.get("robotstxt/blocked", 0) == is_blocked
