@@ -5,6 +5,7 @@ from scrapy.http import Response
 
 from ..base import metakeys
 from ..context import Context
+from ..exceptions import CrawlClosing
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
 from ..origins.origin import Origin
@@ -48,7 +49,12 @@ class Reservations:
         if not origin or not origin.tdmrep:
             return
         if self._must_wait(ticket, origin):  # also for a copy that has expired
-            await self._load(ticket, origin, can_return=False)
+            try:
+                await self._load(ticket, origin, can_return=False)
+            except CrawlClosing:
+                # The last good copy will do. Without one, a resume has to ask for the page again.
+                if not origin.tdmrep.content:
+                    raise
         content = origin.tdmrep.content
         reservation = content.reservation(ticket.page.url) if content else None
         unread = origin.cause_of_unread_tdmrep

@@ -22,6 +22,7 @@ FOUND = [
     pytest.param(100_060, id="a site that is left to Scrapy sends Retry-After for days"),
     pytest.param(100_300, id="one page in the middle of an outage teaches a gap of 85 seconds"),
     pytest.param(101_718, id="a stop while its response is judged sends dont_retry again"),
+    pytest.param(201_201, id="a stop while tdmrep.json is renewed sends served POSTs again"),
 ]
 
 
