@@ -78,13 +78,11 @@ class Config:
         return RobotsTxt.parse(body, self.agents, purpose=self.purposes, also_obey=self.also_obey)
 
 
-def is_enabled(settings: BaseSettings) -> bool:
-    """Whether the package is on. Apart from Config: if not, no other setting needs to be right."""
-    return why_disabled(settings) is None
-
-
 def why_disabled(settings: BaseSettings) -> str | None:
-    """The name of the setting that turns the package off, if one does."""
+    """The name of the setting that turns the package off, if one does.
+
+    It stands apart from Config: with the package off, no other setting needs to be right.
+    """
     read = _Reader(settings)
     if not read.flag("ROBOTS_ENABLED", default=True):
         return "ROBOTS_ENABLED"

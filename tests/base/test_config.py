@@ -1,7 +1,7 @@
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_robots_ru.base.config import Config, is_enabled, without_secrets
+from scrapy_robots_ru.base.config import Config, why_disabled, without_secrets
 from scrapy_robots_ru.exceptions import SettingError
 
 
@@ -60,7 +60,7 @@ def test_bad_setting_names_itself_its_value_and_what_is_valid(name, value):
 def test_values_from_the_command_line():
     read = config(ROBOTS_MAX_HELD="10", ROBOTS_DRY_RUN="True", ROBOTS_CLEAN_PARAM_KEEP="a, b")
     assert (read.max_held, read.dry_run, read.clean_param_keep) == (10, True, {"a", "b"})
-    assert not is_enabled(Settings({"ROBOTS_ENABLED": "false"}))
+    assert why_disabled(Settings({"ROBOTS_ENABLED": "false"})) == "ROBOTS_ENABLED"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from scrapy.settings import Settings
 
 import scrapy_robots_ru
 from scrapy_robots_ru import PageRules, RobotsTxt, Verdict
-from scrapy_robots_ru.base.config import Config, is_enabled
+from scrapy_robots_ru.base.config import Config, why_disabled
 from scrapy_robots_ru.exceptions import SettingError
 from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, page, rules, tag
@@ -79,7 +79,7 @@ def test_pickled_values():
 def test_each_setting_is_read(name):
     settings = Settings({f"ROBOTS_{name}": object()})
     with pytest.raises(SettingError, match=f"ROBOTS_{name} = "):
-        is_enabled(settings) and Config(settings)
+        why_disabled(settings) or Config(settings)
 
 
 @pytest.mark.virtual
