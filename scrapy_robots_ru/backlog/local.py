@@ -44,7 +44,7 @@ class Queues:
         self._closed = {_key(name): state for name, state in states.items()}
         self._priorities: dict[Key, int | None] = {}
         self.is_durable = bool(folder)
-        self.keeps_places = factory.is_scrapys  # another class may not go by `priority`
+        self.keeps_returned = factory.is_scrapys  # another class may not go by `priority`
         self.sizes: dict[Key, int] = {}
         for key in list(self._closed):
             self._measure(key, self._queue(key))

@@ -21,16 +21,16 @@ from ..compat.queues import head_priority
 from ..context import Context
 from ..fetching.loader import Loader
 from ..origins.cache import Origins
-from ..origins.origin import WAITING, Origin, State
+from ..origins.origin import WAITING, Origin, OriginState
 from ..origins.verdict import Judge
 from .storage import Key, Storage, UsersQueue
 
 MOVED_AT_A_TIME = 16  # from the user's queue to backlogs; then the event loop has a turn
-MAX_PLACES = 5000  # in memory, for one queue
+MAX_RETURNED = 5000  # in memory, for one queue
 _LONGEST_NAME = 200  # it becomes a file name
 
 
-class Place(NamedTuple):
+class QueuePosition(NamedTuple):
     """Where a request stood when it left the scheduler."""
 
     queue: BacklogQueue
@@ -51,7 +51,7 @@ class LetGo(Protocol):
     """Hands a request that leaves the scheduler over to the downloader."""
 
     def __call__(
-        self, request: Request, origin: Origin, place: Place, *, takes_turn: bool
+        self, request: Request, origin: Origin, position: QueuePosition, *, takes_turn: bool
     ) -> Request: ...
 
 
@@ -120,7 +120,7 @@ class BacklogQueue:
         self._let_go = let_go
         self.ready: dict[int, OrderedDict[Backlog, None]] = {}  # by rank
         self._order = count()
-        self._places = 0  # how many returned requests wait in memory
+        self._returned = 0  # how many returned requests wait in memory
         self._last_origins_tickets = 0  # as the last request left the user's queue
         self._own_went_last = False
         self.wake = partial(wake, self._engine)
@@ -207,19 +207,19 @@ class BacklogQueue:
 
     def _must_wait(self, origin: Origin, request: Request) -> bool:
         """Whether the request belongs in the backlog of an origin whose requests wait."""
-        if origin.state is not State.PACED and self._engine.has_earlier_middleware:
+        if origin.state is not OriginState.PACED and self._engine.has_earlier_middleware:
             return False  # that middleware may exempt it; if not, ours sends it back
         return len(origin.name) <= _LONGEST_NAME and not self._judge.takes_no_turn(request, origin)
 
     def _may_go(self, origin: Origin) -> bool:
         """Whether the origin can send now. If not, its backlogs are reviewed when it can."""
         state = origin.state
-        if state in (State.DOWN, State.LOADING):
+        if state in (OriginState.DOWN, OriginState.LOADING):
             self._loader.keep_trying(origin)
             return False
-        if origin.held and state is not State.GIVEN_UP:  # those are first
+        if origin.held and state is not OriginState.GIVEN_UP:  # those are first
             return False
-        return state is not State.PACED or origin.pace.is_due(origin)
+        return state is not OriginState.PACED or origin.pace.is_due(origin)
 
     def _pass_or_park(self, request: Request) -> Request | None:
         """Let a request from the user's queue go, or move it to its backlog."""
@@ -233,19 +233,19 @@ class BacklogQueue:
             return None
         self._last_origins_tickets = origin.tickets
         self._own_went_last = True
-        place = self._place(request, next(self._order))
-        return self._let_go(request, origin, place, takes_turn=False)
+        position = self._position(request, next(self._order))
+        return self._let_go(request, origin, position, takes_turn=False)
 
-    def _place(self, request: Request, order: int) -> Place:
-        return Place(self, order, dict(request.meta) if self.storage.is_durable else None)
+    def _position(self, request: Request, order: int) -> QueuePosition:
+        return QueuePosition(self, order, dict(request.meta) if self.storage.is_durable else None)
 
     def _park(self, origin: Origin, request: Request, order: int | None = None) -> None:
         """Put the request in its backlog. With an `order`, it keeps its place if it can."""
         key = Key(origin.name)
-        if order is not None and self.storage.keeps_places and self._places < MAX_PLACES:
+        if order is not None and self.storage.keeps_returned and self._returned < MAX_RETURNED:
             backlog = self._backlog(key)
             heappush(backlog.returned, Returned(-request.priority, order, request))
-            self._places += 1
+            self._returned += 1
         else:
             self.storage.push(key, request)
             backlog = self._backlog(key)
@@ -293,14 +293,14 @@ class BacklogQueue:
         request: Request | None
         if backlog.returned and backlog.priority_of_returned == backlog.priority:
             _, order, request = heappop(backlog.returned)
-            self._places -= 1
+            self._returned -= 1
         else:
             order = next(self._order)
             request = self.storage.pop(backlog.key)
         self.size += len(backlog) - size_before
         if request and not backlog.is_abandoned:
-            place = self._place(request, order)
-            request = self._let_go(request, backlog.origin, place, takes_turn=True)
+            position = self._position(request, order)
+            request = self._let_go(request, backlog.origin, position, takes_turn=True)
         self.review(backlog)
         return request
 

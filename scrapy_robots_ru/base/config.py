@@ -16,7 +16,7 @@ from ..exceptions import SettingError
 from ..rules.agent import agent_names, product_name
 from ..rules.robotstxt import RobotsTxt
 from ..rules.usage import PURPOSES, purposes_of
-from .site_settings import Sites
+from .site_settings import SiteEntries
 
 _T = TypeVar("_T")
 
@@ -47,7 +47,7 @@ class Config:
         self.backoff = read.flag("ROBOTS_BACKOFF", default=True) and self.max_crawl_delay > 0
         self.backoff_statuses = read.statuses("ROBOTS_BACKOFF_HTTP_CODES", USUAL_BACKOFF_STATUSES)
         self.paces_by_domain = read.choice("ROBOTS_PACE_BY", "host", "domain") == "domain"
-        self.sites = Sites(read.get("ROBOTS_SITES"))
+        self.sites = SiteEntries(read.get("ROBOTS_SITES"))
         self.dry_run = read.flag("ROBOTS_DRY_RUN", default=False)
         self.report = read.path("ROBOTS_REPORT")
         self.clean_param = read.flag("ROBOTS_CLEAN_PARAM", default=False)

@@ -38,7 +38,7 @@ _USUAL = SiteSettings()
 _bad_entry = partial(SettingError, "ROBOTS_SITES")
 
 
-class Sites:
+class SiteEntries:
     """All entries of ROBOTS_SITES, checked, by host. A leading dot takes in the subdomains."""
 
     def __init__(self, setting: object) -> None:

@@ -14,7 +14,7 @@ from .check import Check
 from .check_output import CheckOutput
 from .lines import BadLine, Batch
 from .reader import Reader
-from .sites import Sites
+from .sites import SiteChooser
 from .spool import Entry, Spool
 
 READ_AHEAD = 5_000_000  # URLs past the last row printed; an endless pipe must not fill the disk
@@ -44,7 +44,7 @@ class Runner:
         HtmlOnly(crawl.context.crawler)
         concurrency = crawl.config.concurrency
         per_site = crawl.context.crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
-        sites = Sites(per_site or concurrency)
+        sites = SiteChooser(per_site or concurrency)
         while not self._reader.has_ended or self._output.count < self._read:
             self._has_news = Deferred()
             has_read = self._read_more(sites)
@@ -72,7 +72,7 @@ class Runner:
         self._printer.shutdown()
         self._spool.close()
 
-    def _read_more(self, sites: Sites) -> bool:
+    def _read_more(self, sites: SiteChooser) -> bool:
         """Spool a batch of the input, and return whether there was one."""
         if self._read - self._spool.next_number >= READ_AHEAD:
             return False
@@ -96,7 +96,7 @@ class Runner:
         rows = self._spool.next_rows(_AT_ONCE)
         self._printing = self._printer.submit(self._output.show, rows) if rows else None
 
-    def _start_more(self, crawl: RobotsCrawl, sites: Sites, room: int) -> None:
+    def _start_more(self, crawl: RobotsCrawl, sites: SiteChooser, room: int) -> None:
         for _ in range(min(room - self._running, _AT_ONCE)):
             site = sites.choose()
             if site is None:
@@ -106,7 +106,9 @@ class Runner:
             self._running += 1
             crawl.context.clock.spawn(self._check_some(crawl, sites, entries))
 
-    async def _check_some(self, crawl: RobotsCrawl, sites: Sites, entries: list[Entry]) -> None:
+    async def _check_some(
+        self, crawl: RobotsCrawl, sites: SiteChooser, entries: list[Entry]
+    ) -> None:
         try:
             for entry in entries:
                 row = await self._check.row(entry.line, crawl)

@@ -13,7 +13,7 @@ class _Site:
     most_running: int = 1  # until a row shows that it has no Crawl-delay
 
 
-class Sites:
+class SiteChooser:
     """Chooses the site with the fewest tasks running, so that slow ones cannot take all the room.
 
     Among equals it chooses the earliest in the input, whose rows can be printed first.

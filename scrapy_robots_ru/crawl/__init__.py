@@ -14,7 +14,7 @@ from ..reporting.start import announce
 from .downloading import Downloading
 from .dry_run import ObservedPages, Observer
 from .enforcing import Enforcing
-from .way import Way
+from .hooks import DownloaderHooks
 
 _REMEDY = (
     'Add "scrapy_robots_ru.MetaRobotsMiddleware": 10 to SPIDER_MIDDLEWARES, or set '
@@ -32,7 +32,7 @@ class RobotsCrawl:
         context = Context(crawler)
         self.context = context
         self.config = context.config
-        self._way = Way(context, DropReporter(context), EmptiedCrawl(context))
+        self._hooks = DownloaderHooks(context, DropReporter(context), EmptiedCrawl(context))
         announce(context)
         self.pages = ObservedPages(context) if self.config.dry_run else PageFilter(context)
 
@@ -43,28 +43,28 @@ class RobotsCrawl:
 
     def obey_robots_txt(self) -> None:
         """Build what the downloader middleware needs."""
-        if self._way.downloading:  # the middleware and a subclass of it are both listed
+        if self._hooks.downloading:  # the middleware and a subclass of it are both listed
             return
         self.context.require(internals.FOR_ROBOTS_TXT)
-        self.context.on_open(self._way.hook_in)
+        self.context.on_open(self._hooks.hook_in)
         self.downloading = Downloading(self.context, self.pages)
-        self._way.downloading = self.downloading
+        self._hooks.downloading = self.downloading
         if self.config.dry_run:
-            self._way.observer = Observer(self.context, self.downloading)
-            self.gate = self._way.observer
+            self._hooks.observer = Observer(self.context, self.downloading)
+            self.gate = self._hooks.observer
         else:
-            self._way.enforcing = Enforcing(self.context, self.downloading)
-            self.gate = self._way.enforcing.gate
+            self._hooks.enforcing = Enforcing(self.context, self.downloading)
+            self.gate = self._hooks.enforcing.gate
 
     def obey_page_rules(self) -> None:
         """Build what the spider middleware needs. Scrapy builds that after the downloader's."""
         self.context.require(internals.FOR_PAGE_RULES)
-        if not self._way.downloading:
-            self.context.on_open(self._way.hook_in)
+        if not self._hooks.downloading:
+            self.context.on_open(self._hooks.hook_in)
         self.pages.is_on = True
         self.context.patch(patches.check_media, self.pages.check_file)
         if self.config.strip_noindex:  # a spider middleware cannot replace the response
-            self._way.strip_blocks = self.pages.strip_blocks
+            self._hooks.strip_blocks = self.pages.strip_blocks
 
     def install(self, middleware: type, priority: int) -> None:
         """Add the spider middleware to the settings, and stop the crawl if that has no effect."""

@@ -71,7 +71,7 @@ class Refusals:
             is_vague=is_vague(response),
         )
         refund = origin.pace.backoff.refused(origin.name, response.status, refusal)
-        if origin.only_refuses and not ticket.place:  # no queue is going to keep it
+        if origin.only_refuses and not ticket.position:  # no queue is going to keep it
             refund = Refund.NONE
         ticket.on_retry = partial(self._refund, refund)
 

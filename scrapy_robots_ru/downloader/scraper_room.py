@@ -18,20 +18,20 @@ MAX_EXTRA_BYTES = 128 * 2**20
 
 
 @dataclass
-class Errand:
+class AwaitedDownload:
     """A download that a callback or a pipeline waits for, with its redirects and retries."""
 
     waiters: Counter[Scraped] = field(default_factory=Counter)
     held: int = 0  # how many of its requests we hold
 
 
-_file: ContextVar[Errand | None] = ContextVar("file", default=None)
+_file: ContextVar[AwaitedDownload | None] = ContextVar("file", default=None)
 
 
-def current_errand() -> Errand | None:
-    """The errand of a request that the running code sends past the scheduler."""
+def current_awaited_download() -> AwaitedDownload | None:
+    """The download to which a request belongs that the running code sends past the scheduler."""
     scraped = being_scraped()
-    return _file.get() or (Errand(Counter([scraped])) if scraped is not None else None)
+    return _file.get() or (AwaitedDownload(Counter([scraped])) if scraped is not None else None)
 
 
 class ScraperRoom:
@@ -39,33 +39,33 @@ class ScraperRoom:
 
     def __init__(self, raise_limit_by: Callable[[int], None]) -> None:
         self._raise_limit_by = raise_limit_by
-        self._files: WeakValueDictionary[str, Errand] = WeakValueDictionary()  # by URL
+        self._files: WeakValueDictionary[str, AwaitedDownload] = WeakValueDictionary()  # by URL
         self._waits: Counter[Scraped] = Counter()
         self._bytes = 0
 
-    def hold(self, errand: Errand, more: int) -> None:
-        """Count more held requests of the errand, or fewer."""
-        errand.held += more
-        for scraped, times in errand.waiters.items():
+    def hold(self, download: AwaitedDownload, more: int) -> None:
+        """Count more held requests of the download, or fewer."""
+        download.held += more
+        for scraped, times in download.waiters.items():
             self._count(scraped, more * times)
 
     @contextmanager
     def needing_file(self, request: Request) -> Iterator[None]:
-        """Let the response that is being scraped share the errand for a media pipeline's file."""
+        """Let the response that is being scraped share the download for a media pipeline's file."""
         scraped = being_scraped()
         if scraped is None:
             yield
             return
-        errand = self._files.setdefault(request.url, Errand())
-        errand.waiters[scraped] += 1
-        self._count(scraped, errand.held)
-        token = _file.set(errand)
+        download = self._files.setdefault(request.url, AwaitedDownload())
+        download.waiters[scraped] += 1
+        self._count(scraped, download.held)
+        token = _file.set(download)
         try:
             yield
         finally:
             _file.reset(token)
-            self._count(scraped, -errand.held)
-            _add(errand.waiters, scraped, -1)
+            self._count(scraped, -download.held)
+            _add(download.waiters, scraped, -1)
 
     def _count(self, scraped: Scraped, more: int) -> None:
         """Count more waits of a response, or fewer, and set the limit to match."""

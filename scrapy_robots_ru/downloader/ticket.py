@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from scrapy import Request
 
-from ..backlog.queue import Place
+from ..backlog.queue import QueuePosition
 from ..backlog.returning import skip_filter_once
 from ..base import metakeys
 from ..base.clock import Timer
@@ -19,7 +19,7 @@ from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
 from ..pacing.pace import Turn
 from .concurrency import ExtraConcurrency
-from .scraper_room import current_errand
+from .scraper_room import current_awaited_download
 
 # A later middleware may keep the holder of a turn until another request, which waits, is done.
 STUCK_AFTER = 1.0
@@ -44,16 +44,16 @@ class Ticket:
     """Follows one request through the downloader. `close` gives back all that it has borrowed."""
 
     def __init__(
-        self, tickets: Tickets, request: Request, origin: Origin, place: Place | None
+        self, tickets: Tickets, request: Request, origin: Origin, position: QueuePosition | None
     ) -> None:
         self._tickets = tickets
         self._extra = 0
-        self._errand = None if place else current_errand()
+        self._awaited = None if position else current_awaited_download()
         self.request = request
         self.page = request  # or a stand-in for what a service fetches, or for the final URL
         self.origin = origin  # the one whose turn it takes
-        self.place = place  # in the scheduler, if it came from there
-        self.stage = Stage.SCHEDULED if place else Stage.JUDGED
+        self.position = position  # in the scheduler, if it came from there
+        self.stage = Stage.SCHEDULED if position else Stage.JUDGED
         self.rules: CachedRobotsTxt | None = None  # those that let its page go
         self.turn: Turn | None = None
         self.is_waiting = False
@@ -66,7 +66,7 @@ class Ticket:
 
     def can_return_for(self, origin: Origin) -> bool:
         """Whether it can go back to the scheduler, to wait in that origin's backlog."""
-        return bool(self.place) and origin is self.origin and self.stage is not Stage.SENT
+        return bool(self.position) and origin is self.origin and self.stage is not Stage.SENT
 
     def waiting_for(self, origin: Origin, file: File) -> AbstractContextManager[None]:
         """Wait in place for a file. One that will go back to the scheduler needs no extra room."""
@@ -133,8 +133,8 @@ class Ticket:
     def _set_extra(self, extra: int) -> None:
         if extra != self._extra:
             self._tickets.extra.add(held=extra - self._extra)
-            if self._errand:
-                self._tickets.extra.scraper_room.hold(self._errand, extra - self._extra)
+            if self._awaited:
+                self._tickets.extra.scraper_room.hold(self._awaited, extra - self._extra)
             self._extra = extra
 
 
@@ -153,12 +153,12 @@ class Tickets:
         self.get = self.by_request.get
 
     def let_go(
-        self, request: Request, origin: Origin, place: Place, *, takes_turn: bool
+        self, request: Request, origin: Origin, position: QueuePosition, *, takes_turn: bool
     ) -> Request:
         """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
         if request in self.by_request:  # a spider may yield one object twice
             request = request.copy()
-        ticket = Ticket(self, request, origin, place)
+        ticket = Ticket(self, request, origin, position)
         self.by_request[request] = ticket
         if takes_turn:
             ticket.take_turn()
@@ -174,14 +174,14 @@ class Tickets:
             self._note_unkept(request)
             raise CrawlClosing
         ticket = self.by_request.get(request)
-        place = ticket.place if ticket else None
-        copy = place.storable_copy(request) if place else request.copy()
+        position = ticket.position if ticket else None
+        copy = position.storable_copy(request) if position else request.copy()
         skip_filter_once(copy)
         self._coming_back.add(copy)
         if is_final:
             self._returned.add(copy)
-        elif place:
-            place.queue.returning[copy] = place.order
+        elif position:
+            position.queue.returning[copy] = position.order
         return copy
 
     def _note_unkept(self, request: Request) -> None:

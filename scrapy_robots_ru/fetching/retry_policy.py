@@ -7,7 +7,7 @@ from scrapy import Request
 
 from ..context import Context
 from ..origins.origin import File, Origin
-from ..origins.outage import FEW, LONGEST_WAIT, RAREST_ATTEMPTS, USUAL_WAIT, Outage, Phase
+from ..origins.outage import FEW, LONGEST_WAIT, RAREST_ATTEMPTS, USUAL_WAIT, Outage, OutagePhase
 from ..origins.outcome import Failed
 from ..rules.text import printable
 
@@ -52,13 +52,13 @@ class RetryPolicy:
         for each in (page, *(waiter.page for waiter in file.waiters)):
             outage.note_page(each)
         if file.content:
-            outage.phase = Phase.GIVEN_UP
+            outage.phase = OutagePhase.GIVEN_UP
             self.announce_end(origin, file)
         self.weigh(origin, file)
         # The second attempt leaves a spider time to yield the rest of its requests.
-        is_dead = outage.phase is Phase.DOUBT and outage.attempts > 1
+        is_dead = outage.phase is OutagePhase.DOUBT and outage.attempts > 1
         if is_dead and (outage.network_works(self._last_answer) or not self.many_wait()):
-            outage.phase = Phase.DEAD
+            outage.phase = OutagePhase.DEAD
         if file is origin.robots:
             is_urgent = bool(failure.status) or outage.is_over or self._tries_for_all(origin)
         else:  # each attempt at tdmrep.json takes a turn from a page
@@ -89,9 +89,9 @@ class RetryPolicy:
         assert outage
         is_worth_it = outage.failure.is_transient or outage.lost + origin.waiting > FEW
         if self._clock.now() >= self.end_of_wait(origin, file, in_backlog=True):
-            outage.phase = Phase.GIVEN_UP
-        elif outage.phase in (Phase.DOUBT, Phase.DEAD) and is_worth_it:
-            outage.phase = Phase.WAITED_OUT
+            outage.phase = OutagePhase.GIVEN_UP
+        elif outage.phase in (OutagePhase.DOUBT, OutagePhase.DEAD) and is_worth_it:
+            outage.phase = OutagePhase.WAITED_OUT
             if file is origin.robots:
                 self._announce(_BEGAN, origin.name, outage.failure.reason)
 

@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 SLOW_AFTER = 1.0  # so long, a request waits for robots.txt as it does with Scrapy's middleware
 
 
-class State(Enum):
+class OriginState(Enum):
     """Whether an origin's requests go, wait or fail."""
 
     OPEN = auto()  # nothing of ours makes its requests wait
@@ -37,7 +37,7 @@ class State(Enum):
     GIVEN_UP = auto()  # its requests go to their errbacks
 
 
-WAITING = (State.LOADING, State.PACED, State.DOWN)
+WAITING = (OriginState.LOADING, OriginState.PACED, OriginState.DOWN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,16 +130,16 @@ class Origin:
             self.set_rules(EXEMPT, math.inf)
 
     @property
-    def state(self) -> State:
+    def state(self) -> OriginState:
         robots = self.robots
         tdmrep = self.tdmrep
         if robots.outage and not robots.content:
-            return State.DOWN if robots.is_down else State.GIVEN_UP
+            return OriginState.DOWN if robots.is_down else OriginState.GIVEN_UP
         if robots.loading_since is not None and robots.is_slow(self._clock.now()):
-            return State.LOADING
+            return OriginState.LOADING
         if tdmrep and (tdmrep.is_down or tdmrep.is_slow(self._clock.now())):
-            return State.LOADING
-        return State.PACED if self.is_paced else State.OPEN
+            return OriginState.LOADING
+        return OriginState.PACED if self.is_paced else OriginState.OPEN
 
     @property
     def is_paced(self) -> bool:
@@ -148,7 +148,7 @@ class Origin:
 
     @property
     def waits_for_turns(self) -> bool:
-        return self.state is State.PACED
+        return self.state is OriginState.PACED
 
     @property
     def current_rules(self) -> CachedRobotsTxt | None:

@@ -15,7 +15,7 @@ _PROXIES_TRIED = 16
 _IN_FLIGHT = 0.5  # answers this soon after a failure may have set out before it
 
 
-class Phase(Enum):
+class OutagePhase(Enum):
     """What an outage means for the requests that need the file."""
 
     DOUBT = auto()  # the error looks final, but may be brief, or our own network's
@@ -37,14 +37,14 @@ class Outage:
     usual_wait: float = USUAL_WAIT  # or up to the end of a Retry-After that began within it
     attempts: int = 0
     lost: int = 0  # requests that it has failed
-    phase: Phase = Phase.DOUBT
+    phase: OutagePhase = OutagePhase.DOUBT
     is_announced: bool = False
     _pages: dict[object, Request] = field(default_factory=dict)  # by proxy
 
     @property
     def is_over(self) -> bool:
         """Whether requests have stopped waiting."""
-        return self.phase in (Phase.DEAD, Phase.GIVEN_UP)
+        return self.phase in (OutagePhase.DEAD, OutagePhase.GIVEN_UP)
 
     def add(self, failure: Failed, attempted_at: float, now: float) -> None:
         """Count an attempt that has just failed."""

@@ -7,7 +7,7 @@ from logging import WARNING
 from ..base.clock import Timer
 from ..base.events import Paused
 from ..context import Context
-from .rate import Decision, Rate, Refund, Refusal, State, section_of
+from .rate import Decision, Rate, RateState, Refund, Refusal, section_of
 
 FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
 LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
@@ -58,7 +58,7 @@ class Backoff:
     @property
     def is_probing(self) -> bool:
         """Whether each request has to wait for the answer to the last."""
-        return self._decision.state is State.PAUSED
+        return self._decision.state is RateState.PAUSED
 
     @property
     def is_slowed(self) -> bool:
@@ -126,7 +126,7 @@ class Backoff:
     def _follow(self, decision: Decision) -> None:
         was_slowed = self.is_slowed
         self._decision = decision
-        if decision.state is State.LEFT:
+        if decision.state is RateState.LEFT:
             self._context.announce(_LEFT, self._origin, self._status, level=WARNING)
         if self.is_slowed and not self.has_paused:
             self.has_paused = True

@@ -73,7 +73,7 @@ LEAST_REFUSALS = 16  # before a long patience ends; under a Crawl-delay they com
 GIVE_UP_AFTER = 1000  # different requests in a run
 
 
-class State(Enum):
+class RateState(Enum):
     FREE = auto()  # nothing is held back
     PAUSED = auto()  # after each pause, one request at a time tries the site
     SPACED = auto()  # requests go a gap apart
@@ -104,7 +104,7 @@ class Refusal(NamedTuple):
 class Decision:
     """What holds for the site until its next answer."""
 
-    state: State = State.FREE
+    state: RateState = RateState.FREE
     gap: float = 0
     paused_until: float = -math.inf
     asked_until: float = -math.inf  # the part of that which is the site's word, not our guess
@@ -144,7 +144,7 @@ class Rate:
         self._sections: set[str] = set()  # those that have served a page
         self._lone_pauses = 0
         self._has_paused = False
-        self._state = State.FREE
+        self._state = RateState.FREE
         self._score = 0.0
         self._threshold = FIRST_THRESHOLD
         self._run: _Run | None = None
@@ -167,15 +167,15 @@ class Rate:
         """Take an answer that is a page: neither a refusal nor a server's error."""
         if len(self._sections) <= MAX_SECTIONS:
             self._sections.add(section_of(url))
-        if self._state is State.FREE and not (self._score or self._run or self._lap):
+        if self._state is RateState.FREE and not (self._score or self._run or self._lap):
             return self._decision  # as for nearly every page
         # Refusals come back sooner than pages, so "in a row" goes by departure.
         run = self._run
         if run and departed >= run.first_departed:
             self._run = None
-        if self._state is State.FREE:
+        if self._state is RateState.FREE:
             self._score = max(self._score - FREE_PAYOFF, 0)
-        elif self._state is State.SPACED:
+        elif self._state is RateState.SPACED:
             self._score = max(self._score - SPACED_PAYOFF, 0)
             self._shorten_gap(departed)
         elif departed >= self._paused_since:
@@ -194,15 +194,19 @@ class Rate:
             return self._decide()
         was_site_wide = self._run is not None and self._run.is_site_wide
         run = self._add_to_run(refusal)
-        if self._state is State.LEFT and run.is_site_wide and not was_site_wide:
-            self._state = State.PAUSED  # the probes were all retries, and have hidden a limit
-        if self._state is State.LEFT:
+        if self._state is RateState.LEFT and run.is_site_wide and not was_site_wide:
+            self._state = RateState.PAUSED  # the probes were all retries, and have hidden a limit
+        if self._state is RateState.LEFT:
             return self._refused_while_left(refusal, run)
         self._score += 1
-        is_probe = self._state is State.PAUSED and refusal.departed >= self._paused_since
-        if self._state is State.PAUSED or self._is_score_enough() or self._pauses_alone(refusal):
+        is_probe = self._state is RateState.PAUSED and refusal.departed >= self._paused_since
+        if (
+            self._state is RateState.PAUSED
+            or self._is_score_enough()
+            or self._pauses_alone(refusal)
+        ):
             self._pause(refusal)
-        if self._state is State.PAUSED:
+        if self._state is RateState.PAUSED:
             refund = Refund.FREE if is_probe else Refund.COUNTED
             return self._refused_while_paused(refusal, run, refund)
         is_alone = may_be_broken_page and self._score <= 1
@@ -210,7 +214,7 @@ class Rate:
 
     def asked_to_wait(self, seconds: float, now: float) -> Decision:
         """Take a pause that another worker or an earlier run has met."""
-        if self._state in (State.FREE, State.SPACED):
+        if self._state in (RateState.FREE, RateState.SPACED):
             self._begin_pause(now)
         # Other workers change our share of a limit, so a good gap may have looked useless.
         self._threshold = FIRST_THRESHOLD
@@ -220,7 +224,7 @@ class Rate:
     def leave(self) -> Decision:
         """Stop waiting for the site, and leave its requests to Scrapy's retries."""
         self._drop_gap()
-        self._state = State.LEFT
+        self._state = RateState.LEFT
         self._paused_until = self._asked_until
         return self._decide()
 
@@ -260,7 +264,7 @@ class Rate:
     def _pause(self, refusal: Refusal) -> None:
         now = refusal.arrived
         left_before_the_pause = refusal.departed < self._paused_until
-        if self._state is not State.PAUSED:
+        if self._state is not RateState.PAUSED:
             self._begin_pause(now)
         if not left_before_the_pause:
             seconds = max(PAUSE_SHARE * (now - self._paused_since), SHORTEST_PAUSE, self._gap)
@@ -268,7 +272,7 @@ class Rate:
         self._obey(refusal.retry_after, now)
 
     def _begin_pause(self, now: float) -> None:
-        self._state = State.PAUSED
+        self._state = RateState.PAUSED
         self._paused_since = now
         self._has_paused = True
 
@@ -300,7 +304,7 @@ class Rate:
     def _end_pause(self, now: float, run: _Run | None) -> None:
         self._paused_until = self._asked_until
         if not self._is_score_enough():  # one refusal alone made this pause, or the site was left
-            self._state = State.SPACED if self._gap else State.FREE
+            self._state = RateState.SPACED if self._gap else RateState.FREE
         elif run and not any(map(self._has_served, run.sections)):
             self._go_back_in_doubt()
         else:
@@ -318,7 +322,7 @@ class Rate:
         if self._growth > USELESS_GROWTH:
             self._go_back_in_doubt()
             return
-        self._state = State.SPACED if self._gap else State.FREE
+        self._state = RateState.SPACED if self._gap else RateState.FREE
         self._score = 0
         self._lap = _Lap(now, measured)
 
@@ -339,7 +343,7 @@ class Rate:
         self._drop_gap()
 
     def _drop_gap(self) -> None:
-        self._state = State.FREE
+        self._state = RateState.FREE
         self._score = 0.0
         self._gap = 0.0
         self._growth = 1.0

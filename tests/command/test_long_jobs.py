@@ -16,7 +16,7 @@ from collections import Counter
 import pytest
 
 from scrapy_robots_ru.command.row import Row
-from scrapy_robots_ru.command.sites import Sites
+from scrapy_robots_ru.command.sites import SiteChooser
 from scrapy_robots_ru.command.spool import Entry, Spool
 from tests.support.crawl import wait_until
 from tests.support.process import SCRAPY, environment
@@ -186,7 +186,7 @@ def test_rows_behind_a_slow_one_take_no_memory():
 @pytest.mark.parametrize("seed", range(20))
 def test_each_url_starts_once_at_the_least_busy_site(seed):
     rng = random.Random(seed)
-    sites = Sites(per_site=3)
+    sites = SiteChooser(per_site=3)
     waiting = Counter()
     running = Counter()
     limits = dict.fromkeys("abcd", 1)

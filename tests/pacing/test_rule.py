@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from scrapy_robots_ru.pacing.rate import Decision, Rate, Refund, Refusal, State, section_of
+from scrapy_robots_ru.pacing.rate import Decision, Rate, RateState, Refund, Refusal, section_of
 
 approx = pytest.approx
 
@@ -54,7 +54,7 @@ class Site:
         raise AssertionError("it did not happen")
 
     def refusals_to_pause(self, **more):
-        return self.refuse_until(lambda decision: decision.state is State.PAUSED, **more)
+        return self.refuse_until(lambda decision: decision.state is RateState.PAUSED, **more)
 
     def lap(self, pages, seconds):
         """A whole lap of so many pages and seconds."""
@@ -71,7 +71,7 @@ def in_a_lap(**options):
 
 def spaced():
     site = in_a_lap().lap(pages=10, seconds=10)
-    assert site.state is State.SPACED
+    assert site.state is RateState.SPACED
     return site
 
 
@@ -111,7 +111,7 @@ def test_a_pause_is_half_the_time_paused_so_far_within_bounds():
 
 def test_a_pause_is_no_shorter_than_the_gap():
     site = spaced().refuse(2)
-    assert (site.state, site.pause) == (State.PAUSED, approx(site.decision.gap))
+    assert (site.state, site.pause) == (RateState.PAUSED, approx(site.decision.gap))
 
 
 def test_what_left_before_the_pause_neither_lengthens_nor_ends_it():
@@ -119,18 +119,18 @@ def test_what_left_before_the_pause_neither_lengthens_nor_ends_it():
     until = site.decision.paused_until
     assert site.rate.refused(Refusal("http://site.test/a", 0, until - 0.01)).paused_until == until
     decision = site.rate.served("http://site.test/b", 0)
-    assert (decision.state, decision.paused_until) == (State.PAUSED, until)
+    assert (decision.state, decision.paused_until) == (RateState.PAUSED, until)
 
 
 def test_the_first_pause_sets_no_gap_and_a_lap_does():
-    assert (in_a_lap().state, in_a_lap().decision.gap) == (State.FREE, 0)
+    assert (in_a_lap().state, in_a_lap().decision.gap) == (RateState.FREE, 0)
     assert in_a_lap().lap(pages=20, seconds=60).decision.gap == approx(1.1 * 3)
     assert in_a_lap(longest=2).lap(pages=20, seconds=60).decision.gap == 2
 
 
 def test_under_a_gap_two_refusals_pause_and_a_page_takes_a_tenth_off():
     assert spaced().refusals_to_pause() == 2
-    assert spaced().refuse().serve(9).refuse().state is State.SPACED
+    assert spaced().refuse().serve(9).refuse().state is RateState.SPACED
     assert spaced().refuse().serve().refusals_to_pause() == 2
     assert spaced().refuse().serve().refuse().serve().refusals_to_pause() == 1
     assert spaced().refuse().serve(11).refusals_to_pause() == 2
@@ -141,14 +141,14 @@ def test_pages_shorten_the_gap_ever_faster_until_it_is_gone():
     site = spaced()
     gap = site.decision.gap
     assert site.serve(2).decision.gap == approx(gap * (1 - 0.0004) * (1 - 0.0008))
-    assert site.serve(150).state is State.SPACED
-    assert (site.serve(20).state, site.decision.gap) == (State.FREE, 0)
+    assert site.serve(150).state is RateState.SPACED
+    assert (site.serve(20).state, site.decision.gap) == (RateState.FREE, 0)
 
 
 def test_a_long_gap_that_was_a_wrong_guess_wears_off_sooner():
     site = spaced().lap(pages=3, seconds=900)
     began = site.now
-    assert site.serve(260).state is State.FREE
+    assert site.serve(260).state is RateState.FREE
     assert site.now - began < 2 * 3600
     site = in_a_lap(longest=10**6).lap(pages=10, seconds=10).lap(pages=1, seconds=10**5)
     assert site.serve().decision.gap == approx(1.1 * 10**5 / 2, rel=0.01)
@@ -162,14 +162,14 @@ def test_the_next_gap_starts_from_the_shortened_one():
 
 def test_a_gap_that_keeps_growing_is_dropped_and_the_next_takes_more():
     site = spaced().lap(pages=10, seconds=100)  # one lap may hold an outage
-    assert site.state is State.SPACED
-    assert (site.lap(pages=10, seconds=1000).state, site.decision.gap) == (State.FREE, 0)
+    assert site.state is RateState.SPACED
+    assert (site.lap(pages=10, seconds=1000).state, site.decision.gap) == (RateState.FREE, 0)
     assert site.refusals_to_pause() == 16
 
 
 def test_gaps_that_have_shrunk_earn_no_credit():
     site = spaced().serve(120).refuse(2).serve()
-    assert site.lap(pages=10, seconds=100).lap(pages=10, seconds=1000).state is State.FREE
+    assert site.lap(pages=10, seconds=100).lap(pages=10, seconds=1000).state is RateState.FREE
 
 
 def test_a_gap_at_the_cap_is_not_useless():
@@ -184,15 +184,15 @@ def test_a_pause_for_a_section_that_has_never_served_makes_no_lap():
     thresholds = []
     for _ in range(5):
         thresholds.append(site.refusals_to_pause(section="closed"))
-        assert (site.serve().state, site.decision.gap) == (State.FREE, 0)
+        assert (site.serve().state, site.decision.gap) == (RateState.FREE, 0)
     assert thresholds == [4, 16, 64, 256, 256]
 
 
 def test_a_requests_sixth_refusal_pauses_by_itself_and_makes_no_lap():
-    assert Site().serve().refuse(refunds=4).state is State.FREE
+    assert Site().serve().refuse(refunds=4).state is RateState.FREE
     site = in_a_lap().refuse(refunds=5)
-    assert (site.state, site.pause) == (State.PAUSED, approx(0.2))
-    assert (site.serve().state, site.decision.gap) == (State.FREE, 0)
+    assert (site.state, site.pause) == (RateState.PAUSED, approx(0.2))
+    assert (site.serve().state, site.decision.gap) == (RateState.FREE, 0)
 
 
 def test_requests_to_one_url_are_told_apart_by_their_bodies():
@@ -202,7 +202,7 @@ def test_requests_to_one_url_are_told_apart_by_their_bodies():
 
 def test_retry_after_pauses_at_once_up_to_the_cap():
     site = Site().refuse(retry_after=40)
-    assert (site.state, site.pause) == (State.PAUSED, approx(40))
+    assert (site.state, site.pause) == (RateState.PAUSED, approx(40))
     assert site.decision.asked_until == site.decision.paused_until
     assert Site().refuse(retry_after=9000).pause == approx(300)
     assert Site().refuse(4).decision.asked_until < 0
@@ -224,7 +224,7 @@ def test_a_pause_whose_run_was_broken_by_a_slow_page_still_makes_a_lap():
     departed = site.now
     site.refuse()
     site.rate.served("http://site.test/slow", departed)
-    assert site.serve().lap(pages=10, seconds=10).state is State.SPACED
+    assert site.serve().lap(pages=10, seconds=10).state is RateState.SPACED
 
 
 def test_a_page_ends_a_run_whose_score_is_paid():
@@ -235,10 +235,10 @@ def test_a_page_ends_a_run_whose_score_is_paid():
 
 
 def test_a_lone_retry_after_makes_no_lap():
-    assert in_a_lap().refuse(retry_after=60).serve().state is State.FREE
+    assert in_a_lap().refuse(retry_after=60).serve().state is RateState.FREE
     site = spaced()
     gap = site.decision.gap
-    assert (site.refuse(retry_after=60).serve().state, site.decision.gap) == (State.SPACED, gap)
+    assert (site.refuse(retry_after=60).serve().state, site.decision.gap) == (RateState.SPACED, gap)
 
 
 def test_through_proxies_three_lone_pauses_are_obeyed():
@@ -252,10 +252,10 @@ def test_through_proxies_three_lone_pauses_are_obeyed():
 def test_another_workers_pause():
     site = Site().serve()
     site.decision = site.rate.asked_to_wait(30, site.now)
-    assert (site.state, site.pause) == (State.PAUSED, approx(30))
-    assert site.serve().state is State.FREE
+    assert (site.state, site.pause) == (RateState.PAUSED, approx(30))
+    assert site.serve().state is RateState.FREE
     site.rate.leave()
-    assert site.rate.asked_to_wait(30, site.now).state is State.LEFT
+    assert site.rate.asked_to_wait(30, site.now).state is RateState.LEFT
 
 
 def test_a_bare_503_may_be_a_broken_page_or_a_proxy():
@@ -289,7 +289,7 @@ def test_patience_with_a_ban_ends_and_the_site_stays_paused(pages, more, patienc
     site = Site().serve(pages)
     site.refuse_until(lambda decision: decision.is_patience_over, **more)
     assert patience <= site.decision.refused_for < min(1.5 * patience, patience + 301)
-    assert site.refuse(1200, **more).state is State.PAUSED
+    assert site.refuse(1200, **more).state is RateState.PAUSED
     assert not site.serve().decision.is_patience_over
 
 
@@ -302,8 +302,8 @@ def test_a_long_patience_lasts_sixteen_refusals():
 def is_waited_for(site, **more):
     """Whether the site is still paused after ten minutes of such refusals."""
     end = site.now + 600
-    site.refuse_until(lambda decision: site.now > end or decision.state is State.LEFT, **more)
-    return site.state is State.PAUSED and not site.decision.is_patience_over
+    site.refuse_until(lambda decision: site.now > end or decision.state is RateState.LEFT, **more)
+    return site.state is RateState.PAUSED and not site.decision.is_patience_over
 
 
 def test_which_runs_are_site_wide():
@@ -335,19 +335,19 @@ def test_a_run_is_ended_only_by_a_page_that_left_after_it_began(departed, expect
 
 def test_closed_urls_are_left_to_scrapy_and_never_given_up():
     site = Site().serve()
-    site.refuse_until(lambda decision: decision.state is State.LEFT, section="closed")
+    site.refuse_until(lambda decision: decision.state is RateState.LEFT, section="closed")
     assert (100 <= site.now < 151, site.pause) == (True, 0)
     site.refuse(1500, section="closed")
-    assert (site.state, site.pause, site.decision.refund) == (State.LEFT, 0, Refund.NONE)
+    assert (site.state, site.pause, site.decision.refund) == (RateState.LEFT, 0, Refund.NONE)
     assert not site.decision.given_up
     assert site.refuse(section="closed", retry_after=9).pause == approx(9)
-    assert site.state is State.LEFT
-    assert (site.serve().state, site.refusals_to_pause()) == (State.FREE, 4)
+    assert site.state is RateState.LEFT
+    assert (site.serve().state, site.refusals_to_pause()) == (RateState.FREE, 4)
 
 
 def test_a_site_that_was_left_for_its_retries_is_paused_again_by_new_refusals():
     site = Site().serve()
-    site.refuse_until(lambda decision: decision.state is State.LEFT, is_first=False)
+    site.refuse_until(lambda decision: decision.state is RateState.LEFT, is_first=False)
     assert (site.refusals_to_pause(), site.pause > 50) == (4, True)
     assert is_waited_for(site)
 
@@ -355,11 +355,11 @@ def test_a_site_that_was_left_for_its_retries_is_paused_again_by_new_refusals():
 def test_a_ban_that_is_left_is_given_up_at_a_thousand_different_requests():
     site = spaced().refuse(29).refuse(section="find")
     site.decision = site.rate.leave()
-    assert (site.state, site.pause, site.decision.gap) == (State.LEFT, 0, 0)
+    assert (site.state, site.pause, site.decision.gap) == (RateState.LEFT, 0, 0)
     assert not site.refuse(2000, "/again").decision.given_up
     assert site.refuse_until(lambda decision: decision.given_up) == 969
     assert (site.decision.given_up, site.pause) == ({"", "find"}, 0)
-    assert (site.serve().state, site.decision.given_up) == (State.FREE, set())
+    assert (site.serve().state, site.decision.given_up) == (RateState.FREE, set())
 
 
 def test_a_ban_that_is_left_is_given_up_when_it_has_asked_for_two_hours():
@@ -399,5 +399,5 @@ def test_any_answers_keep_the_rule_within_its_cap_and_the_sites_word(seed):
             site.refuse(section=rng.choice([None, "closed"]), retry_after=asked)
             assert min(asked, 50) - 1e-6 <= site.pause <= 50 + 1e-6
         else:
-            assert site.serve().state in (State.FREE, State.SPACED)
+            assert site.serve().state in (RateState.FREE, RateState.SPACED)
         assert 0 <= site.decision.gap <= 50

@@ -14,7 +14,7 @@ from .chromium import NO_ANSWER, Chromium, Kind, OnAnswer
 from .navigation import Navigation
 from .pages import BrowserPages
 from .proxies import BrowserProxies
-from .visit import Phase, Visit
+from .visit import Visit, VisitPhase
 
 _WORKERS_ALLOWED = (
     'A browser context has service_workers="allow". What a service worker preloads there is not '
@@ -87,8 +87,8 @@ class GuardedBrowser(BrowserPages):
         if not visit.ticket or not url.startswith(("http", "ws")):
             return None
         try:
-            if kind is Kind.PAGE and visit.phase is Phase.STARTING:
-                visit.phase = Phase.BROWSING
+            if kind is Kind.PAGE and visit.phase is VisitPhase.STARTING:
+                visit.phase = VisitPhase.BROWSING
                 return await visit.in_crawl(self._admit_first(visit, visit.ticket, url))
             return await visit.in_crawl(self._admit(visit, url, kind))
         except Exception as error:
@@ -108,7 +108,7 @@ class GuardedBrowser(BrowserPages):
         origin = await self._admission.check(part, is_urgent=kind is not Kind.PAGE)
         if not origin or kind is Kind.SUBRESOURCE:
             return None
-        if visit.phase is Phase.PREPARING and visit.ticket and not visit.ticket.is_waiting:
+        if visit.phase is VisitPhase.PREPARING and visit.ticket and not visit.ticket.is_waiting:
             visit.ticket.release_turn()  # or this would wait for it; `_depart` takes another
         ticket = self._tickets.of(part, origin)
         await self._sending.depart(ticket)

@@ -14,7 +14,7 @@ from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
 from . import HANDLER
 from .proxies import BrowserProxies
-from .visit import Phase, Visit
+from .visit import Visit, VisitPhase
 
 _INIT_CALLBACK = "playwright_page_init_callback"
 
@@ -74,7 +74,7 @@ class BrowserPages:
             page.on("close", self._forget)
         self._visits[page] = visit
         visit.page = page
-        visit.phase = Phase.PREPARING  # again, if its first page has closed
+        visit.phase = VisitPhase.PREPARING  # again, if its first page has closed
         page.on("response", visit.on_response)
 
     def _start(self, visit: Visit) -> None:

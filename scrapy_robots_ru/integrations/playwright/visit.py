@@ -19,7 +19,7 @@ from .proxies import ContextOptions
 _T = TypeVar("_T")
 
 
-class Phase(Enum):
+class VisitPhase(Enum):
     PREPARING = auto()  # the user's init callback may load documents of its own
     STARTING = auto()  # the request's own document is due
     BROWSING = auto()  # that has left
@@ -35,7 +35,7 @@ class Visit:
         self.ticket = ticket  # None if the request is exempt
         self.allows_service_workers = options.get("service_workers") == "allow"  # its context does
         self.url = request.url  # of its latest document: the page's own may lag behind its parts
-        self.phase = Phase.PREPARING
+        self.phase = VisitPhase.PREPARING
         self.has_document = False  # since the last `goto`
         self.headers: Headers | None = None  # of a later document than the first
         self.first_response: Response | None = None
@@ -48,7 +48,7 @@ class Visit:
 
     def start(self) -> None:
         """Expect the request's own document, and forget those before it."""
-        self.phase = Phase.STARTING
+        self.phase = VisitPhase.STARTING
         self.url = self.request.url
         self.has_document = False
         self.headers = None
@@ -79,8 +79,8 @@ class Visit:
             request = response.request
             if not request.is_navigation_request() or request.frame != self.page.main_frame:
                 return
-            if self.phase is Phase.STARTING and self.on_unheld_answer:
-                self.phase = Phase.BROWSING
+            if self.phase is VisitPhase.STARTING and self.on_unheld_answer:
+                self.phase = VisitPhase.BROWSING
                 await self.on_unheld_answer(response.status, Headers(response.headers))
             is_file = response.headers.get("content-disposition", "").startswith("attachment")
             if response.status == 204 or 300 <= response.status < 400 or is_file:

@@ -9,7 +9,7 @@ from ...downloader.gate import Check
 from ...downloader.ticket import Tickets
 from .pages import BrowserPages
 from .proxies import BrowserProxies
-from .visit import Phase, Visit
+from .visit import Visit, VisitPhase
 
 
 class WatchedBrowser(BrowserPages):
@@ -34,12 +34,14 @@ class WatchedBrowser(BrowserPages):
             return
         is_document = isinstance(request, Request) and request.is_navigation_request()
         is_in_scope = is_document or not self._only_documents
-        if is_document and visit.phase is Phase.STARTING:
-            visit.phase = Phase.BROWSING
+        if is_document and visit.phase is VisitPhase.STARTING:
+            visit.phase = VisitPhase.BROWSING
             if visit.was_judged(request.url):
                 return
         if is_in_scope and request.url.startswith(("http", "ws")):
             part = visit.part(request.url)
-            is_redirect = is_document and visit.phase is Phase.BROWSING and not visit.has_document
+            is_redirect = (
+                is_document and visit.phase is VisitPhase.BROWSING and not visit.has_document
+            )
             lost_if_forbidden = visit.request if is_redirect else part
             await visit.in_crawl(self._check(lost_if_forbidden, part))

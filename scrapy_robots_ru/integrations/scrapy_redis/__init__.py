@@ -79,7 +79,7 @@ class _Queues:
     """Stores backlogs in Redis: for each origin, one queue of the user's class."""
 
     is_shared = True
-    keeps_places = False  # a killed worker must not take them along
+    keeps_returned = False  # a killed worker must not take them along
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._main = scheduler.queue

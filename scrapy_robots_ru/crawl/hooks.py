@@ -1,4 +1,4 @@
-"""The way of a request through Scrapy's downloader: what of ours runs at each place, in order.
+"""What of ours runs at each point of Scrapy's downloader, in the order that a request meets it.
 
 `RobotsTxtMiddleware.process_request` comes first, and calls `Gate.admit`. Scrapy has no hooks for
 the places after that, so each is patched, once.
@@ -25,7 +25,7 @@ from .enforcing import Enforcing
 
 
 @dataclass
-class Way:
+class DownloaderHooks:
     """The parts that a request meets. Those that the crawl's settings leave out are None."""
 
     context: Context
