@@ -45,7 +45,9 @@ class Backoff:
         self._answers = 0
         self._first_departed = math.inf
         self._free_gap = math.inf  # between answers, before the first pause
+        self._paused_in_all = 0.0  # seconds, up to the end of the present pause
         self.has_paused = False
+        self.was_left = False  # to Scrapy, at some time in this run
 
     @property
     def gap(self) -> float:
@@ -54,6 +56,11 @@ class Backoff:
     @property
     def pause_left(self) -> float:
         return max(self._decision.paused_until - self._clock.now(), 0)
+
+    @property
+    def paused_seconds(self) -> float:
+        """For how long pauses have held the site back so far."""
+        return max(self._paused_in_all - self.pause_left, 0)
 
     @property
     def is_probing(self) -> bool:
@@ -125,8 +132,11 @@ class Backoff:
 
     def _follow(self, decision: Decision) -> None:
         was_slowed = self.is_slowed
+        paused_so_far = self.paused_seconds
         self._decision = decision
+        self._paused_in_all = paused_so_far + self.pause_left
         if decision.state is RateState.LEFT:
+            self.was_left = True
             self._context.announce(_LEFT, self._origin, self._status, level=WARNING)
         if self.is_slowed and not self.has_paused:
             self.has_paused = True
