@@ -9,10 +9,8 @@ from scrapy import Request
 from ..compat import internals
 from ..context import Context
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
-from ..downloader.item_pages import ItemPages
 from ..downloader.tdmrep import Reservations
 from ..downloader.ticket import Tickets
-from ..downloader.waiting_items import WaitingItems
 from ..exceptions import RobotsUnreachable
 from ..fetching.download import FileDownloads
 from ..fetching.errors import DownloadErrors
@@ -24,13 +22,15 @@ from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
 from ..integrations.curl_errors import curl_fault
 from ..integrations.plugins import Plugins
 from ..integrations.zyte_errors import zyte_fault
+from ..items.pages import ItemPages
+from ..items.urls import ItemUrls
+from ..items.waiting import WaitingItems
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
 from ..origins.verdict import Judge
 from ..pacing.pace import Paces
 from ..pages.filter import PageFilter
-from ..pages.item_urls import ItemUrls
 from ..reporting.audit import Audit
 from ..rules import tdmrep
 from ..rules.origin import address_of
@@ -71,9 +71,11 @@ class Downloading:
         self.item_pages = ItemPages(context, pages, self.errors)
         self.items = WaitingItems(context, self.item_pages)
 
+        self.item_urls: ItemUrls | None = None
         if config.item_url_field:
             context.require(internals.FOR_ITEM_URLS)
-            pages.item_urls = ItemUrls(context, config.item_url_field)
+            self.item_urls = ItemUrls(context, config.item_url_field)
+            pages.own_pages = self.item_urls
         self.reservations: Reservations | None = None
         if tdmrep.PURPOSES.intersection(config.purposes):
             self.reservations = Reservations(context, self.origins, self.loader, pages)

@@ -18,14 +18,14 @@ from ..compat.scraper import Source
 from ..context import Context
 from ..downloader.gate import ArrivalStep, Gate
 from ..downloader.ticket import Stage, Ticket
-from ..downloader.waiting_items import request_behind
 from ..exceptions import CrawlClosing, RobotsForbidden
+from ..items.urls import ItemUrls
+from ..items.waiting import request_behind
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed
 from ..origins.own_requests import own_request
 from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
-from ..pages.item_urls import ItemUrls
 from ..rules.robotstxt import Verdict
 from .downloading import Downloading
 
@@ -76,7 +76,11 @@ class Observer(Gate):
         if downloading.reservations:
             on_arrival.append(downloading.reservations.note)
         super().__init__(
-            downloading.tickets, downloading.item_pages, self._let_through, self.check, on_arrival
+            downloading.tickets,
+            downloading.item_pages.prepare,
+            self._let_through,
+            self.check,
+            on_arrival,
         )
         assert isinstance(downloading.pages, ObservedPages)
         self._clock = context.clock
@@ -86,8 +90,8 @@ class Observer(Gate):
         self._forbidden = downloading.pages.forbidden
         self._events = context.events
         self._unjudged = 0
-        if downloading.pages.item_urls:
-            check_item = partial(self._check_item, downloading.pages.item_urls)
+        if downloading.item_urls:
+            check_item = partial(self._check_item, downloading.item_urls)
             context.on_open(partial(downloading.items.pipelines.guard, check_item))
         downloading.files.counts_responses = False
         self.browser: BrowserPages | None = None

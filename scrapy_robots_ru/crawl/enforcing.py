@@ -17,10 +17,10 @@ from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
 from ..integrations import impersonate, poet
+from ..items.urls import ItemUrls
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
 from ..pacing.refusal import is_refusal
-from ..pages.item_urls import ItemUrls
 from ..reporting.stock_parser import send_robots_parsed
 from .downloading import Downloading
 from .scheduling import Scheduling
@@ -55,8 +55,8 @@ class Enforcing:
             context.patch(
                 patches.ignore_in_cache, partial(is_refusal, statuses=config.backoff_statuses)
             )
-        if downloading.pages.item_urls:
-            _judge_items(context, downloading, downloading.pages.item_urls)
+        if downloading.item_urls:
+            _judge_items(context, downloading, downloading.item_urls)
         self.browser: BrowserPages | None = None
         if plugins.browser_proxies:
             from ..integrations.playwright.guard import GuardedBrowser
@@ -88,7 +88,11 @@ def _gate(downloading: Downloading, admission: Admission) -> Gate:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
         on_arrival.append(downloading.reservations.note)
     return Gate(
-        tickets, downloading.item_pages, steps, lambda _, part: admission.check(part), on_arrival
+        tickets,
+        downloading.item_pages.prepare,
+        steps,
+        lambda _, part: admission.check(part),
+        on_arrival,
     )
 
 

@@ -97,7 +97,7 @@ class DownloaderHooks:
         yield self.emptied.warn
         if self.downloading and self.enforcing:
             yield partial(sum_up_waiting, self.context, self.downloading.origins)
-        if self.downloading and self.downloading.pages.item_urls:
-            yield self.downloading.pages.item_urls.warn_if_no_item_had_the_field
+        if self.downloading and self.downloading.item_urls:
+            yield self.downloading.item_urls.warn_if_no_item_had_the_field
         if self.downloading:
             yield self.downloading.items.sum_up

@@ -11,7 +11,6 @@ from ..base import metakeys
 from ..exceptions import CrawlClosing
 from ..fetching.download import hand_over
 from ..origins.targets import stand_in
-from .item_pages import ItemPages
 from .ticket import Ticket, Tickets
 
 Steps = Callable[[Request], Awaitable[Request | None]]
@@ -25,13 +24,13 @@ class Gate:
     def __init__(
         self,
         tickets: Tickets,
-        item_pages: ItemPages,
+        prepare_item: Callable[[Request], Awaitable[None]],
         steps: Steps,
         check: Check,
         on_arrival: Sequence[ArrivalStep],
     ) -> None:
         self._tickets = tickets
-        self._item_pages = item_pages
+        self._prepare_item = prepare_item
         self._steps = steps
         self._check = check
         self._on_arrival = on_arrival
@@ -41,7 +40,7 @@ class Gate:
         restore_filter(request)
         try:
             if metakeys.ITEM in request.meta:
-                await self._item_pages.prepare(request)
+                await self._prepare_item(request)
             return await self._steps(request)
         except CrawlClosing:
             return self._tickets.reschedule(request)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 from weakref import WeakKeyDictionary, proxy
 
 from scrapy import Request
@@ -17,11 +18,18 @@ from ..origins.targets import note_source
 from ..rules.page import NO_RULES, PageRules
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt
-from .item_urls import ItemUrls
 from .links import Links, anchors_if_any_is_nofollow
 from .response import restrictions, without_blocks
 
 Filter = Callable[[Response, object], bool]  # whether a page's output passes
+
+
+class OwnPages(Protocol):
+    """Knows which items are judged by a page of their own, in place of their list."""
+
+    def note(self, response: Response, rules: PageRules) -> None: ...
+
+    def has_own_page(self, item: object, response: Response) -> bool: ...
 
 
 class PageFilter:
@@ -35,7 +43,7 @@ class PageFilter:
         self._names = [name.lower() for name in (*self._config.agents, *self._config.also_obey)]
         self.is_on = False  # until the spider middleware is built
         self.reservations: WeakKeyDictionary[Request, str] = WeakKeyDictionary()  # by tdmrep.json
-        self.item_urls: ItemUrls | None = None  # with ROBOTS_ITEM_URL_FIELD
+        self.own_pages: OwnPages | None = None  # with ROBOTS_ITEM_URL_FIELD
 
     def read(
         self,
@@ -86,8 +94,8 @@ class PageFilter:
             anchors = anchors_if_any_is_nofollow(response)
         if rules.noindex:  # a spider that stores the page by itself gives us no item to drop
             self._stats.inc_value("robotstxt/noindex_pages")
-        if self.item_urls and (rules.noindex or rules.refuses_use):
-            self.item_urls.note(response, rules)
+        if self.own_pages and (rules.noindex or rules.refuses_use):
+            self.own_pages.note(response, rules)
         if not (rules.noindex or rules.nofollow or rules.refuses_use or anchors):
             return _unrestricted
         page = proxy(response)  # the filter is stored under the response, and must not keep it
@@ -98,16 +106,12 @@ class PageFilter:
             note_source(output, response.url)
             objection = self._link_objection(rules, links, output)
         else:
-            if rules.noindex and self._has_own_page(output, response):
+            if rules.noindex and self.own_pages and self.own_pages.has_own_page(output, response):
                 rules = replace(rules, noindex=False)
             objection = objection_to_keeping(rules)
         if objection:
             self._report(objection, response.url, output)
         return not objection
-
-    def _has_own_page(self, item: object, response: Response) -> bool:
-        """Whether the item will be judged by another page, so that this NOINDEX does not count."""
-        return bool(self.item_urls and isinstance(self.item_urls.page_of(item, response), str))
 
     def _link_objection(self, rules: PageRules, links: Links, link: Request) -> Objection | None:
         if link.meta.get(metakeys.DONT_OBEY_META_ROBOTS) or link not in links:

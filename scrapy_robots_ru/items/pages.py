@@ -14,6 +14,7 @@ from ..base import metakeys
 from ..base.clock import wake
 from ..base.events import Dropped, Objection, RobotsFile
 from ..context import Context
+from ..downloader.replacements import carries
 from ..exceptions import RobotsForbidden
 from ..fetching.errors import DownloadErrors, describe
 from ..fetching.fetch import MAX_REDIRECTS, TRY_AGAIN, redirect_target
@@ -21,12 +22,11 @@ from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
 from ..pacing.refusal import is_refusal
 from ..pages.filter import PageFilter, objection_to_keeping
-from ..pages.item_urls import is_on_site, urls_of
 from ..rules.origin import origin_of
 from ..rules.robotstxt import Verdict
 from ..rules.text import printable
-from .item_requests import FORMAT, WaitingItem, make_storable, request_for
-from .replacements import carries
+from .requests import FORMAT, WaitingItem, make_storable, request_for
+from .urls import is_on_site, urls_of
 
 REMEMBERED = 20_000  # pages
 

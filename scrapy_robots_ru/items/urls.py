@@ -11,10 +11,10 @@ from scrapy.http import Response
 from w3lib.url import canonicalize_url, safe_url_string
 
 from ..context import Context
+from ..pages.response import elements
 from ..rules.origin import host_of, origin_of
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
-from .response import elements
 
 _MOST_FIELDS_NAMED = 30
 _CANONICAL_HEADER = re.compile(r'<([^<>]*)>[^<]*\brel\s*=\s*"?canonical\b', re.IGNORECASE)
@@ -67,6 +67,10 @@ class ItemUrls:
         if isinstance(source, Response) and self._is_url_of(source, url):
             return NoPage.IS_ITS_SOURCE
         return url if is_on_site(url, self._crawler.spider) else NoPage.OFFSITE
+
+    def has_own_page(self, item: object, response: Response) -> bool:
+        """Whether the item will be judged by another page than the response that gave it."""
+        return isinstance(self.page_of(item, response), str)
 
     def warn_if_no_item_had_the_field(self) -> None:
         if self._other_fields and not self._has_met_field:

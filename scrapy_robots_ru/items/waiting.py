@@ -17,10 +17,10 @@ from ..base.events import Dropped
 from ..compat.rescheduling import is_scheduled
 from ..compat.scraper import Pipelines, Source
 from ..context import Context
-from ..pages.item_urls import ItemUrls, NoPage
 from ..rules.text import excerpt
-from .item_pages import ItemPages, Judged
-from .item_requests import AHEAD_OF_ITS_LIST, FORMAT, WaitingItem, request_for
+from .pages import ItemPages, Judged
+from .requests import AHEAD_OF_ITS_LIST, FORMAT, WaitingItem, request_for
+from .urls import ItemUrls, NoPage
 
 _UNJUDGED = "robotstxt/items_unjudged"
 _LOST = (
