@@ -1,19 +1,20 @@
 """What may leave a site more open than its owner meant. No verdict depends on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from . import lines
 from .agent import EVERYONE, named_robot
+from .joined import joined_lines
+from .lines import Record
 from .lint import HTML, VISIT_TIME, path_problems
 from .robotstxt import Groups
 from .text import decoded
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
-_JOINED_DISALLOW = re.compile(rb"(?i)\sdisallow\s?:\s*\S").search
 _IS_ONE_PATH = re.compile(rb"[/*][^\s,;]*").fullmatch
-_CLOSES_NOTHING = ("no-leading-slash", "full-url", "several-paths", "joined-lines")
+_CLOSES_NOTHING = ("no-leading-slash", "full-url", "several-paths")
 _WHOLE_SITE = (b"/", b"*", b"/*")
 _STARTS_AS_A_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<").match
 
@@ -43,40 +44,65 @@ def doubtful_line(body: bytes, names: Sequence[str], group: str | None) -> Doubt
 
     `group` is the one that we obey.
     """
+    records = list(lines.records(body))
+    lost = _lost_by_joining(records, names)
+    if lost and not kind_without_rules(body):  # a page that quotes rules counts as unreadable
+        return lost
+    return _miswritten(records, names, group) or _too_long(body)
+
+
+def _lost_by_joining(records: list[Record], names: Sequence[str]) -> Doubt | None:
+    """A line that has run together, if the file would close more to us with that mended."""
+    joined = joined_lines(records)
+    if not joined:
+        return None
+    mended: list[Record] = []
+    for record in records:
+        line = lines.Line(*record).number
+        mended += joined[line].meant if line in joined else [record]
+    closed = {rule.value for rule in _disallows(records, names)}
+    for rule in _disallows(mended, names):
+        if rule.value not in closed:
+            nearest = max((line for line in joined if line <= rule.number), default=min(joined))
+            return Doubt(nearest, "joined-lines")
+    return None
+
+
+def _miswritten(records: list[Record], names: Sequence[str], group: str | None) -> Doubt | None:
+    """A Disallow that misses us for the way in which it or its User-agent is written."""
     obeyed = (group or EVERYONE).lower()
     ours = {name.lower() for name in names} | {obeyed}
     has_agent = False
     is_ours = False
     after_rule = False
-    listed_at = 0  # a User-agent line that has our name after another
+    meant_at = 0  # a User-agent line that may be meant for us, and does not name us
     for_whole_site: list[lines.Line] = []  # those of our rules that match every path
-    for line, key, value, written in lines.records(body):
+    for line, key, value, written in records:
         if key is lines.USER_AGENT:
             if after_rule:
                 is_ours = False
                 after_rule = False
-                listed_at = 0
+                meant_at = 0
             text = value.decode("latin-1")
             has_agent = True
             name = named_robot(text, ours)
             is_ours |= name == obeyed
-            if name not in ours and ours.intersection(re.split(r"[\s,;]+", text.lower())):
-                listed_at = listed_at or line
+            listed = re.split(r"[\s,;]+", text.lower()) if text else [EVERYONE]
+            if name not in ours and ours.intersection(listed):
+                meant_at = meant_at or line
         after_rule |= key in (lines.ALLOW, lines.DISALLOW, lines.CONTENT_USAGE)
         if is_ours and value in _WHOLE_SITE and key in (lines.ALLOW, lines.DISALLOW):
             for_whole_site.append(lines.Line(line, key, value, written))
         if key is lines.DISALLOW and value:
             if not has_agent:
                 return Doubt(line, "no-user-agent")
-            if listed_at and not is_ours:
-                return Doubt(listed_at, "bad-user-agent")
+            if meant_at and not is_ours:
+                return Doubt(meant_at, "bad-user-agent")
             if is_ours and not _IS_ONE_PATH(value):
                 for problem in path_problems(key, value, decoded(value)):
                     if problem.code in _CLOSES_NOTHING:
                         return Doubt(line, problem.code)
-        elif key and (is_ours or listed_at) and _JOINED_DISALLOW(written.strip()):
-            return Doubt(line, "joined-lines")
-    return _tie(for_whole_site) or _too_long(body)
+    return _tie(for_whole_site)
 
 
 def _tie(for_whole_site: list[lines.Line]) -> Doubt | None:
@@ -103,15 +129,19 @@ def may_hold_rules(error_page: bytes) -> bool:
 
 def first_disallow(body: bytes, names: Sequence[str]) -> int | None:
     """The number of the first line that closes something to a robot with these names."""
-    names = (*names, EVERYONE)
-    groups = Groups(lines.records(body), names)
-    group = groups.first_named(names)
-    if not group:
-        return None
-    for line, key, value, _ in groups.rules[group.lower()]:
-        if key is lines.DISALLOW and value.startswith((b"/", b"*")):
-            return line
+    for rule in _disallows(lines.records(body), names):
+        if rule.value.startswith((b"/", b"*")):
+            return rule.number
     return None
+
+
+def _disallows(records: Iterable[Record], names: Sequence[str]) -> list[lines.Line]:
+    """The Disallow lines that a robot with these names obeys."""
+    names = (*names, EVERYONE)
+    groups = Groups(records, names)
+    group = groups.first_named(names)
+    rules = map(lines.Line._make, groups.rules[group.lower()] if group else ())
+    return [rule for rule in rules if rule.key is lines.DISALLOW]
 
 
 def has_visit_time(body: bytes, group: str | None) -> bool:

@@ -11,6 +11,7 @@ from . import lines
 from .agent import EVERYONE, named_robot
 from .clean_param import split_directive
 from .delay import crawl_delay, plain_delay, request_rate_delay
+from .joined import Joined, joined_lines
 from .lines import ALLOW, DISALLOW, Line
 from .paths import pattern_spellings
 from .robotstxt import Groups
@@ -29,7 +30,6 @@ _FULL_URL = re.compile(
     r"(?:https?://|www\.|(?:[\w-]+\.){2,}\w+(?=/))[^/]*(.*)", re.IGNORECASE | re.DOTALL
 )
 _NEXT_PATH = re.compile(r"(?:[\s;,]\s?|(?<=/),\s?)(?=/)|\s(?=\*[./?])")
-_INNER_KEY = re.compile(r"\s(?:dis)?allow\s?:", re.IGNORECASE)
 _CYRILLIC = re.compile("[А-яЁё]")
 # Read as windows-1251, the "é" of a Latin-1 word is a lone Cyrillic letter.
 _CYRILLIC_WORD = re.compile("[А-яЁё]{2}|(?<![A-Za-z])[А-яЁё](?![A-Za-z])")
@@ -65,9 +65,7 @@ def lint(body: bytes, names: Sequence[str] = ()) -> list[Finding]:
     has_group = any(record.key is lines.USER_AGENT for record in records)
     is_page = not has_group and any(finding.code == "html" for finding in findings)
     if not is_page:  # a page's every line would be a finding
-        for line, key, value, written in records:
-            for problem in (*_key_problems(key, written), *_value_problems(key, value)):
-                findings.append(Finding(line, problem.code, WARNING, problem.message))
+        findings += _line_findings(records)
         findings += _group_findings(body, records)
         findings += _notes(records)
         findings += _contradictions(records)
@@ -89,6 +87,26 @@ def _whole_file(body: bytes, records: list[Line]) -> Iterator[Finding]:
     if len(body) > lines.MAX_BYTES:
         message = "the file passes 500 KiB here and the rest is not read; merge rules with *"
         yield Finding(len(lines.read_lines(body)) + 1, "too-long", WARNING, message)
+
+
+def _line_findings(records: list[Line]) -> Iterator[Finding]:
+    """Find what is wrong with each line by itself."""
+    joined = joined_lines(records)
+    for line, key, value, written in records:
+        if line in joined:  # its key and its value are not the ones that were meant
+            problems = [Problem("joined-lines", _why_joined(joined[line]))]
+        else:
+            problems = [*_key_problems(key, written), *_value_problems(key, value)]
+        for problem in problems:
+            yield Finding(line, problem.code, WARNING, problem.message)
+
+
+def _why_joined(joined: Joined) -> str:
+    if joined.written_end:
+        end = quoted(decoded(joined.written_end))
+        return f"{end} does not end a line, and is read as a part of it; write a real line end"
+    key = joined.meant[-1].key
+    return f"{key} is read as a part of what stands before it; give it a line of its own"
 
 
 @lru_cache(maxsize=256)
@@ -127,8 +145,8 @@ def _value_problems(key: str, value: bytes) -> Iterator[Problem]:
     if key in (ALLOW, DISALLOW):
         if value:
             yield from path_problems(key, value, text)
-    elif key and _INNER_KEY.search(text):
-        yield Problem("joined-lines", "the rule on this line is ignored; give it a line of its own")
+    elif key is lines.USER_AGENT and not value:
+        yield Problem("bad-user-agent", 'this names no robot; for all, write "User-agent: *"')
     elif key is lines.CRAWL_DELAY and (crawl_delay(value) is None or not plain_delay(value)):
         fate = "is ignored" if crawl_delay(value) is None else "is ignored by many robots"
         yield Problem("bad-crawl-delay", f'{quoted(text)} {fate}; write seconds, as "2" or "0.5"')
@@ -165,10 +183,6 @@ def path_problems(key: str, value: bytes, text: str) -> Iterator[Problem]:
             "a robots.txt speaks for its own host only, and a rule with a host matches nothing"
         )
         yield Problem("full-url", f"{message}; {fix}")
-    elif _INNER_KEY.search(text):
-        yield Problem(
-            "joined-lines", "two rules on a line are read as one path; give each its own line"
-        )
     elif _NEXT_PATH.search(text):
         yield Problem(
             "several-paths", f"{quoted(text)} is read as one path; write one {key} line each"

@@ -11,7 +11,13 @@ STAR = "User-agent: *\n"
         (STAR + "Disallow: /a/ /b/", 2, "several-paths", "one Disallow line each"),
         (STAR + "Disallow: /a/;/b/", 2, "several-paths", "one Disallow line each"),
         (STAR + "Allow: /a, /b", 2, "several-paths", "one Allow line each"),
-        (STAR + "Allow: /a Disallow: /b", 2, "joined-lines", "its own line"),
+        (STAR + "Allow: /a Disallow: /b", 2, "joined-lines", "a line of its own"),
+        (STAR + "Disallow: /Sitemap: https://a.ru/m.xml", 2, "joined-lines", "Sitemap is read as"),
+        (STAR + "Allow: /feed/User-agent: *", 2, "joined-lines", "User-agent is read as"),
+        (r"User-agent: *\nDisallow: /a\n", 1, "joined-lines", r'"\n" does not end a line'),
+        (r'"User-agent: *\r\nDisallow: /a"', 1, "joined-lines", r'"\r\n" does not end a line'),
+        (STAR + "Disallow: /a<br />", 2, "joined-lines", '"<br />" does not end a line'),
+        ("User-agent:\nDisallow: /a", 1, "bad-user-agent", "names no robot"),
         ("User-agent: * Disallow: /", 1, "joined-lines", "a line of its own"),
         ("Disallow: /a\n" + STAR, 1, "no-user-agent", "User-agent: *"),
         (STAR + "Disallow: admin", 2, "no-leading-slash", "Disallow: /admin"),
@@ -57,6 +63,10 @@ def test_what_is_not_a_mistake():
         Disallow: /my files/ # кириллица
         Disallow: *.php$
         Disallow: /%D1%8F,1;jsessionid
+        Disallow: /wiki/Sitemap:Index # Sitemap: http://a.ru/<br>
+        Disallow: /wiki/Host:*
+        Disallow: /wiki/Sitemap: # all of that namespace
+        Disallow: /a\\news|(.|\\n)
         Allow: /go?to=http://a.ru/
         Crawl-delay: 0,5
         Clean-param: &ref&utm_source /book/*.php
