@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from functools import partial
 from urllib.parse import urldefrag
 
@@ -21,7 +22,7 @@ from ..origins.verdict import Judge
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
-from .lines import BadLine
+from .lines import BadLine, origin_in
 from .row import FetchedPage, ForbiddenPage, Route, Row
 from .session import CommandError, request_for
 
@@ -32,8 +33,16 @@ _PERMANENT = (301, 308)
 class Check:
     """Judges URLs by their sites' robots.txt or by a draft, and maybe by their pages too."""
 
-    def __init__(self, config: Config, draft: bytes | None, *, with_pages: bool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        draft: bytes | None,
+        *,
+        with_pages: bool,
+        arguments: Iterable[str] = (),
+    ) -> None:
         self._config = config
+        self._chosen_origins = set(map(origin_in, arguments))
         self._draft = None
         if draft is not None:
             robots = config.parse_robots_txt(draft)

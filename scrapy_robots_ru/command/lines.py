@@ -7,10 +7,12 @@ import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from io import BufferedIOBase, TextIOWrapper
 from itertools import islice
 from typing import NamedTuple
 
+from ..rules.origin import origin_of
 from .csv_feed import DELIMITERS, column_of
 from .session import CommandError
 
@@ -29,6 +31,14 @@ class BadLine(NamedTuple):
 
 
 Batch = list[str | BadLine]
+
+
+def origin_in(line: str | BadLine) -> str:
+    """The line's origin, or "" if it is no URL."""
+    if isinstance(line, str):
+        with suppress(ValueError):
+            return origin_of(line) or ""
+    return ""
 
 
 def batches(arguments: list[str], feed: str | None, field: str) -> Iterator[Batch]:

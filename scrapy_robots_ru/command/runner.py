@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 
 from twisted.internet.defer import Deferred
 
 from ..base.clock import wake
 from ..crawl import RobotsCrawl
 from ..fetching.html_only import HtmlOnly
-from ..rules.origin import origin_of
 from .check import Check
 from .check_output import CheckOutput
-from .lines import BadLine, Batch
+from .lines import Batch, origin_in
 from .reader import Reader
 from .sites import SiteChooser
 from .spool import Entry, Spool
@@ -78,7 +76,7 @@ class Runner:
             return False
         batch = self._reader.take()
         numbered = enumerate(batch, self._read)
-        entries = [Entry(_site_of(line), number, line) for number, line in numbered]
+        entries = [Entry(origin_in(line), number, line) for number, line in numbered]
         for entry in entries:
             sites.add(entry.site, entry.number)
         if entries:
@@ -121,11 +119,3 @@ class Runner:
             self._error = error
         self._running -= 1
         wake(self._has_news)
-
-
-def _site_of(line: str | BadLine) -> str:
-    """The line's origin, or "" if it is no URL."""
-    if isinstance(line, str):
-        with suppress(ValueError):
-            return origin_of(line) or ""
-    return ""
