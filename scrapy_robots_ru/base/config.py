@@ -50,6 +50,7 @@ class Config:
         self.sites = SiteEntries(read.get("ROBOTS_SITES"))
         self.dry_run = read.flag("ROBOTS_DRY_RUN", default=False)
         self.report = read.path("ROBOTS_REPORT")
+        self.summary = read.path("ROBOTS_SUMMARY")
         self.clean_param = read.flag("ROBOTS_CLEAN_PARAM", default=False)
         self.clean_param_keep = read.names("ROBOTS_CLEAN_PARAM_KEEP")
         self.strip_noindex = read.flag("ROBOTS_STRIP_NOINDEX", default=False) and self.meta_enabled

@@ -108,3 +108,15 @@ class Blocked(NamedTuple):
     """A site that has served pages now answers 403 to one URL after another."""
 
     origin: str
+
+
+class Doubtful(NamedTuple):
+    """A site's robots.txt has a line that seems meant to forbid something, and does not."""
+
+    origin: str
+
+
+class LeftWaiting(NamedTuple):
+    """The crawl closes, and no queue can keep this request, which waited in the downloader."""
+
+    request: Request

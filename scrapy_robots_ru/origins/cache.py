@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scrapy import Request
 
@@ -19,6 +20,18 @@ from .targets import origin_for, page_behind
 MAX_BYTES = 256 * 2**20  # as estimated
 MAX_COUNTED = 100_000  # origins that are only queued for
 _MISSES = 16  # so many needed origins in a row end a search for one to forget
+
+
+class OriginAdded(NamedTuple):
+    """An event: the crawl has met an origin, or met it again after forgetting it."""
+
+    origin: Origin
+
+
+class OriginForgotten(NamedTuple):
+    """An event: an origin that nothing needed has made room for others."""
+
+    origin: Origin
 
 
 class Origins:
@@ -52,6 +65,7 @@ class Origins:
             origin.queued = self._queued.pop(name, 0)
             self._by_name[name] = origin
             self._all.append(origin)
+            self._events.publish(OriginAdded(origin))
         return origin
 
     def of(self, request: Request) -> Origin | None:
@@ -91,6 +105,11 @@ class Origins:
             origin.queued += 1
         elif len(self._queued) < MAX_COUNTED or origin in self._queued:
             self._queued[origin] += 1
+
+    def waiting(self) -> Iterator[tuple[str, int]]:
+        """The name of each origin that has requests which are not on their way, and their count."""
+        yield from ((origin.name, origin.waiting) for origin in self._all if origin.waiting)
+        yield from self._queued.items()
 
     async def keep_rules(self, origin: Origin, fetched: Fetched, page: Request) -> None:
         """Parse the file, and make it the origin's robots.txt, for as long as it is good."""
@@ -135,6 +154,7 @@ class Origins:
             origins.pop()
             del self._by_name[origin.name]
             self._bytes -= sum(file.size for file in origin.files)
+            self._events.publish(OriginForgotten(origin))
 
 
 def estimated_size(body: bytes) -> int:

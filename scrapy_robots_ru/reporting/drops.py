@@ -12,7 +12,7 @@ from ..rules.text import excerpt, first_few, printable
 from .blocked import BlockedReporter
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
-from .record import FORMAT, DropRecord, rule_and_line, site_of, why
+from .record import FORMAT, DropRecord, DropRecorded, rule_and_line, site_of, why
 from .summary import MostFrequent, Summary
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
@@ -66,9 +66,12 @@ class DropReporter:
         stat = "forbidden" if reason in ("disallow", "unreadable") else reason
         self._stats.inc_value(f"robotstxt/{stat}")
         self._summary.add(record)
+        given_up = None
         if _is_for_site_given_up(drop):
             url = printable(drop.objection.unreachable_url or drop.url)
-            self._given_up.add(site_of({**record, "url": url}))
+            given_up = site_of({**record, "url": url})
+            self._given_up.add(given_up)
+        self._context.events.publish(DropRecorded(record, drop.request, given_up))
         self._log_drop(drop, record)
         if self._file:
             self._file.write(record)

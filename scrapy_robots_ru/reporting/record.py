@@ -1,7 +1,9 @@
 """The record of a drop, as the report holds it and the `robots_dropped` signal gives it."""
 
 from contextlib import suppress
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
+
+from scrapy import Request
 
 from ..base.events import Reason
 from ..rules.origin import origin_of
@@ -34,10 +36,22 @@ class DropRecord(TypedDict):
     run: str
 
 
+class DropRecorded(NamedTuple):
+    """An event: a drop has got its record."""
+
+    record: DropRecord
+    request: Request | None
+    site_given_up: str | None  # the unreachable site that has caused it
+
+
+def is_by_robots_txt(record: DropRecord) -> bool:
+    """Whether robots.txt or the lack of it decided, and not the tags or headers of a page."""
+    return bool(record.get("robots_sha256") or record.get("cause"))
+
+
 def site_of(record: DropRecord) -> str:
     """The origin whose rule decided: for a link, that of its page."""
-    is_by_robots_txt = record.get("robots_sha256") or record.get("cause")
-    url = record["url"] if is_by_robots_txt else record.get("page") or record["url"]
+    url = record["url"] if is_by_robots_txt(record) else record.get("page") or record["url"]
     with suppress(ValueError):
         origin = origin_of(url)
         if origin:
