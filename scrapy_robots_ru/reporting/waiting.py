@@ -32,6 +32,11 @@ def sum_up_waiting(context: Context, origins: Origins) -> None:
     context.add_to_summary(f"Left waiting: {total} requests for {_describe(waiting)}")
 
 
+def duration(seconds: float) -> str:
+    """Such as "1:05:00"."""
+    return str(timedelta(seconds=round(seconds)))
+
+
 def _made_to_wait(origins: Origins) -> list[Origin]:
     """The origins whose requests wait for us, and not just for room in the downloader."""
     return [origin for origin in origins if origin.waiting and _is_held_up(origin)]
@@ -71,10 +76,10 @@ def _outlook(origin: Origin) -> str:
     parts = []
     pause = _pause_left(origin)
     if pause:
-        parts.append(f"paused for {timedelta(seconds=round(pause))}")
+        parts.append(f"paused for {duration(pause)}")
     gap = _learned_gap(origin)
     if gap > origin.delay:
         parts.append(f"slowed to {rate_of(gap)}")
     elif origin.delay:
-        parts.append(f"about {timedelta(seconds=round(_seconds_left(origin)))} at its Crawl-delay")
+        parts.append(f"about {duration(_seconds_left(origin))} at its Crawl-delay")
     return ", ".join(parts) or f"waiting for {origin.missing_file or 'an answer after a pause'}"
