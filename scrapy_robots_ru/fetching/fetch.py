@@ -73,8 +73,13 @@ class Fetcher:
             if not self._is_retried_at_once(attempt, outcome):
                 break
         if isinstance(outcome, Failed):
+            if stored:
+                return replace(stored, renewal_error=outcome.reason)
             asked = min(outcome.retry_after, self._config.max_crawl_delay)
-            return stored or replace(outcome, retry_after=asked)
+            return replace(outcome, retry_after=asked)
+        unreadable = attempt.unreadable(outcome)
+        if unreadable and stored and not attempt.unreadable(stored):
+            return replace(stored, renewal_error=unreadable)
         self._store(hops, outcome.time)
         return outcome
 

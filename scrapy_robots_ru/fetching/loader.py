@@ -12,8 +12,8 @@ from ..base.clock import Timer, wake
 from ..context import Context
 from ..exceptions import CrawlClosing, RobotsForbidden
 from ..origins.cache import Origins
-from ..origins.origin import SLOW_AFTER, File, Origin, Rules, Waiter
-from ..origins.outcome import Attempt, Failed, Fetched, FileSource
+from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin, Rules, Waiter
+from ..origins.outcome import Attempt, Failed, Fetched, FileSource, Outcome
 from ..rules import tdmrep
 from ..rules.origin import address_of
 from .retry_policy import RetryPolicy
@@ -138,7 +138,7 @@ class Loader:
     async def _attempt(self, origin: Origin, file: File, attempt: Attempt) -> None:
         """Make the attempt, keep what it comes to, and wake those who waited for it."""
         try:
-            outcome = await self._source.fetch(attempt)
+            outcome = await self._fetch(file, attempt)
             if isinstance(outcome, Fetched) and attempt.is_robots_txt:
                 await self._origins.keep_rules(origin, outcome, attempt.page)
                 self.note_answer(age=max(time.time() - outcome.time, 0))
@@ -162,6 +162,19 @@ class Loader:
         finally:
             file.loading_since = None
             self._review(origin, file)
+
+    async def _fetch(self, file: File, attempt: Attempt) -> Outcome:
+        """Ask for the file. At a renewal, an unreadable answer counts as a failure: a firewall's
+        page must not take the place of rules that we know."""
+        outcome = await self._source.fetch(attempt)
+        if isinstance(outcome, Failed):
+            return outcome
+        if outcome.renewal_error:
+            self.retry_policy.announce_stored_copy(attempt.url, outcome.renewal_error)
+        unreadable = _has_good_copy(file) and attempt.unreadable(outcome)
+        if unreadable:
+            return Failed(unreadable, is_transient=False, status=outcome.status)
+        return outcome
 
     def _keeps_waiting(self, origin: Origin, file: File, *, can_return: bool) -> bool:
         """Whether a request waits for the file here. One that `can_return` does so briefly."""
@@ -231,3 +244,10 @@ class Loader:
             wake(waiter.woken)
         if len(batch) == WOKEN_AT_A_TIME:
             Timer(self._clock, lambda: self._wake_in_turn(waiters)).set(0)
+
+
+def _has_good_copy(file: File) -> bool:
+    """Whether what we have of the file came from an answer that could be read."""
+    if isinstance(file.content, CachedRobotsTxt):
+        return not file.content.unreadable
+    return isinstance(file.content, tdmrep.TdmRep) and file.content.is_well_formed

@@ -1,5 +1,6 @@
 """What follows a failed attempt: whether and how long requests wait, and when the next is due."""
 
+import logging
 import math
 from collections.abc import Callable
 
@@ -94,6 +95,10 @@ class RetryPolicy:
             outage.phase = OutagePhase.WAITED_OUT
             if file is origin.robots:
                 self._announce(_BEGAN, origin.name, outage.failure.reason)
+
+    def announce_stored_copy(self, url: str, cause: str) -> None:
+        """Log, once, that an expired copy from HTTPCACHE or Redis stands in for the file."""
+        self._announce(f"%s could not be renewed (%s). {_KEPT}", url, cause, level=logging.WARNING)
 
     def announce_end(self, origin: Origin, file: File) -> None:
         """Log, once, that requests no longer wait for the file."""

@@ -6,6 +6,7 @@ from typing import Protocol
 from scrapy import Request
 
 from ..rules.doubts import kind_without_rules
+from ..rules.tdmrep import TdmRep
 
 FIRST_RETRY_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0
@@ -22,6 +23,7 @@ class Fetched:
     _: KW_ONLY
     used_credentials: bool = False
     error_page: bytes = b""  # the body of a 404 or 410, if it looks like rules. It is not obeyed
+    renewal_error: str | None = None  # why a store gives this expired copy, and not a new one
 
     @property
     def unreadable(self) -> str | None:
@@ -63,6 +65,14 @@ class Attempt:
     is_first: bool = True  # later ones are retries themselves
     is_robots_txt: bool = True  # any other file is fetched under its rules
     is_counted: bool = True  # against CLOSESPIDER_PAGECOUNT, until one response has been
+
+    def unreadable(self, fetched: Fetched) -> str | None:
+        """Why an answer is neither the file that this attempt is for, nor says that it is gone."""
+        if self.is_robots_txt or not fetched.body.strip():
+            return fetched.unreadable
+        if TdmRep(fetched.body).is_well_formed:
+            return None
+        return f"HTTP {fetched.status} with no TDMRep rules"
 
 
 class FileSource(Protocol):

@@ -33,11 +33,13 @@ class TdmRep:
         """`body` is None if the site has no such file."""
         self.sha256 = None if body is None else hashlib.sha256(body).hexdigest()
         try:
-            content = json.loads(body or b"[]")
+            content = json.loads(body or b"null")
         except (ValueError, RecursionError):
-            content = []
+            content = None
         members = content if isinstance(content, list) else [content]
         self._entries = [entry for entry in map(_entry_of, members) if entry]
+        # Not for a missing file, a firewall's page, or an API's {"error": "..."}.
+        self.is_well_formed = isinstance(content, list) or bool(self._entries)
 
     def reservation(self, url: str) -> str | None:
         """The entry that reserves `url`. The first that matches decides, not the longest."""

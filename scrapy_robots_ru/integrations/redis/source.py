@@ -6,6 +6,7 @@ import json
 import math
 import time
 import uuid
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...context import Context
@@ -18,6 +19,7 @@ from .pauses import RedisPauses
 from .turns import RENEW, TAKE
 
 LEASE = 4.0  # the longest that a dead worker holds the others up
+KEPT_AFTER_EXPIRY = 86_400.0  # so long, rules can still stand in for an unreadable answer
 _POLL = 0.1
 _OUTAGE_MEMORY = 120.0
 
@@ -59,7 +61,7 @@ class SharedSource:
         deadline = (
             self._clock.now() + attempt.timeout + LEASE if attempt.is_robots_txt else math.inf
         )
-        while not (shared := await self._read(name)):
+        while not (shared := await self._read(attempt)):
             others_lease_ms = await self._redis.run(TAKE, [lease], token, ms(LEASE), if_away=0)
             if not others_lease_ms:
                 return await self._fetch_for_all(attempt, lease, token)
@@ -79,11 +81,12 @@ class SharedSource:
         renewal = asyncio.ensure_future(renew())
         try:
             # The last holder may have finished between our reading and our taking the lease.
-            if shared := await self._read(name):
+            if shared := await self._read(attempt):
                 return shared
             outcome = await self._source.fetch(attempt)
             if isinstance(outcome, Fetched):
-                await self._share_rules(name, outcome)
+                outcome = await self._last_good_if_unreadable(attempt, outcome)
+                await self._share_rules(attempt, outcome)
             elif outcome.is_transient and attempt.is_robots_txt:
                 # Other failures may be this worker's own: its DNS, its proxy.
                 await self._share_outage(name, outcome)
@@ -92,11 +95,21 @@ class SharedSource:
             renewal.cancel()
             await self._redis.run(RENEW, [lease], token, 0, if_away=0)  # this ends the lease
 
-    async def _read(self, name: str) -> Outcome | None:
+    async def _last_good_if_unreadable(self, attempt: Attempt, fetched: Fetched) -> Fetched:
+        """The answer, or the expired rules in Redis if the answer cannot be read."""
+        unreadable = attempt.unreadable(fetched)
+        if not unreadable:
+            return fetched
+        stored = await self._redis.get(self._redis.key("rules", _name(attempt)))
+        last_good = _rules_entry(stored, attempt)
+        return replace(last_good, renewal_error=unreadable) if last_good else fetched
+
+    async def _read(self, attempt: Attempt) -> Outcome | None:
         """Fresh rules or a running outage, if a worker has stored either."""
+        name = _name(attempt)
         keys = [self._redis.key("rules", name), self._redis.key("outage", name)]
         stored = _Stored(*await self._redis.run(_READ, keys, if_away=_Stored()))
-        fetched = _rules_entry(stored.rules)
+        fetched = _rules_entry(stored.rules, attempt)
         if fetched and abs(time.time() - fetched.time) < self._cache_ttl:
             return fetched
         reason = _entry(stored.outage).get("reason")
@@ -104,10 +117,12 @@ class SharedSource:
             return Failed(excerpt(reason), is_transient=True, retry_after=stored.pause_ms / 1000)
         return None
 
-    async def _share_rules(self, name: str, fetched: Fetched) -> None:
-        left = self._cache_ttl - (time.time() - fetched.time)
+    async def _share_rules(self, attempt: Attempt, fetched: Fetched) -> None:
+        """Store the file for all workers. A copy that has expired keeps its date."""
+        name = _name(attempt)
+        left = max(self._cache_ttl - (time.time() - fetched.time), 0) + KEPT_AFTER_EXPIRY
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
-        if left > 0 and not fetched.used_credentials and not fetched.unreadable:
+        if not fetched.used_credentials and not attempt.unreadable(fetched):
             bodies = {"body": base64.b64encode(fetched.body).decode()}
             if fetched.error_page:
                 bodies["error_page"] = base64.b64encode(fetched.error_page).decode()
@@ -141,7 +156,7 @@ def _entry(stored: bytes | None) -> dict[str, object]:
     return entry if isinstance(entry, dict) and entry.get("version") == FORMAT else {}
 
 
-def _rules_entry(stored: bytes | None) -> Fetched | None:
+def _rules_entry(stored: bytes | None, attempt: Attempt) -> Fetched | None:
     """The answer in an entry, if it is one that a worker would have stored."""
     entry = _entry(stored)
     match entry:
@@ -152,6 +167,6 @@ def _rules_entry(stored: bytes | None) -> Fetched | None:
                 fetched = Fetched(status, body[:READ_LIMIT], float(when), error_page=error_page)
             except (ValueError, OverflowError):
                 return None
-            if status >= 200 and not fetched.unreadable:
+            if status >= 200 and not attempt.unreadable(fetched):
                 return fetched
     return None
