@@ -80,7 +80,7 @@ def _run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
 def _check(arguments: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
     config = Config(process.settings)
     draft = None if opts.robots is None else _read(opts.robots)
-    check = Check(config, draft, with_pages=opts.page)
+    check = Check(config, draft, with_pages=opts.page, arguments=arguments)
     urls = batches(arguments, opts.feed, opts.field)
     with closing(CheckOutput(config, as_json=opts.json, with_pages=opts.page)) as printer:
         if check.needs_network:
