@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..base.events import RulesLoaded
+from ..base.events import Doubtful, RulesLoaded
 from ..context import Context
 from ..rules.doubts import doubtful_line, first_disallow, has_visit_time
 from ..rules.robotstxt import group_of
@@ -62,6 +62,8 @@ class DoubtReporter:
 
     def _note_doubtful_line(self, origin: str, event: RulesLoaded) -> None:
         where = self._doubt(event)
+        if where:
+            self._context.events.publish(Doubtful(event.origin))
         if not where or origin in self._doubtful:
             return
         self._doubtful[origin] = where
