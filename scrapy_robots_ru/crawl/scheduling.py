@@ -40,6 +40,10 @@ class Scheduling:
         if self._config.logstats_interval:
             context.every(self._config.logstats_interval, self._log_waiting)
 
+    def is_durable(self) -> bool:
+        """Whether the scheduler's requests outlive the process. Known once the crawl is open."""
+        return any(each.queue.storage.is_durable for each in self._queues)
+
     def _build_local_queue(
         self, factory: queues.QueueFactory, folder: str, state: object
     ) -> object:
