@@ -19,10 +19,10 @@ class RobotsCommand(ScrapyCommand):
         return (
             "check gives the verdict for each URL ('-' reads URLs, or JSON Lines with a url, from "
             "standard input). lint lists what will not work as its author meant. report sums up "
-            "files of ROBOTS_REPORT. spiders says for which spiders the rules are enforced. merge "
-            "moves waiting requests back to scrapy-redis's own queue. Exit status: 0 allowed or "
-            "clean, 1 forbidden, warnings, a damaged report or a spider without the rules, 2 wrong "
-            "usage, a missing file, an unreachable site or a stop."
+            "files of ROBOTS_REPORT and ROBOTS_SUMMARY. spiders says for which spiders the rules "
+            "are enforced. merge moves waiting requests back to scrapy-redis's own queue. Exit "
+            "status: 0 allowed or clean, 1 forbidden, warnings, a damaged report or a spider "
+            "without the rules, 2 wrong usage, a missing file, an unreachable site or a stop."
         )
 
     def add_options(self, parser: ArgumentParser) -> None:
@@ -80,6 +80,7 @@ def _keep_only_the_way_to_sites(settings: Settings) -> None:
             "FEEDS": {},
             # Nothing is stored, shared or sent elsewhere.
             "ROBOTS_REPORT": None,
+            "ROBOTS_SUMMARY": None,
             "ROBOTS_AUDIT": None,
             "ROBOTS_REDIS_URL": None,
             "JOBDIR": None,

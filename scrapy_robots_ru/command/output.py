@@ -11,9 +11,10 @@ from urllib.parse import unquote_to_bytes
 from ..rules.lint import Finding
 from ..rules.text import decoded, excerpt
 from .report import ReportRow
+from .site_totals import SiteRow
 from .spiders import SpiderRow
 
-_Row = TypeVar("_Row", Finding, ReportRow, SpiderRow)
+_Row = TypeVar("_Row", Finding, ReportRow, SiteRow, SpiderRow)
 
 _WIDEST_ALIGNED = 80
 _MOST_ERRORS = 100
@@ -22,9 +23,9 @@ _PUNYCODE_LABEL = re.compile(r"(?<=[/.])xn--[a-z0-9-]+")
 
 
 def print_rows(
-    rows: list[_Row], table: Callable[[list[_Row]], list[str]], *, as_json: bool
+    rows: list[_Row], as_table: Callable[[list[_Row]], list[str]], *, as_json: bool
 ) -> None:
-    lines = [json.dumps(row._asdict()) for row in rows] if as_json else table(rows)
+    lines = [json.dumps(row._asdict()) for row in rows] if as_json else as_table(rows)
     for line in lines:
         print(line)
 
@@ -60,7 +61,7 @@ def complain(message: str) -> None:
 
 def lint_table(findings: list[Finding]) -> list[str]:
     rows = [(f"line {it.line}", it.severity, it.code, it.message) for it in findings]
-    return _table(rows) or ["No findings."]
+    return table(rows) or ["No findings."]
 
 
 def report_table(rows: list[ReportRow]) -> list[str]:
@@ -68,15 +69,15 @@ def report_table(rows: list[ReportRow]) -> list[str]:
         (str(row.count), readable(row.site), row.reason, readable(row.rule or "-")) for row in rows
     ]
     header = "COUNT", "SITE", "REASON", "MOST FREQUENT RULE"
-    return _table([header, *cells]) if rows else ["Nothing was dropped."]
+    return table([header, *cells]) if rows else ["Nothing was dropped."]
 
 
 def spider_table(rows: list[SpiderRow]) -> list[str]:
     cells = [(it.spider, "yes" if it.enforced else "no", it.reason or "") for it in rows]
-    return _table([("SPIDER", "ENFORCED", "REASON"), *cells])
+    return table([("SPIDER", "ENFORCED", "REASON"), *cells])
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = column_widths(rows)
     return [aligned(row, widths) for row in rows]
 

@@ -18,6 +18,7 @@ from ..downloader.replacements import fail_replaced_fetch, note_replacement
 from ..integrations.plugins import header_transfers
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
+from ..reporting.sites import SiteTallies
 from ..reporting.waiting import sum_up_waiting
 from .downloading import Downloading
 from .dry_run import Observer
@@ -35,6 +36,7 @@ class DownloaderHooks:
     enforcing: Enforcing | None = None
     observer: Observer | None = None  # in place of `enforcing`, in a dry run
     strip_blocks: patches.ResponseStep | None = None
+    tallies: SiteTallies | None = None  # with ROBOTS_SUMMARY, and in a dry run
 
     def hook_in(self) -> None:
         crawler = self.context.crawler
@@ -52,6 +54,8 @@ class DownloaderHooks:
             yield mode.browser.transfer
         if self.enforcing:
             yield self.enforcing.sending.transfer
+        if self.tallies:
+            yield self.tallies.transfer
         if self.downloading:
             yield self.downloading.files.transfer
         if self.downloading and self.downloading.socks:
@@ -97,6 +101,8 @@ class DownloaderHooks:
         yield self.emptied.warn
         if self.downloading and self.enforcing:
             yield partial(sum_up_waiting, self.context, self.downloading.origins)
+        if self.downloading and self.tallies:
+            yield partial(self.tallies.count_waiting, self.downloading.origins)
         if self.downloading and self.downloading.item_urls:
             yield self.downloading.item_urls.warn_if_no_item_had_the_field
         if self.downloading:

@@ -111,6 +111,7 @@ DOWNLOADER_MIDDLEWARES = {{"project.Proxy": 350}}
 USER_AGENT = "Webalta Crawler/2.0"
 DEFAULT_REQUEST_HEADERS = {{"From": "bot@example.ru"}}
 FEEDS = {{"items.json": {{"format": "json"}}}}
+ROBOTS_SUMMARY = "summary.jsonl"
 ROBOTS_REPORT, JOBDIR, LOG_FILE, LOG_STDOUT = "report.jsonl", "job", "log", True
 """
     )

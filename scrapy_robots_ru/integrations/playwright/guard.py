@@ -11,6 +11,7 @@ from ...downloader.admission import Admission
 from ...downloader.sending import Sending
 from ...downloader.ticket import Ticket, Tickets
 from .chromium import NO_ANSWER, Chromium, Kind, OnAnswer
+from .documents import Documents, PageCounts
 from .navigation import Navigation
 from .pages import BrowserPages
 from .proxies import BrowserProxies
@@ -50,6 +51,9 @@ class GuardedBrowser(BrowserPages):
                 browser_type,
             )
 
+    def count_documents(self, counts: PageCounts) -> None:
+        self._documents = Documents(counts, are_held=self._is_chromium)
+
     async def _enter(self, page: Page, visit: Visit) -> None:
         await super()._enter(page, visit)
         if page not in self._navigations:
@@ -81,6 +85,13 @@ class GuardedBrowser(BrowserPages):
             await visit.in_crawl(self._sending.depart(visit.ticket))
             visit.on_unheld_answer = partial(self._hear, visit, visit.ticket, self._clock.now())
         visit.start()
+
+    async def _let_go(self, visit: Visit, url: str, kind: Kind) -> OnAnswer | None:
+        """Check a request that Chromium holds. It is sent as soon as this returns."""
+        on_answer = await self._check(visit, url, kind)
+        if self._documents and kind is not Kind.SUBRESOURCE:
+            await visit.in_crawl(self._documents.sent(visit, url))
+        return on_answer
 
     async def _check(self, visit: Visit, url: str, kind: Kind) -> OnAnswer | None:
         """Raise if the page may not ask for `url`. A document then waits for its turn."""
@@ -134,7 +145,7 @@ class GuardedBrowser(BrowserPages):
         browser = visit.page.context.browser
         assert browser, "the page's browser is out of reach"
         if browser not in self._browsers:
-            self._browsers[browser] = Chromium(browser, visit, self._check, self._context.config)
+            self._browsers[browser] = Chromium(browser, visit, self._let_go, self._context.config)
             browser.on("disconnected", self._forget_browser)
         return self._browsers[browser]
 

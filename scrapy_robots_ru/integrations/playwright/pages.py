@@ -1,6 +1,7 @@
 """Follows each of Scrapy's requests into its page of scrapy-playwright's browser."""
 
 from collections.abc import Awaitable
+from functools import partial
 
 from playwright.async_api import Page
 from scrapy import Request
@@ -13,6 +14,7 @@ from ...context import Context
 from ...downloader.ticket import Stage, Tickets
 from ...pages.response import RULE_HEADERS
 from . import HANDLER
+from .documents import Documents, PageCounts
 from .proxies import BrowserProxies
 from .visit import Visit, VisitPhase
 
@@ -27,11 +29,21 @@ class BrowserPages:
         self._tickets = tickets
         self._proxies = proxies
         self._visits: dict[Page, Visit] = {}
+        self._documents: Documents | None = None  # if they are counted
+
+    def count_documents(self, counts: PageCounts) -> None:
+        """Tell `counts` of each document that a page loads."""
+        self._documents = Documents(counts, are_held=False)
+
+    def loads(self, request: Request) -> bool:
+        """Whether the request goes to the browser."""
+        if not request.meta.get("playwright"):
+            return False
+        return HANDLER in handler_names(self._engine, request.url.partition(":")[0].lower())
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
         """Follow a request that is on its way to the browser."""
-        scheme = request.url.partition(":")[0].lower()
-        if request.meta.get("playwright") and HANDLER in handler_names(self._engine, scheme):
+        if self.loads(request):
             return self._download(request, download)
         return download(request)
 
@@ -72,6 +84,8 @@ class BrowserPages:
             page.remove_listener("response", self._visits[page].on_response)
         else:
             page.on("close", self._forget)
+            if self._documents:
+                self._documents.follow(page, partial(self._visits.get, page))
         self._visits[page] = visit
         visit.page = page
         visit.phase = VisitPhase.PREPARING  # again, if its first page has closed
