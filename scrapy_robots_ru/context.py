@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
 
 from .base.clock import Clock, Timer
 from .base.config import Config
@@ -21,6 +22,8 @@ _T = TypeVar("_T")
 
 UPKEEP_INTERVAL = 1.0  # for work that is repeated all through a crawl
 MAX_ANNOUNCED = 10  # origins, for each kind of line
+
+_NOT_ENFORCED = "The crawl stops, since the rules could not be enforced."
 
 
 class Context:
@@ -42,9 +45,10 @@ class Context:
         self._summary: list[str] = []
         self._seen: dict[str, set[str]] = defaultdict(set)
         self._opening: deque[Callable[[], object]] = deque()
+        self._is_aborted = False
         self._closing: list[Callable[[], None]] = []
         self._after_tasks: list[Callable[[], Awaitable[None] | None]] = []
-        crawler.signals.connect(self.open, signals.spider_opened)
+        crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
 
     def is_first(self, kind: str, name: str = "") -> bool:
@@ -96,21 +100,45 @@ class Context:
         def check() -> None:
             lacking = internals.missing(self.crawler, needs)
             if lacking:
-                self.abort(f"The crawl stops, since the rules could not be enforced. {lacking}")
+                self.abort(f"{_NOT_ENFORCED} {lacking}")
 
         self.on_open(check)
 
     def open(self) -> None:
-        """Open the crawl, once. The first request calls this too: a pipeline may download early."""
+        """Make sure that the crawl is open, and raise IgnoreRequest if that has failed.
+
+        Each request calls this, since a pipeline may download before `spider_opened`.
+        """
+        if self._opening:
+            self._open()
+        if self._is_aborted:
+            raise IgnoreRequest(_NOT_ENFORCED)
+
+    def _open(self) -> None:
+        """Run the steps that are left. Scrapy would only log an error in one, and crawl on."""
         while self._opening:
             step = self._opening.popleft()
-            step()
+            try:
+                step()
+            except Exception as error:
+                self.abort(f"{_NOT_ENFORCED} Setting them up has failed.", error)
 
-    def abort(self, message: str) -> None:
-        """Stop before anything is sent. Scrapy may only log what `open` raises."""
-        self.log.error("%s", message)
+    def abort(self, message: str, error: Exception | None = None) -> None:
+        """Log an error as the crawl opens, and close it as `robots_error` with nothing sent."""
+        engine = self.crawler.engine
+        assert engine
+        self.log.error("%s", message, exc_info=error)
         self._opening.clear()
-        Timer(self.clock, partial(self.stop, "robots_error")).set(0)
+        self._is_aborted = True
+        engine.pause()  # what a JOBDIR holds stays there
+
+        def stop_soon() -> None:
+            Timer(self.clock, partial(self.stop, "robots_error")).set(0)
+
+        if engine.running:  # as in `scrapy shell`
+            stop_soon()
+        else:  # other components may still be opening, and must not be closed under way
+            self.crawler.signals.connect(stop_soon, signals.engine_started, weak=False)
 
     def stop(self, reason: str) -> None:
         """Close the spider with this reason."""
