@@ -5,6 +5,8 @@ from operator import attrgetter
 import scrapy
 from scrapy.crawler import Crawler
 
+NEWEST_TESTED = (2, 19)  # of Scrapy
+
 # Without one of these the crawl stops. They are paths from the engine.
 FOR_ROBOTS_TXT = {
     "downloader.fetch": "following a request through the downloader",
@@ -46,6 +48,11 @@ NICETIES = {
     "scraper.enqueue_scrape": "telling which responses wait for a pipeline's files",
     "downloader.slots": "keeping DOWNLOAD_DELAY after a pause",
 }
+
+
+def is_newer_than_tested() -> bool:
+    """Whether this Scrapy may have changed in ways that `missing` cannot see."""
+    return scrapy.version_info[:2] > NEWEST_TESTED
 
 
 def missing(crawler: Crawler, needs: dict[str, str]) -> str:

@@ -7,10 +7,9 @@ since 2.15 after its last pick. Few slots are active, so a short walk finds that
 from bisect import bisect_left, bisect_right, insort
 from typing import Any
 
-import scrapy
 from scrapy import pqueues
 
-_TESTED = (2, 14) <= scrapy.version_info[:2] <= (2, 19)
+from .internals import is_newer_than_tested
 
 
 class _SortedSlots(dict[str, Any]):
@@ -45,7 +44,8 @@ def _is_unmodified(kind: type) -> bool:
 def speed_up(queue: Any) -> bool:
     """Show the queue only the slot that it would pick. False if the queue is left as it is."""
     interface: Any = getattr(queue, "_downloader_interface", None)
-    if not _TESTED or not interface or type(queue) is not pqueues.DownloaderAwarePriorityQueue:
+    is_scrapys = interface and type(queue) is pqueues.DownloaderAwarePriorityQueue
+    if not is_scrapys or is_newer_than_tested():
         return False
     interface_class = getattr(pqueues, "DownloaderInterface", object)
     if not _is_unmodified(type(queue)) or not _is_unmodified(interface_class):

@@ -4,10 +4,12 @@ import logging
 import re
 from contextlib import suppress
 
+import scrapy
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
 from ..base.config import USUAL_BACKOFF_STATUSES
+from ..compat import internals
 from ..context import Context
 from ..rules.agent import BROWSER, product_name
 from ..rules.text import excerpt
@@ -19,6 +21,13 @@ def announce(context: Context) -> None:
     log = context.log
     agents = ", then ".join(config.agents)
     log.info("Obeying robots rules as %s (from %s)", agents, config.agent_setting)
+    if internals.is_newer_than_tested():
+        log.warning(
+            "Scrapy %s is newer than %d.%d, the newest that scrapy_robots_ru is tested with. Look "
+            "for an update: a change in Scrapy could affect the pace or a browser's guard.",
+            scrapy.__version__,
+            *internals.NEWEST_TESTED,
+        )
     for name, meant in config.misspelled.items():
         log.warning("%s is not a setting, and is ignored. Did you mean %s?", excerpt(name), meant)
     _compare_user_agent(context)

@@ -9,7 +9,7 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.settings import Settings
 from scrapy.squeues import FifoMemoryQueue, LifoMemoryQueue
 
-from scrapy_robots_ru.compat import slot_choice
+from scrapy_robots_ru.compat import internals, slot_choice
 from scrapy_robots_ru.compat.slot_choice import speed_up
 
 
@@ -19,7 +19,7 @@ def build(slots, kind=DownloaderAwarePriorityQueue):
     return kind(crawler, LifoMemoryQueue, "", start_queue_cls=FifoMemoryQueue)
 
 
-@pytest.mark.skipif(not slot_choice._TESTED, reason="this Scrapy's queue is left as it is")
+@pytest.mark.skipif(internals.is_newer_than_tested(), reason="this Scrapy's queue is left as it is")
 @pytest.mark.parametrize("seed", range(40))
 def test_it_picks_the_same_requests(seed):
     rng, slots = random.Random(seed), {}

@@ -4,8 +4,8 @@ import pytest
 import scrapy
 from scrapy.exceptions import IgnoreRequest
 
-from scrapy_robots_ru.compat import patches
-from tests.support.crawl import Result
+from scrapy_robots_ru.compat import internals, patches
+from tests.support.crawl import Follow, Result
 from tests.support.site import rules
 from tests.support.virtual import sleep
 
@@ -80,3 +80,17 @@ def test_a_job_that_could_not_start_resumes_whole(crawl, serve, tmp_path):
     assert (result.stats["finish_reason"], len(site.hits)) == ("robots_error", before)
     crawl(**job)
     assert site.pages == sorted(f"/p{number}" for number in range(20))
+
+
+class OnAnotherScrapy(Follow):
+    @classmethod
+    def update_settings(cls, settings):
+        scrapy.version_info = settings["VERSION"]
+
+
+@pytest.mark.parametrize(("ahead", "lines"), [(0, 0), (1, 1)])
+def test_a_newer_scrapy_than_tested_gets_one_line(crawl, serve, ahead, lines):
+    major, minor = internals.NEWEST_TESTED
+    result = crawl(serve().url(), spider=OnAnotherScrapy, VERSION=(major, minor + ahead, 3))
+    assert len(result.logged("WARNING", f"is newer than {major}.{minor}")) == lines
+    assert result.kept == ["/"]
