@@ -1,5 +1,6 @@
 """Scrapy's priority queues, and the way into the scheduler that builds them."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -56,10 +57,38 @@ class QueueFactory:
         return build_from_crawler(kind, self._crawler, key=folder, **self._arguments, **resumed)
 
 
-def replace_priority_queue(
-    crawler: Crawler, build: Callable[[QueueFactory, str, Any], object]
-) -> Callable[[], None]:
-    """Have Scrapy's scheduler call `build` for its queues. Returns what puts the setting back.
+_Build = Callable[[QueueFactory, str, Any], object]  # from a folder and a saved state
+
+
+class _StandIn:
+    """Takes the place of the queue's class in the settings, until the scheduler has read it."""
+
+    def __init__(self, crawler: Crawler, build: _Build) -> None:
+        self._attribute = crawler.settings.attributes[_SETTING]
+        self._own = self._attribute.value
+        self._build = build
+        self._attribute.value = self
+
+    def restore(self) -> None:
+        """Give the setting the user's own value again."""
+        self._attribute.value = self._own
+
+    def from_crawler(
+        self, crawler: Crawler, key: str, startprios: Any = None, **rest: Any
+    ) -> object:
+        self.restore()
+        return self._build(QueueFactory(crawler, load_object(self._own), rest), key, startprios)
+
+    __call__ = from_crawler  # `load_object` takes only what can be called
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy or a pickle of the settings gets the user's own value."""
+        return copy.copy, (self._own,)
+
+
+def replace_priority_queue(crawler: Crawler, build: _Build) -> Callable[[], None]:
+    """Have Scrapy's scheduler call `build` for its queues. Returns what puts the setting back, in
+    case a subclass of the scheduler builds other queues.
 
     The scheduler is built after the middlewares, and a frozen setting's value can still be set.
     """
@@ -67,13 +96,4 @@ def replace_priority_queue(
     is_scrapys = Scheduler in load_object(crawler.settings["SCHEDULER"]).__mro__
     if not is_scrapys or not hasattr(pqueues, "_path_safe"):
         return lambda: None
-    attribute = crawler.settings.attributes[_SETTING]
-    own = attribute.value
-
-    class QueueBuilder:
-        @staticmethod
-        def from_crawler(crawler: Crawler, key: str, startprios: Any = None, **rest: Any) -> object:
-            return build(QueueFactory(crawler, load_object(own), rest), key, startprios)
-
-    attribute.value = QueueBuilder
-    return lambda: setattr(attribute, "value", own)
+    return _StandIn(crawler, build).restore

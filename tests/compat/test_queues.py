@@ -1,12 +1,16 @@
 """What we use of Scrapy's scheduler and priority queues."""
 
+import pickle
 from pathlib import Path
 
+import pytest
 import scrapy
 from scrapy import Request
+from scrapy.pqueues import ScrapyPriorityQueue
 
 from scrapy_robots_ru.compat import queues
 from tests.support.crawl import Follow, Result
+from tests.support.site import rules
 
 
 class Replaces:
@@ -45,3 +49,30 @@ def test_the_schedulers_queues_can_be_replaced(crawl, serve, tmp_path):
         ("requests.queue", True, 3, "http://a/"),
         "scrapy.pqueues.DownloaderAwarePriorityQueue",
     ]
+
+
+class PicklesSettings:
+    """A pipeline that hands the settings to other processes."""
+
+    def __init__(self, crawler):
+        self.settings = crawler.settings
+        self.note(pickle.loads(pickle.dumps(self.settings)))
+        self.note(self.settings.copy_to_dict())
+
+    from_crawler = classmethod(lambda cls, crawler: cls(crawler))
+
+    def open_spider(self):
+        self.note(pickle.loads(pickle.dumps(self.settings)))
+        self.note(self.settings)
+
+    def note(self, settings):
+        Result.current.notes.append(settings["SCHEDULER_PRIORITY_QUEUE"])
+
+
+@pytest.mark.virtual
+@pytest.mark.parametrize("own", ["scrapy.pqueues.ScrapyPriorityQueue", ScrapyPriorityQueue])
+def test_a_pipeline_finds_the_users_own_queue_in_the_settings(crawl, serve, own):
+    site = serve(rules("Crawl-delay: 1"))
+    result = crawl(*site.urls(3), ITEM_PIPELINES={PicklesSettings: 1}, SCHEDULER_PRIORITY_QUEUE=own)
+    assert (result.notes, len(result.items)) == ([own] * 4, 3)
+    assert not result.logged("INFO", "out of our reach")
