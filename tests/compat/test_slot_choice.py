@@ -9,7 +9,7 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.settings import Settings
 from scrapy.squeues import FifoMemoryQueue, LifoMemoryQueue
 
-from scrapy_robots_ru.compat import internals, slot_choice
+from scrapy_robots_ru.compat import internals
 from scrapy_robots_ru.compat.slot_choice import speed_up
 
 
