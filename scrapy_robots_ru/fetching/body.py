@@ -31,6 +31,10 @@ _WHOLE_RANGE = re.compile(rb"(?i)bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 class BrokenBody(Exception):
     """The body did not come whole. A part of the rules is not a shorter set of rules."""
 
+    def __init__(self, message: str, before_the_cut: bytes = b"") -> None:
+        super().__init__(message)
+        self.before_the_cut = before_the_cut  # decoded; only where Scrapy has flagged "dataloss"
+
 
 class _Decoded(NamedTuple):
     data: bytes
@@ -67,7 +71,8 @@ def _whole_start(response: Response) -> bytes:
             body = decoded.data
             is_whole &= decoded.has_ended
     if not is_whole and len(body) < READ_LIMIT:
-        raise BrokenBody("the body broke off")
+        is_cut = "dataloss" in response.flags and response.status != 206
+        raise BrokenBody("the body broke off", before_the_cut=body if is_cut else b"")
     return body[:READ_LIMIT]
 
 

@@ -37,6 +37,8 @@ class DownloadErrors:
         """The outcome of an attempt that has raised `error`."""
         for each in _chain(error, set()):
             each.__traceback__ = None  # the cache keeps the error, and must not keep its frames
+        if isinstance(error, BrokenBody):
+            error.before_the_cut = b""  # nor up to 500 KiB of a file
         return Failed(describe(error), is_transient=_is_transient(self._faults(error)), cause=error)
 
     def is_of_the_network(self, error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """One attempt to get a robots.txt, with its redirects (RFC 9309, 2.3.1)."""
 
+import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
@@ -19,6 +20,7 @@ from ..pacing.refusal import FORBIDDEN, date_in, is_refusal, retry_after
 from ..rules.doubts import may_hold_rules
 from ..rules.origin import origin_of
 from ..rules.text import excerpt, printable
+from .body import BrokenBody
 from .download import AUTHORIZED, FileDownloads, MiddlewareError, with_plain_body
 from .errors import DownloadErrors
 
@@ -28,6 +30,11 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
 TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
 _FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
+_CUT_OFF = "dataloss"  # Scrapy's flag for such a response
+_READ_CUT_OFF = (
+    "%s broke off twice after the same bytes. Those are read as the whole file, since "
+    "DOWNLOAD_FAIL_ON_DATALOSS is False"
+)
 _MIDDLEWARE_FAILED = (
     "A downloader middleware has failed on our request for %s, so that file cannot be read. Make "
     'its process_request and process_response leave requests with meta["robots_fetch"] alone.'
@@ -45,7 +52,9 @@ class Fetcher:
     """Gets a site's file from HTTPCACHE or from the site, and says what the answer means."""
 
     def __init__(self, context: Context, downloader: FileDownloads, errors: DownloadErrors) -> None:
+        self._announce = context.announce
         self._config = context.config
+        self._fails_on_dataloss = context.crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._engine = context.engine
         self._is_first = context.is_first
         self._log = context.log
@@ -94,7 +103,7 @@ class Fetcher:
         """Download the file once. Returns the outcome, and the hops to store for it."""
         self._count(attempt, "robotstxt/request_count")
         try:
-            hops = await follow(attempt.url, lambda url: self._downloader.get(url, attempt))
+            hops = await follow(attempt.url, lambda url: self._get(url, attempt))
         except CrawlClosing:
             raise
         except MiddlewareError as wrapper:
@@ -103,6 +112,24 @@ class Fetcher:
             return self._failure(attempt, error), []
         self._count_answer(attempt, hops[-1].response.status)
         return _outcome(hops, time.time(), self._refusing), hops
+
+    async def _get(self, url: str, attempt: Attempt) -> Response:
+        """Download one URL. Under DOWNLOAD_FAIL_ON_DATALOSS = False, a body that breaks off twice
+        after the same bytes counts as whole: some servers never send the last chunk."""
+        try:
+            return await self._downloader.get(url, attempt)
+        except BrokenBody as error:
+            if self._fails_on_dataloss or not error.before_the_cut:
+                raise
+            body = error.before_the_cut
+        self._count(attempt, "robotstxt/request_count")
+        try:
+            return await self._downloader.get(url, attempt)
+        except BrokenBody as error:
+            if error.before_the_cut != body:
+                raise
+        self._announce(_READ_CUT_OFF, url, level=logging.WARNING)
+        return Response(url, body=body, flags=[_CUT_OFF])
 
     def _failure(self, attempt: Attempt, error: Exception) -> Failed:
         if not isinstance(error, IgnoreRequest):
@@ -195,7 +222,8 @@ def _outcome(hops: list[Hop], fetched_at: float, refusing: Collection[int]) -> O
     is_missing = is_missing and not is_refusal(response, refusing)
     if 200 <= status < 300 or is_missing or _is_redirect(response):
         used_credentials = any(AUTHORIZED in hop.response.flags for hop in hops)
-        fetched = Fetched(status, response.body, fetched_at, used_credentials=used_credentials)
+        is_private = used_credentials or _CUT_OFF in response.flags
+        fetched = Fetched(status, response.body, fetched_at, is_private=is_private)
         if status in NO_FILE:
             error_page = response.body if may_hold_rules(response.body) else b""
             return replace(fetched, body=b"", error_page=error_page)

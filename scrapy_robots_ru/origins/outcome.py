@@ -21,7 +21,7 @@ class Fetched:
     body: bytes
     time: float  # seconds since the epoch
     _: KW_ONLY
-    used_credentials: bool = False
+    is_private: bool = False  # it came with a login or was cut off, so other workers do not get it
     error_page: bytes = b""  # the body of a 404 or 410, if it looks like rules. It is not obeyed
     renewal_error: str | None = None  # why a store gives this expired copy, and not a new one
 

@@ -134,7 +134,7 @@ def check_outages(crawl, serve, settings, tls=None):
         sites["reset handshake"] = serve(RULES, tls=tls)
         sites["reset handshake"].handshakes_to_reset = 4
     starts = [url for site in sites.values() for url in both(site)]
-    options = {"DOWNLOAD_FAIL_ON_DATALOSS": False, "CONCURRENT_REQUESTS": 64, **QUICK_ROBOTS}
+    options = {"CONCURRENT_REQUESTS": 64, **QUICK_ROBOTS}
     result = crawl(*starts, **options, **settings, clean=False)
     assert {name: site.pages for name, site in sites.items()} == {name: ["/yes"] for name in sites}
     assert result.failed == [("/no", "RobotsForbidden")] * len(sites)

@@ -122,7 +122,7 @@ class SharedSource:
         name = _name(attempt)
         left = max(self._cache_ttl - (time.time() - fetched.time), 0) + KEPT_AFTER_EXPIRY
         # An unreadable answer may be one worker's own: its proxy is banned, or it must log in.
-        if not fetched.used_credentials and not attempt.unreadable(fetched):
+        if not fetched.is_private and not attempt.unreadable(fetched):
             bodies = {"body": base64.b64encode(fetched.body).decode()}
             if fetched.error_page:
                 bodies["error_page"] = base64.b64encode(fetched.error_page).decode()
