@@ -2,20 +2,17 @@
 
 import logging
 import time
-from urllib.parse import urlsplit
 
 from ..base import metakeys
 from ..base.events import REPLACED, Dropped, robots_dropped
 from ..context import UPKEEP_INTERVAL, Context
-from ..rules.origin import is_same_host
 from ..rules.text import excerpt, first_few, printable
 from .blocked import BlockedReporter
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
+from .opt_outs import opt_out
 from .record import FORMAT, DropRecord, DropRecorded, rule_and_line, site_of, why
 from .summary import MostFrequent, Summary
-
-_EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
 _HEADLINES = {
     "disallow": "Forbidden by robots.txt",
@@ -27,16 +24,6 @@ _HEADLINES = {
     "rel_nofollow": "Dropped a link with rel=nofollow",
     "noindex_block": "Removed the text of noindex blocks",
     "clean_param": "Removed query parameters by Clean-param",
-}
-# Those of noindex and nofollow depend on the drop.
-_OPT_OUTS = {
-    "disallow": _EXEMPT_REQUEST,
-    "unreachable": f"ROBOTS_UNREACHABLE_WAIT sets the wait, and {_EXEMPT_REQUEST}",
-    "unreadable": f'ROBOTS_UNREADABLE = "allow" opens such sites, and {_EXEMPT_REQUEST}',
-    "usage": "ROBOTS_PURPOSE names the uses, and ROBOTS_SITES exempts a site",
-    "rel_nofollow": "ROBOTS_REL_NOFOLLOW = False follows such links",
-    "noindex_block": "ROBOTS_STRIP_NOINDEX = False keeps it",
-    "clean_param": "ROBOTS_CLEAN_PARAM_KEEP names parameters that stay",
 }
 
 
@@ -116,7 +103,7 @@ class DropReporter:
                 reason,
                 excerpt(record["url"]),
                 why(record),
-                _opt_out(drop),
+                opt_out(drop),
             )
 
     def name_given_up(self) -> None:
@@ -161,23 +148,3 @@ def _describe(drop: Dropped, record: DropRecord) -> str:
     source = f", from {record['page']}" if request and record["page"] else ""
     dry_run = " [dry run: not enforced]" if record["dry_run"] else ""
     return f"{headline}: {subject} ({rule_and_line(record)}{source}){dry_run}"
-
-
-def _opt_out(drop: Dropped) -> str:
-    if drop.objection.is_of_one_page:
-        return "without ROBOTS_ITEM_URL_FIELD, an item is judged by its list"
-    return _OPT_OUTS.get(drop.objection.reason) or _page_rule_remedies(drop)
-
-
-def _page_rule_remedies(drop: Dropped) -> str:
-    """The settings that lift this NOINDEX or NOFOLLOW, the narrowest first."""
-    is_link = drop.objection.reason == "nofollow"
-    page = drop.page if is_link and drop.page else drop.url
-    remedies = []
-    if is_link and is_same_host(page, drop.url):
-        remedies.append('ROBOTS_NOFOLLOW_SCOPE = "external" follows links within a site')
-    if (drop.objection.verdict.rule or "").startswith("X-Robots-Tag"):
-        remedies.append("ROBOTS_HEADER_ENABLED = False ignores the header")
-    host = excerpt(urlsplit(page).hostname or "")
-    remedies.append(f'ROBOTS_SITES = {{"{host}": {{"page_rules": False}}}} exempts the site')
-    return "; or ".join(remedies)
