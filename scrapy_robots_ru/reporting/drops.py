@@ -11,7 +11,16 @@ from .blocked import BlockedReporter
 from .doubts import DoubtReporter
 from .jsonl import JsonLines, timestamp
 from .opt_outs import opt_out
-from .record import FORMAT, DropRecord, DropRecorded, rule_and_line, site_of, why
+from .record import (
+    FORMAT,
+    DropRecord,
+    DropRecorded,
+    is_of_a_file,
+    kind_of,
+    rule_and_line,
+    site_of,
+    why,
+)
 from .summary import MostFrequent, Summary
 
 _HEADLINES = {
@@ -52,7 +61,7 @@ class DropReporter:
         reason = drop.objection.reason
         stat = "forbidden" if reason in ("disallow", "unreadable") else reason
         self._stats.inc_value(f"robotstxt/{stat}")
-        self._summary.add(record)
+        self._summary.add(record, kind_of(record, drop.request))
         given_up = None
         if _is_for_site_given_up(drop):
             url = printable(drop.objection.unreachable_url or drop.url)
@@ -93,14 +102,14 @@ class DropReporter:
         )
 
     def _log_drop(self, drop: Dropped, record: DropRecord) -> None:
-        """Log it at DEBUG. The first for each reason is at INFO too, with the way to opt out."""
-        reason = drop.objection.reason
+        """Log it at DEBUG. The first of each kind is at INFO too, with the way to opt out."""
+        kind = kind_of(record, drop.request)
         if self._log.isEnabledFor(logging.DEBUG):
             self._log.debug("%s", _describe(drop, record))
-        if self._context.is_first("drop", reason):
+        if self._context.is_first("drop", kind):
             self._log.info(
                 "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s.",
-                reason,
+                kind,
                 excerpt(record["url"]),
                 why(record),
                 opt_out(drop),
@@ -144,6 +153,8 @@ def _describe(drop: Dropped, record: DropRecord) -> str:
     if drop.item is not None and drop.objection.reason == "unreachable":
         headline = "Dropped an item whose page cannot be read"
     request = drop.request
+    if is_of_a_file(record, request):
+        headline = "Dropped a file, and kept its item"
     subject = f"<{request.method} {record['url']}>" if request else record["url"]
     source = f", from {record['page']}" if request and record["page"] else ""
     dry_run = " [dry run: not enforced]" if record["dry_run"] else ""

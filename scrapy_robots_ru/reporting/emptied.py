@@ -7,7 +7,7 @@ from ..base import metakeys
 from ..base.events import FilePassed, robots_dropped
 from ..context import Context
 from ..rules.text import excerpt
-from .record import DropRecord, why
+from .record import DropRecord, is_of_a_file, why
 
 NEARLY_ALL = 0.9
 _STOPS_REQUESTS = ("disallow", "usage", "unreadable", "nofollow", "rel_nofollow")
@@ -81,7 +81,7 @@ class EmptiedCrawl:
         if item is not None:
             self._dropped_items += 1
             self._first_item = self._first_item or record
-        elif request and request.callback is NO_CALLBACK and _is_by_page_rules(record):
+        elif is_of_a_file(record, request):
             self._dropped_files += 1
             self._first_file = self._first_file or record
         elif request and record["reason"] in _STOPS_REQUESTS and _is_for_spider(request):
@@ -103,10 +103,6 @@ class EmptiedCrawl:
 
     def _idle(self) -> None:
         self._has_run_out = True
-
-
-def _is_by_page_rules(record: DropRecord) -> bool:
-    return record["reason"] in ("noindex", "usage") and not record["robots_sha256"]
 
 
 def _is_for_spider(request: Request) -> bool:

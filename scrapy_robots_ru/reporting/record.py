@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypedDict
 
 from scrapy import Request
+from scrapy.http.request import NO_CALLBACK
 
 from ..base.events import Reason
 from ..rules.origin import origin_of
@@ -47,6 +48,17 @@ class DropRecorded(NamedTuple):
 def is_by_robots_txt(record: DropRecord) -> bool:
     """Whether robots.txt or the lack of it decided, and not the tags or headers of a page."""
     return bool(record.get("robots_sha256") or record.get("cause"))
+
+
+def is_of_a_file(record: DropRecord, request: Request | None) -> bool:
+    """Whether page rules have kept a media pipeline from storing a file. Its item goes on."""
+    is_by_page_rules = record["reason"] in ("noindex", "usage") and not is_by_robots_txt(record)
+    return is_by_page_rules and request is not None and request.callback is NO_CALLBACK
+
+
+def kind_of(record: DropRecord, request: Request | None) -> str:
+    """What the log calls the drop: its reason, with files apart from items."""
+    return f"{record['reason']} files" if is_of_a_file(record, request) else record["reason"]
 
 
 def site_of(record: DropRecord) -> str:

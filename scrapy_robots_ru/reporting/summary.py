@@ -34,11 +34,11 @@ class Summary:
         self._sites = MostFrequent()
         self._rules = MostFrequent()
 
-    def add(self, record: DropRecord) -> None:
+    def add(self, record: DropRecord, kind: str) -> None:
         site = site_of(record)
         self._sites.add(site)
         self._rules.add(f"{excerpt(rule_of(record), _LONGEST_RULE)} at {site}")
-        self._reasons[record["reason"]] += 1
+        self._reasons[kind] += 1
 
     def describe(self, *, dry_run: bool) -> str:
         head = f"Robots summary: {'would have dropped' if dry_run else 'dropped'}"

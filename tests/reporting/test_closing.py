@@ -4,7 +4,8 @@ import pytest
 from scrapy import signals
 
 from tests.support.crawl import Follow, wait_until
-from tests.support.site import HANG, Reply, rules
+from tests.support.media import Media, image
+from tests.support.site import HANG, Reply, page, rules, tag
 
 
 @pytest.mark.virtual
@@ -68,3 +69,30 @@ def test_a_misspelled_setting_is_named(crawl, serve):
         f"{name} is not a setting, and is ignored. Did you mean {its}?"
         for name, its in meant.items()
     ]
+
+
+@pytest.mark.virtual
+def test_files_are_counted_apart_from_items(crawl, serve, tmp_path):
+    site = serve(routes={"/": page("/f0", "/f1", "/f2"), "/hidden": tag("noindex")})
+    site.routes |= {f"/f{n}": image(**{"X-Robots-Tag": "noindex"}) for n in range(2)}
+    result = crawl(
+        site.url(),
+        site.url("/hidden"),
+        spider=Media,
+        clean=False,
+        ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1},
+        FILES_STORE=str(tmp_path / "files"),
+    )
+    assert result.logged("INFO", "Robots summary: dropped 3 (noindex files 2, noindex 1)")
+    assert (
+        len(
+            result.logged(
+                "INFO", f"for noindex files (the rest are logged at DEBUG): {site.url('/f')}"
+            )
+        )
+        == 1
+    )
+    assert len(result.logged("DEBUG", "Dropped a file, and kept its item")) == 2
+    assert len(result.logged("DEBUG", "Dropped an item")) == 1
+    assert (result.kept, result.stats["robotstxt/noindex"]) == (["/"], 3)
+    assert {record["reason"] for record in result.records} == {"noindex"}
