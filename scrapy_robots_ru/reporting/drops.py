@@ -9,8 +9,8 @@ from ..context import UPKEEP_INTERVAL, Context
 from ..rules.text import excerpt, first_few, printable
 from .blocked import BlockedReporter
 from .doubts import DoubtReporter
+from .first_drops import FirstDrops
 from .jsonl import JsonLines, timestamp
-from .opt_outs import opt_out
 from .record import (
     FORMAT,
     DropRecord,
@@ -19,7 +19,6 @@ from .record import (
     kind_of,
     rule_and_line,
     site_of,
-    why,
 )
 from .summary import MostFrequent, Summary
 
@@ -46,6 +45,7 @@ class DropReporter:
         self._stats = context.stats
         self._log = context.log
         self._summary = Summary()
+        self._first_drops = FirstDrops(context)
         self._given_up = MostFrequent()
         self._doubts = DoubtReporter(context)
         self._blocked = BlockedReporter(context)
@@ -68,7 +68,9 @@ class DropReporter:
             given_up = site_of({**record, "url": url})
             self._given_up.add(given_up)
         self._context.events.publish(DropRecorded(record, drop.request, given_up))
-        self._log_drop(drop, record)
+        if self._log.isEnabledFor(logging.DEBUG):
+            self._log.debug("%s", _describe(drop, record))
+        self._first_drops.add(drop, record)
         if self._file:
             self._file.write(record)
         self._crawler.signals.send_catch_log(
@@ -101,20 +103,6 @@ class DropReporter:
             run=self._context.run,
         )
 
-    def _log_drop(self, drop: Dropped, record: DropRecord) -> None:
-        """Log it at DEBUG. The first of each kind is at INFO too, with the way to opt out."""
-        kind = kind_of(record, drop.request)
-        if self._log.isEnabledFor(logging.DEBUG):
-            self._log.debug("%s", _describe(drop, record))
-        if self._context.is_first("drop", kind):
-            self._log.info(
-                "First drop for %s (the rest are logged at DEBUG): %s, %s. Opt out: %s.",
-                kind,
-                excerpt(record["url"]),
-                why(record),
-                opt_out(drop),
-            )
-
     def name_given_up(self) -> None:
         """Log one ERROR for all sites that were given up.
 
@@ -127,6 +115,7 @@ class DropReporter:
             self._log.error(message, total, first_few(sites))
 
     def _close(self) -> None:
+        self._first_drops.flush()
         lines = [self._summary.describe(dry_run=self._config.dry_run)]
         lines += self._context.summary_lines()
         pages = self._stats.get_value("robotstxt/noindex_pages")

@@ -7,6 +7,11 @@ from ..base.events import Dropped
 from ..rules.origin import is_same_host
 from ..rules.text import excerpt
 
+FOR_LISTS = (
+    "this page loses several items, so it is a list, and ROBOTS_ITEM_URL_FIELD judges each item by "
+    "its own page"
+)
+
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
 # Those of noindex and nofollow depend on the drop.

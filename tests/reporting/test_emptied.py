@@ -96,6 +96,33 @@ def test_each_remedy_in_the_hint_works(crawl, serve, head, header, first):
         assert len(crawl(site.url("/0"), **{name: eval(value)}).items) == 4
 
 
+class Lists(Follow):
+    """Gives an item for each link, or one for the page if it has none."""
+
+    def parse(self, response):
+        links = response.css("a::attr(href)").getall()
+        yield from ({"url": response.urljoin(link)} for link in links or [""])
+
+
+def test_the_hint_for_a_list_names_its_remedy(crawl, serve):
+    hidden = tag("noindex,follow")
+    listed = page("/a", "/b", "/c", head=hidden)
+    site = serve(routes={"/login": hidden, "/p0": listed, "/p1": listed})
+    site.routes["/late"] = Reply(listed, delay=60)
+
+    def hints(*paths, **settings):
+        result = crawl(*map(site.url, paths), spider=Lists, **settings)
+        lines = result.logged("INFO", "First drop")
+        kinds = [re.search(r"for (.*?) \(.*?test(/\w+)", line).groups() for line in lines]
+        return kinds, ["ROBOTS_ITEM_URL_FIELD" in line for line in lines]
+
+    assert hints("/p0", "/p1")[1] == [True]
+    assert hints("/p0", ROBOTS_DRY_RUN=True) == ([("noindex", "/p0")], [True])
+    kinds = [("noindex", "/login"), ("noindex on a list", "/late")]
+    assert hints("/login", "/late") == (kinds, [False, True])
+    assert hints("/p0", ROBOTS_ITEM_URL_FIELD="no such field")[1] == [False]
+
+
 class StoresByItself(Follow):
     def parse(self, response):
         self.result.notes.append(response.url)
