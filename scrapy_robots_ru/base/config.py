@@ -73,6 +73,7 @@ class Config:
         self.retry_statuses = frozenset(map(int, settings.getlist("RETRY_HTTP_CODES")))
         self.host_header = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("Host")
         self.logstats_interval = settings.getfloat("LOGSTATS_INTERVAL")
+        self.time_limit = settings.getfloat("CLOSESPIDER_TIMEOUT")
 
     def parse_robots_txt(self, body: bytes) -> RobotsTxt:
         """The rules in `body` for the robot names and purposes of this crawl."""

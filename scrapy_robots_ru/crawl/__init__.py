@@ -11,6 +11,7 @@ from ..pages.filter import PageFilter
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
 from ..reporting.start import announce
+from ..reporting.time_limit import TimeLimit
 from .downloading import Downloading
 from .dry_run import ObservedPages, Observer
 from .enforcing import Enforcing
@@ -55,6 +56,8 @@ class RobotsCrawl:
         else:
             self._hooks.enforcing = Enforcing(self.context, self.downloading)
             self.gate = self._hooks.enforcing.gate
+            if self.config.time_limit:
+                TimeLimit(self.context, self.downloading.origins)
 
     def obey_page_rules(self) -> None:
         """Build what the spider middleware needs. Scrapy builds that after the downloader's."""

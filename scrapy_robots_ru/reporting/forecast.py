@@ -1,7 +1,6 @@
 """What a dry run foresees: how long each site's Crawl-delay would make the crawl."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from heapq import nlargest
 from weakref import WeakSet
 
@@ -10,32 +9,12 @@ from scrapy import Request
 from ..base.events import Dropped
 from ..context import Context
 from ..origins.origin import Origin
-from ..rules.text import FEW_SHOWN, excerpt
+from ..rules.text import FEW_SHOWN
+from .delayed import DelayedSite
 from .sites import SiteTallies
 from .tally import Tally
-from .waiting import duration
 
 _TRACKED = 500  # sites; when there are more, the quicker half is forgotten
-
-
-@dataclass
-class _DelayedSite:
-    """The origins that would share one pace, and so wait for each other."""
-
-    first_origin: str
-    delay: float = 0  # the longest of theirs
-    requests: int = 0
-    delays: float = 0  # the sum of one for each request
-    is_shared: bool = False
-
-    @property
-    def seconds(self) -> float:
-        return self.delays - self.delay  # the first request does not wait
-
-    def __str__(self) -> str:
-        name = excerpt(self.first_origin) + (" and its other names" if self.is_shared else "")
-        time = duration(self.seconds)
-        return f"{name} ({time} for {self.requests} requests, {self.delay:g} s apart)"
 
 
 class ObservedTallies(SiteTallies):
@@ -46,7 +25,7 @@ class ObservedTallies(SiteTallies):
         super().__init__(context)
         self._dropped_links: WeakSet[Request] = WeakSet()
         self._sent_early: dict[str, list[str]] = defaultdict(list)  # before robots.txt, by origin
-        self._delayed: dict[str, _DelayedSite] = {}  # by the name of their pace
+        self._delayed: dict[str, DelayedSite] = {}  # by the name of their pace
         context.events.on(Dropped, self._note_dropped_link)
 
     def _note_dropped_link(self, drop: Dropped) -> None:
@@ -78,11 +57,7 @@ class ObservedTallies(SiteTallies):
         if len(self._delayed) >= _TRACKED:
             longest = nlargest(_TRACKED // 2, self._delayed.items(), lambda each: each[1].seconds)
             self._delayed = dict(longest)
-        site = self._delayed.setdefault(origin.pace.name, _DelayedSite(origin.name))
-        site.is_shared = site.is_shared or origin.name != site.first_origin
-        site.delay = max(site.delay, origin.delay)
-        site.requests += requests
-        site.delays += requests * origin.delay
+        self._delayed.setdefault(origin.pace.name, DelayedSite(origin.name)).add(origin, requests)
 
     def _close(self) -> None:
         super()._close()

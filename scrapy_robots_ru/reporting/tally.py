@@ -13,11 +13,6 @@ from .site_record import PROBLEMS, SITE_FORMAT, Problem, SiteRecord
 _DIGITS = 3  # of seconds
 
 
-def least_seconds(requests: int, delay: float) -> float:
-    """The time from the first of so many requests to the last, if they keep the delay."""
-    return max(requests - 1, 0) * delay
-
-
 @dataclass(slots=True)
 class Tally:
     """What has happened at one origin since the crawl met it."""
@@ -55,6 +50,7 @@ class Tally:
 
     def record(self, context: Context) -> SiteRecord:
         delay = self.origin.delay if self.origin else 0
+        gaps = max(self.turns + self.left_waiting - 1, 0)
         return SiteRecord(
             version=SITE_FORMAT,
             spider=getattr(context.crawler.spider, "name", None),
@@ -67,7 +63,7 @@ class Tally:
             last_sent=None if self.last_sent is None else timestamp(self.last_sent),
             shortest_gap=round(self.shortest_gap, _DIGITS) if self.requests > 1 else None,
             crawl_delay=delay or None,
-            least_seconds=round(least_seconds(self.turns + self.left_waiting, delay), _DIGITS),
+            least_seconds=round(gaps * delay, _DIGITS),
             paused_seconds=round(self._paused_seconds(), _DIGITS),
             dropped=self.dropped,
             left_waiting=self.left_waiting,

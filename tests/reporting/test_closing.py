@@ -96,3 +96,22 @@ def test_files_are_counted_apart_from_items(crawl, serve, tmp_path):
     assert len(result.logged("DEBUG", "Dropped an item")) == 1
     assert (result.kept, result.stats["robotstxt/noindex"]) == (["/"], 3)
     assert {record["reason"] for record in result.records} == {"noindex"}
+
+
+@pytest.mark.virtual
+def test_a_backlog_that_cannot_finish_in_time_gets_one_warning(crawl, serve, tmp_path):
+    slow = serve(rules("Crawl-delay: 10", "Disallow: /no"), host="slow.test")
+    other_name = serve(rules("Crawl-delay: 10"), host="www.slow.test")
+    quick = serve(rules("Crawl-delay: 1"))
+    starts = [*slow.urls(20), *slow.urls(50, "/no"), *other_name.urls(12), *quick.urls(30)]
+    cache = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path / "cache")}
+
+    def warnings(seconds, **settings):
+        result = crawl(*starts, CLOSESPIDER_TIMEOUT=seconds, **settings)
+        return result.logged("WARNING", "CLOSESPIDER_TIMEOUT"), result.stats["finish_reason"]
+
+    [warning], _ = warnings(250)
+    assert "leaves 0:04:09, which is too short" in warning
+    assert "slow.test and its other names (0:05:00 for 31 requests, 10 s apart). Raise" in warning
+    assert warnings(320, **cache) == ([], "finished")
+    assert warnings(250, **cache) == ([], "finished")
