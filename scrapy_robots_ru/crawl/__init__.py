@@ -10,6 +10,8 @@ from ..downloader.gate import Gate
 from ..pages.filter import PageFilter
 from ..reporting.drops import DropReporter
 from ..reporting.emptied import EmptiedCrawl
+from ..reporting.forecast import ObservedTallies
+from ..reporting.sites import SiteTallies
 from ..reporting.start import announce
 from ..reporting.time_limit import TimeLimit
 from .downloading import Downloading
@@ -34,6 +36,10 @@ class RobotsCrawl:
         self.context = context
         self.config = context.config
         self._hooks = DownloaderHooks(context, DropReporter(context), EmptiedCrawl(context))
+        if self.config.dry_run:
+            self._hooks.tallies = ObservedTallies(context)
+        elif self.config.summary:
+            self._hooks.tallies = SiteTallies(context)
         announce(context)
         self.pages = ObservedPages(context) if self.config.dry_run else PageFilter(context)
 
@@ -53,11 +59,17 @@ class RobotsCrawl:
         if self.config.dry_run:
             self._hooks.observer = Observer(self.context, self.downloading)
             self.gate = self._hooks.observer
+            browser = self._hooks.observer.browser
         else:
             self._hooks.enforcing = Enforcing(self.context, self.downloading)
             self.gate = self._hooks.enforcing.gate
+            browser = self._hooks.enforcing.browser
             if self.config.time_limit:
                 TimeLimit(self.context, self.downloading.origins)
+        tallies = self._hooks.tallies
+        if browser and tallies:
+            browser.count_documents(tallies)
+            tallies.is_for_browser = browser.loads
 
     def obey_page_rules(self) -> None:
         """Build what the spider middleware needs. Scrapy builds that after the downloader's."""

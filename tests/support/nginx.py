@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import pytest
 
@@ -16,12 +17,13 @@ master_process off;
 pid nginx.pid;
 events {{}}
 http {{
-    access_log off;
+    log_format hits '$msec $status $request_uri';
+    access_log access.log hits;
     {temporary}
     limit_req_zone $binary_remote_addr zone=all:1m rate={rate};
     server {{
         listen 127.0.0.1:{port};
-        location = /robots.txt {{ return 404; }}
+        location = /robots.txt {{ root .; }}
         location / {{ limit_req zone=all; root .; try_files /page.html =404; }}
     }}
 }}
@@ -30,6 +32,7 @@ http {{
 
 @contextmanager
 def limited_nginx(folder, rate):
+    """It serves `folder`/robots.txt if that exists, and the same page for any other path."""
     program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     if not program:
         assert not os.environ.get("CI"), "nginx is missing"
@@ -47,3 +50,14 @@ def limited_nginx(folder, rate):
     finally:
         server.kill()
         server.wait()
+
+
+class Logged(NamedTuple):
+    time: float
+    status: int
+    path: str
+
+
+def access_log(folder):
+    lines = map(str.split, (folder / "access.log").read_text().splitlines())
+    return [Logged(float(time), int(status), path) for time, status, path in lines]

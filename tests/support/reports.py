@@ -20,3 +20,10 @@ def site_with_drops(serve):
 
 def rows(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def by_origin(path):
+    """The records of a summary that has one line for each origin."""
+    records = rows(path)
+    assert len({record["origin"] for record in records}) == len(records)
+    return {record["origin"]: record for record in records}
