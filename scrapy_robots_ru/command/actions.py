@@ -28,6 +28,7 @@ from .lines import Batch, batches
 from .report import Totals
 from .runner import Runner
 from .session import CommandError, Stopped, fetch_robots_txt, in_crawl, request_for
+from .site_table import site_table
 from .spiders import spider_rows, totals_line
 
 
@@ -133,7 +134,14 @@ def _report(names: list[str], opts: Namespace) -> int:
     totals = Totals(output.Complaints())
     for name in names:
         totals.read(name)
-    output.print_rows(totals.rows(), output.report_table, as_json=opts.json)
+    sites = totals.sites.rows()
+    drops = totals.rows()
+    if sites:
+        output.print_rows(sites, site_table, as_json=opts.json)
+    if sites and drops and not opts.json:
+        print()
+    if drops or not sites:
+        output.print_rows(drops, output.report_table, as_json=opts.json)
     return totals.status
 
 

@@ -1,4 +1,4 @@
-"""`scrapy robots report`: drops by site and reason. It remembers those, and never records."""
+"""`scrapy robots report`: reads reports and summaries. It keeps totals, so a file may be huge."""
 
 import gzip
 import json
@@ -9,10 +9,12 @@ from collections.abc import Callable
 from io import BufferedReader
 from typing import NamedTuple, cast
 
-from ..reporting.record import FORMAT, rule_of, site_of
+from ..reporting.record import FORMAT, DropRecord, rule_of, site_of
+from ..reporting.site_record import SITE_FORMAT
 from ..reporting.summary import MostFrequent
 from ..rules.text import excerpt
 from .lines import lines_of
+from .site_totals import BadField, SiteTotals
 
 _GZIP = b"\x1f\x8b"
 
@@ -25,11 +27,12 @@ class ReportRow(NamedTuple):
 
 
 class Totals:
-    """Counts the records of any number of reports, and keeps what the exit status needs."""
+    """Counts the records of any number of reports and summaries, and keeps the exit status."""
 
     def __init__(self, complain: Callable[[str], None]) -> None:
         self._complain = complain
         self._rules: dict[tuple[str, str], MostFrequent] = defaultdict(MostFrequent)
+        self.sites = SiteTotals()
         self.status = 0
 
     def read(self, name: str) -> None:
@@ -44,6 +47,7 @@ class Totals:
             self._fault(f"cannot read {name}: {error.strerror}", status=2)
 
     def rows(self) -> list[ReportRow]:
+        """The drops by site and reason, the most frequent first."""
         rows = []
         for (site, reason), rules in self._rules.items():
             [(rule, _)] = rules.counts.most_common(1)
@@ -69,17 +73,26 @@ class Totals:
         """Count one record, or return what is wrong with it."""
         try:
             record = json.loads(line)
-            if record["version"] != FORMAT:
+            is_of_a_site = "origin" in record
+            if record["version"] != (SITE_FORMAT if is_of_a_site else FORMAT):
                 return "it is of a later version of the format"
-            site = site_of(record)
-            reason = excerpt(record["reason"])
-            rule = excerpt(rule_of(record))
+            if is_of_a_site:
+                self.sites.add(record)
+            else:
+                self._add_drop(record)
+        except BadField as error:
+            return str(error)
         except (ValueError, RecursionError):
             return "it is damaged" if line.endswith((b"\n", b"\r")) else "it is cut off"
         except (LookupError, TypeError, AttributeError):
-            return "it is not a record of a drop"
-        self._rules[site, reason].add(rule)
+            return "it is not a record of a drop or of a site"
         return None
+
+    def _add_drop(self, record: DropRecord) -> None:
+        site = site_of(record)
+        reason = excerpt(record["reason"])
+        rule = excerpt(rule_of(record))
+        self._rules[site, reason].add(rule)
 
     def _fault(self, message: str, status: int = 1) -> None:
         self._complain(message)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -77,3 +78,55 @@ def test_memory_does_not_grow_with_the_records(tmp_path):
         return size
 
     assert peak(40_000) < 1.1 * peak(8_000)
+
+
+def site(host, **fields):
+    counts = dict.fromkeys(("refusals", "least_seconds", "paused_seconds", "left_waiting"), 0)
+    nulls = dict.fromkeys(("first_sent", "last_sent", "shortest_gap", "crawl_delay", "problem"))
+    usual = {"version": 1, "origin": f"http://{host}", "requests": 1, "dropped": {}}
+    return json.dumps(usual | counts | nulls | fields) + "\n"
+
+
+def test_summaries_are_added_up_with_the_sites_that_need_a_look_first(report, tmp_path):
+    slow = {"crawl_delay": 5, "least_seconds": 225, "requests": 46}
+    lines = [
+        site("fine.test", dropped={"noindex": 1}),
+        site("slow.test", **slow, shortest_gap=5.2, first_sent="2", last_sent="3"),
+        site("paused.test", refusals=2, paused_seconds=61.2),
+        site("cut.test", left_waiting=7),
+        site("xn--p1ai\x1b[2J", problem="doubtful"),
+        site("down.test", problem="unreachable", dropped={"unreachable": 3}),
+    ]
+    later = [
+        site("slow.test", **slow, shortest_gap=5.003, first_sent="1", last_sent="2"),
+        site("down.test", problem="doubtful", dropped={"disallow": 1, "unreachable": 1}),
+        site("fine.test", requests="2"),
+        site("fine.test", least_seconds=float("nan")),
+        site("fine.test", version=2),
+    ]
+    (tmp_path / "a.gz").write_bytes(gzip.compress("".join(lines).encode()))
+    (tmp_path / "b").write_text("".join(later) + record())
+    done = report("a.gz", "b")
+    assert [re.split("  +", line) for line in done.stdout.splitlines()] == [
+        line.split("|")
+        for line in (
+            "SITE|PROBLEM|WAITING|SENT|REFUSED|PAUSED|DELAY|MIN GAP|NEEDS|DROPPED",
+            "http://down.test|unreachable|0|2|0|-|-|-|-|unreachable 4, disallow 1",
+            "http://рф\\x1b[2J|doubtful|0|1|0|-|-|-|-|-",
+            "http://cut.test|-|7|1|0|-|-|-|-|-",
+            "http://paused.test|-|0|1|2|0:01:01|-|-|-|-",
+            "http://slow.test|-|0|92|0|-|5 s|5.003 s|0:07:30|-",
+            "http://fine.test|-|0|1|0|-|-|-|-|noindex 1",
+            "",
+            "COUNT|SITE|REASON|MOST FREQUENT RULE",
+            "1|http://a.test|disallow|Disallow: /",
+        )
+    ]
+    assert [line.partition(": ")[2] for line in done.stderr.splitlines()] == [
+        'b, line 3: its "requests" is not a count',
+        'b, line 4: its "least_seconds" is not a number of seconds',
+        "b, line 5: it is of a later version of the format",
+    ]
+    assert done.returncode == 1
+    row = json.loads(report("a.gz", "b", "--json").stdout.splitlines()[4])
+    assert (row["origin"], row["first_sent"], row["last_sent"]) == ("http://slow.test", "1", "3")
