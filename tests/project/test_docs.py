@@ -28,7 +28,7 @@ from tests.support.site import Reply
 PACKAGE = ROOT / "scrapy_robots_ru"
 DOCS = ROOT / "docs"
 EXAMPLE = ROOT / "example_project"
-PAGES = {path: path.read_text("utf-8") for path in sorted([*ROOT.glob("*.md"), *DOCS.iterdir()])}
+PAGES = {path: path.read_text("utf-8") for path in sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md")])}
 REFERENCE = PAGES[DOCS / "reference.md"]
 BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
 
@@ -39,7 +39,7 @@ def blocks(kind):
             block[2], block[3] or "", id=f"{path.name}:{text[: block.start()].count(chr(10))}"
         )
         for path, text in PAGES.items()
-        for number, block in enumerate(BLOCK.finditer(text), 1)
+        for block in BLOCK.finditer(text)
         if block[1] == kind
     ]
 
