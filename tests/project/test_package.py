@@ -33,7 +33,7 @@ def test_wheel_works_in_a_new_project(tmp_path, serve):
     source, installed = tmp_path / "source", tmp_path / "installed"
     for folder in (PACKAGE, EXAMPLE):
         shutil.copytree(folder, source / folder.name)
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     built = run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
     assert built.returncode == 0, built.stderr
@@ -100,6 +100,14 @@ def check_demo(done):
         "usage",
     }
     assert "Реклама" not in done.stdout
+
+
+def test_the_oldest_environment_pins_every_minimum():
+    project = (ROOT / "pyproject.toml").read_text("utf-8").partition("[project]")[2]
+    minimums = set(re.findall(r'"([\w-]+)>=([\d.]+)"', project))
+    pins = set(re.findall(r"([\w-]+)==([\d.]+)\n", (ROOT / "setup.cfg").read_text("utf-8")))
+    assert "scrapy" in dict(minimums)
+    assert pins == minimums
 
 
 def test_only_compat_reaches_into_the_engine():
