@@ -11,6 +11,18 @@ from tests.support.site import ROBOTS, Site, chain  # noqa: E402
 from tests.support.tls import HANDLERS  # noqa: E402
 from tests.support.virtual import World  # noqa: E402
 
+# What starts a crawl, a server or a command: a fixture, or a name that a test's module imports.
+STARTING_FIXTURES = {"launch", "redis", "serve"}
+STARTING_IMPORTS = {"History", "SCRAPY"}
+
+
+def pytest_itemcollected(item):
+    """Mark a test as `quick` if it starts nothing."""
+    if STARTING_FIXTURES & set(item.fixturenames) or STARTING_IMPORTS & set(vars(item.module)):
+        return
+    if not item.get_closest_marker("slow"):
+        item.add_marker("quick")
+
 
 @pytest.fixture
 def world(request):
