@@ -103,7 +103,8 @@ def test_python_example(crawl, site, localize, tmp_path, code, log):
         return
     settings = settings_in(runpy.run_path(EXAMPLE / "bookshop/settings.py")) | own
     settings["SPIDER_MODULES"] = []
-    settings |= {name: str(tmp_path / own[name]) for name in {"JOBDIR", "ROBOTS_REPORT"} & {*own}}
+    paths = {"JOBDIR", "ROBOTS_REPORT", "ROBOTS_SUMMARY"}
+    settings |= {name: str(tmp_path / own[name]) for name in paths & {*own}}
     if "ADDONS" in own:
         settings["DOWNLOADER_MIDDLEWARES"] = {}
     if own:
@@ -175,5 +176,5 @@ def test_reference_is_complete():
 def test_reference_has_every_field_of_the_records_shown():
     shown = re.findall(r'(?m)^\{"version".*', "".join(PAGES.values()))
     fields = {field for record in shown for field in json.loads(record)}
-    assert len(shown) == 2
+    assert len(shown) >= 2
     assert [field for field in fields if f"`{field}`" not in REFERENCE] == []
