@@ -239,14 +239,25 @@ def test_a_crawler_can_carry_an_object(run):
     assert run(once) == (1, 1)
 
 
-def test_a_slot_without_jitter_is_left_alone():
-    class Slot:
-        __slots__ = ("delay",)
-
-    slot = Slot()
-    slot.delay = 0.5
+@pytest.mark.parametrize(
+    ("fields", "is_skipped"),
+    [
+        ({}, True),
+        ({"delay": 2}, False),
+        ({"active": {"ours", "another site's"}}, False),
+        ({"lastseen": None}, False),  # a Scrapy without that field
+    ],
+    ids=str,
+)
+def test_jitter_is_skipped_only_for_a_lone_request_in_a_slot_that_we_know(fields, is_skipped):
+    closed = []
+    fields = {"delay": 0.5, "lastseen": time.time() - 10, "active": {"ours"}} | fields
+    slot = SimpleNamespace(close=lambda: closed.append(True), **fields)
+    if slot.lastseen is None:
+        del slot.lastseen
     patches.skip_jitter(SimpleNamespace(slot=lambda _: slot), Request("http://a/"), up_to=1)
-    assert slot.delay == 0.5
+    lastseen = getattr(slot, "lastseen", None)
+    assert (closed, lastseen) == (([True], 0) if is_skipped else ([], fields["lastseen"]))
 
 
 async def closing(crawler, url):
@@ -291,7 +302,9 @@ def test_a_ban_of_scrapys_middleware_can_be_told(run):
 
 
 async def all_there(crawler, url):
-    needs = internals.FOR_ROBOTS_TXT | internals.FOR_PAGE_RULES | internals.NICETIES
+    tables = [table for name, table in vars(internals).items() if name.startswith("FOR_")]
+    assert internals.FOR_ITEM_URLS in tables
+    needs = {path: path for table in (*tables, internals.NICETIES) for path in table}
     return internals.missing(crawler, needs), internals.missing(crawler, {"downloader.x": "y"})
 
 
