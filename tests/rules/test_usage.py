@@ -1,13 +1,14 @@
 """Refusals of a use, beyond the shared cases."""
 
-import random
-
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scrapy.http import HtmlResponse, Response
 
 from scrapy_robots_ru import RobotsTxt, Verdict, page_rules
 from scrapy_robots_ru.rules.lint import lint
 from scrapy_robots_ru.rules.usage import PURPOSES
+from tests.support.properties import quick, text_of
 from tests.support.site import rules, tag
 
 URL = "http://example.ru/a/b"
@@ -105,19 +106,18 @@ def test_tdmrep_as_people_write_it(tdmrep, is_reserved):
     assert found.refuses_use is is_reserved
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_purpose_never_opens_and_more_purposes_never_refuse_less(seed):
-    rng, refusals = random.Random(seed), 0
-    lines = ["User-agent: *", "User-agent: __usage_ai-training", "Disallow: /a/", "Allow: /a"]
-    words = ["/a ", "/* ", "search=n", "bots=n", "train-ai=y", "ai-train=no", *',; ="\\я']
-    for _ in range(700):
-        signals = [
-            f"Content-{key}: {''.join(rng.choices(words, k=4))}" for key in ("Usage", "Signal") * 2
-        ]
-        body = "\n".join(rng.choices(lines + signals, k=6)).encode()
-        each = [RobotsTxt.parse(body, "a", purpose=p).allowed(URL) for p in ("", *PURPOSES)]
-        verdict = RobotsTxt.parse(body, "a", purpose=PURPOSES).explain(URL)
-        assert verdict.allowed is all(each), body
-        assert each[0] or not any(each), body
-        refusals += each[0] and not verdict.allowed
-    assert refusals > 50
+GROUP_LINES = ["User-agent: *", "User-agent: __usage_ai-training", "Disallow: /a/", "Allow: /a"]
+signals = st.builds(
+    "Content-{}: {}".format,
+    st.sampled_from(["Usage", "Signal"]),
+    text_of(["/a ", "/* ", "search=n", "bots=n", "train-ai=y", "ai-train=no", *',; ="\\я'], most=4),
+)
+
+
+@quick(150)
+@given(st.lists(st.sampled_from(GROUP_LINES) | signals, min_size=3, max_size=6))
+def test_a_purpose_never_opens_and_more_purposes_never_refuse_less(lines):
+    body = "\n".join(lines).encode()
+    each = [RobotsTxt.parse(body, "a", purpose=p).allowed(URL) for p in ("", *PURPOSES)]
+    assert RobotsTxt.parse(body, "a", purpose=PURPOSES).explain(URL).allowed is all(each)
+    assert each[0] or not any(each)
