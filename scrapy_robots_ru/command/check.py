@@ -7,6 +7,8 @@ from functools import partial
 from urllib.parse import urldefrag
 
 from scrapy import Request
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from scrapy.utils.python import to_bytes
 
 from ..base import metakeys
 from ..base.config import Config
@@ -16,7 +18,7 @@ from ..exceptions import RobotsForbidden, RobotsUnreachable
 from ..fetching.errors import describe
 from ..origins.origin import EXEMPT, CachedRobotsTxt, Rules
 from ..origins.outcome import Failed, Fetched
-from ..origins.own_requests import own_request
+from ..origins.own_requests import own_request, stranger
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
 from ..rules.page import NO_RULES
@@ -60,6 +62,8 @@ class Check:
         """Judge a line, and fetch what that takes."""
         downloading = crawl.downloading
         request = self._request(line)
+        if isinstance(request, Request) and origin_in(line) not in self._chosen_origins:
+            request = stranger(request.url, _headers_of_command(crawl.context.crawler.settings))
         if isinstance(request, Request) and not self._draft:
             name = self._origin(request)
             if name not in self._known:
@@ -142,6 +146,14 @@ class Check:
             rules = crawl.pages.read(None if unread else final, response, whole=True)
         route = _route(request, final, response.url)
         row.page = FetchedPage(printable(response.url), route, response.status, rules, unread)
+
+
+def _headers_of_command(settings: BaseSettings) -> dict[str, bytes]:
+    """The headers that `-s` has given. Unlike the project's, they are meant for every URL."""
+    name = "DEFAULT_REQUEST_HEADERS"
+    if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+        return {}
+    return {key: to_bytes(str(value)) for key, value in settings.getdict(name).items() if value}
 
 
 def _forbidden_page(first: Request, verdict: Verdict, drops: list[Dropped]) -> ForbiddenPage:

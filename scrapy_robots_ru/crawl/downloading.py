@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from scrapy import Request
 
 from ..compat import internals
+from ..compat.own_requests import after_default_headers
 from ..context import Context
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
 from ..downloader.tdmrep import Reservations
@@ -17,6 +18,7 @@ from ..fetching.errors import DownloadErrors
 from ..fetching.faults import FaultOf
 from ..fetching.fetch import Fetcher
 from ..fetching.loader import Loader
+from ..fetching.strangers import Strangers
 from ..integrations import redis
 from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
 from ..integrations.curl_errors import curl_fault
@@ -62,6 +64,8 @@ class Downloading:
         self.files = FileDownloads(
             context, self.plugins.routing, self.tickets.holds_fetch, extra.for_fetch
         )
+        self.strangers = Strangers(context.crawler, self.plugins.routing.withhold_logins)
+        context.patch(after_default_headers, self.strangers.process_request)
         self.errors = DownloadErrors(self._meanings_of_errors())
         self.fetcher = Fetcher(context, self.files, self.errors)
         source: FileSource = BoundedSource(context, self.fetcher)

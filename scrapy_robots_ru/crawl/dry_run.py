@@ -23,7 +23,7 @@ from ..items.urls import ItemUrls
 from ..items.waiting import request_behind
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed
-from ..origins.own_requests import own_request
+from ..origins.own_requests import own_request, stranger
 from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
 from ..rules.robotstxt import Verdict
@@ -152,7 +152,7 @@ class Observer(Gate):
                 drop = Dropped(drop.objection, url, list_url, item=item, file=drop.file)
                 self._events.publish(drop)
 
-        request = own_request(url, like or Request(url))
+        request = own_request(url, like or stranger(url))
         request.meta[metakeys.ON_DROP] = report
         await self.check(request, request)
         return True

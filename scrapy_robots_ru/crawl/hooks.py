@@ -49,6 +49,8 @@ class DownloaderHooks:
 
     def _to_the_handler(self) -> Iterator[patches.Transfer]:
         """1. From its slot's queue to the download handler. Each step calls the next."""
+        if self.downloading:
+            yield self.downloading.strangers.transfer
         mode = self.enforcing or self.observer
         if mode and mode.browser:
             yield mode.browser.transfer

@@ -10,18 +10,13 @@ from urllib.parse import urlsplit, urlunsplit
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
-from scrapy.http import Headers, Response
+from scrapy.http import Response
 
 from ..base import metakeys
-from ..compat import cookies, handlers, patches, queries
+from ..compat import handlers, patches, queries
 from ..context import Context
 from ..origins.outcome import Attempt
-from ..origins.own_requests import (
-    is_own_site,
-    own_request,
-    remove_conditions,
-    remove_default_logins,
-)
+from ..origins.own_requests import follow_redirect, remove_conditions
 from .body import ENCODED_LIMIT, encodings_of, plain_body
 
 PRIORITY = 1000
@@ -35,12 +30,13 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
     """The request for a site's file. Redirects, retries, HTTPCACHE and limits are left to us."""
     parts = urlsplit(url)
     bare_url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment=""))
-    request = own_request(bare_url, page)
+    request = follow_redirect(bare_url, page)
     request.priority = PRIORITY
     request.headers["Accept-Encoding"] = "gzip"
     request.meta.update(
         {
             metakeys.ROBOTS_FETCH: True,
+            metakeys.FILE_URL: request.url,
             "allow_offsite": True,
             "dont_cache": True,
             "dont_redirect": True,
@@ -51,9 +47,6 @@ def robots_request(url: str, page: Request, timeout: float) -> Request:
             "download_fail_on_dataloss": False,  # a 404 counts even if its body breaks off
         }
     )
-    if not is_own_site(url, page.url):
-        # Until it has passed the middlewares, which may give `cookies` to every request.
-        request.meta["dont_merge_cookies"] = True
     return request
 
 
@@ -70,7 +63,6 @@ class _Progress:
     """What Scrapy's signals have told of one of our downloads."""
 
     page: Request
-    is_own_site: bool
     encodings: list[bytes] = field(default_factory=list)
     received: int = 0  # bytes of the download that is running
     is_authorized: bool = False
@@ -127,7 +119,6 @@ class FileDownloads:
         self._clock = context.clock
         self._crawler = context.crawler
         self._engine = context.engine
-        self._default_headers = Headers(context.crawler.settings.getdict("DEFAULT_REQUEST_HEADERS"))
         self._is_held_by_us = is_held_by_us
         self._extra_room = extra_room
         self._let_others_stop: Callable[[], None] = lambda: None
@@ -143,7 +134,7 @@ class FileDownloads:
         request.meta[metakeys.DONT_OBEY_ROBOTSTXT] = attempt.is_robots_txt
         request.meta[metakeys.UNCOUNTED] = not (attempt.is_counted and self.counts_responses)
         self._plugins.before_middlewares(request, page)
-        progress = _Progress(page, is_own_site=is_own_site(url, page.url))
+        progress = _Progress(page)
         with (
             self._followed(request, progress) as fetch_id,
             self._extra_room(fetch_id, is_first=attempt.is_first),
@@ -162,7 +153,6 @@ class FileDownloads:
         site's file in time: not every handler ends one, and the engine would wait."""
         if metakeys.OWN in request.meta:
             remove_conditions(request)
-            remove_default_logins(request, self._default_headers)
         if metakeys.FETCH_ID not in request.meta:
             return download(request)
         return self._transfer_file(request, download)
@@ -171,10 +161,13 @@ class FileDownloads:
         self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
         handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
         timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
+        progress = self._progress(request)
+        if progress:
+            progress.is_authorized = "Authorization" in request.headers
         try:
             response = await self._clock.unless_closing(lambda: download(request), timeout)
         except Exception as error:
-            if progress := self._progress(request):
+            if progress:
                 progress.handlers_error = error
             raise
         self._on_response(request, response)
@@ -237,18 +230,6 @@ class FileDownloads:
             return
         progress.in_slot = request
         self._plugins.after_middlewares(request, progress.page)
-        if not progress.is_own_site:
-            self._leave_only_jars_cookies(request, progress.page)
-        progress.is_authorized = "Authorization" in request.headers
-
-    def _leave_only_jars_cookies(self, request: Request, page: Request) -> None:
-        """Remove the logins that middlewares have added. The jar knows where a cookie may go."""
-        request.headers.pop("Authorization", None)
-        request.headers.pop("Cookie", None)
-        request.cookies = {}  # scrapy-impersonate sends them
-        if not page.meta.get("dont_merge_cookies"):
-            request.meta["dont_merge_cookies"] = False
-            cookies.add_cookies_from_jar(self._crawler, request)
 
     def _on_bytes(self, request: Request, data: bytes) -> None:
         if progress := self._progress(request):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Routing:
-    """Sets the plug-ins' meta on a request for robots.txt or tdmrep.json."""
+    """Sets the plug-ins' meta on our own requests."""
 
     def __init__(self, zyte_api: ZyteApi, browser_proxies: BrowserProxies | None) -> None:
         self._zyte_api = zyte_api
@@ -39,3 +39,12 @@ class Routing:
             elif request.meta.get("playwright"):
                 self._browser_proxies.route(request, request)
         request.meta.pop("playwright", None)
+
+    def withhold_logins(self, request: Request) -> None:
+        """Keep the plug-ins from adding a login out of their settings to a stranger's request."""
+        self._zyte_api.withhold_defaults(request)
+        if self._browser_proxies and request.meta.get("playwright"):
+            self._browser_proxies.leave_logged_in_context(request)
+        ignores_proxy = request.meta.get("playwright") or self._zyte_api.call_of(request)
+        if ignores_proxy or not request.meta.get("proxy"):  # the site itself would get it
+            request.headers.pop("Proxy-Authorization", None)

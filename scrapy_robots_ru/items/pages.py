@@ -25,7 +25,7 @@ from ..pages.filter import PageFilter, objection_to_keeping
 from ..rules.origin import origin_of
 from ..rules.robotstxt import Verdict
 from ..rules.text import printable
-from .requests import FORMAT, WaitingItem, make_storable, request_for
+from .requests import FORMAT, WaitingItem, make_storable, redirect_of
 from .urls import is_on_site, urls_of
 
 REMEMBERED = 20_000  # pages
@@ -214,7 +214,7 @@ def _redirect(request: Request, response: Response) -> Request | None:
     target = redirect_target(response.url, response)
     if not target or _redirects(request) >= MAX_REDIRECTS:
         return None
-    redirect = request_for(request.meta[metakeys.ITEM], target, request, request.priority)
+    redirect = redirect_of(request, target)
     redirect.meta["redirect_times"] = _redirects(request) + 1
     return redirect
 

@@ -9,8 +9,7 @@ from scrapy import Request
 from scrapy.http.request import NO_CALLBACK
 
 from ..base import metakeys
-from ..origins.own_requests import own_request
-from ..rules.origin import origin_of
+from ..origins.own_requests import follow_redirect, own_request
 
 FORMAT = 1
 AHEAD_OF_ITS_LIST = 100  # in priority, which retries and DEPTH_PRIORITY change by a few
@@ -28,15 +27,23 @@ class WaitingItem(TypedDict):
     list_noindex_line: int | None
 
 
-def request_for(waiting: WaitingItem, url: str, like: Request, priority: int) -> Request:
-    """A request for the item's page, or for where that redirects, which goes the way of `like`."""
-    request = own_request(url, like, renders=True)
+def request_for(waiting: WaitingItem, like: Request) -> Request:
+    """The request for the item's page, which goes the way of `like`."""
+    request = own_request(waiting["url"], like, renders=True)
+    return _with_item(request, waiting, like.priority + AHEAD_OF_ITS_LIST)
+
+
+def redirect_of(request: Request, url: str) -> Request:
+    """The request that takes the item on to where its page redirects."""
+    redirect = follow_redirect(url, request, renders=True)
+    return _with_item(redirect, request.meta[metakeys.ITEM], request.priority)
+
+
+def _with_item(request: Request, waiting: WaitingItem, priority: int) -> Request:
     request.priority = priority
     request.dont_filter = True
     request.meta[metakeys.ITEM] = waiting
     request.meta[metakeys.HTML_ONLY] = True
-    if waiting["list_url"]:
-        request.meta[metakeys.LIST_ORIGIN] = origin_of(waiting["list_url"])
     make_storable(request)
     return request
 

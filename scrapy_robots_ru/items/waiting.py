@@ -17,9 +17,10 @@ from ..base.events import Dropped
 from ..compat.rescheduling import is_scheduled
 from ..compat.scraper import Pipelines, Source
 from ..context import Context
+from ..origins.own_requests import stranger
 from ..rules.text import excerpt
 from .pages import ItemPages, Judged
-from .requests import AHEAD_OF_ITS_LIST, FORMAT, WaitingItem, request_for
+from .requests import FORMAT, WaitingItem, request_for
 from .urls import ItemUrls, NoPage
 
 _UNJUDGED = "robotstxt/items_unjudged"
@@ -99,8 +100,7 @@ class WaitingItems:
         """Schedule the item's request. If the queue does not take it, wait here for the verdict."""
         engine = self._crawler.engine
         assert engine
-        like = request_behind(source) or Request(waiting["url"])
-        request = request_for(waiting, waiting["url"], like, like.priority + AHEAD_OF_ITS_LIST)
+        request = request_for(waiting, request_behind(source) or stranger(waiting["url"]))
         try:
             if is_scheduled(self._crawler, request):
                 self._away += 1

@@ -1,6 +1,9 @@
 """Builds every request of our own, from what the spider's request says of how to get there.
 
 Each thing that is passed on is named here. The rest may be a body, a query or a secret.
+
+A request of ours is for a stranger, unless we know that the user chose its origin: the spider has
+asked for a page there, or the URL was an argument of the command. A stranger gets no secret.
 """
 
 from collections.abc import Mapping
@@ -8,7 +11,6 @@ from typing import TypedDict
 from urllib.parse import unquote, urlsplit
 
 from scrapy import Request
-from scrapy.http import Headers
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.python import to_bytes
 from w3lib.http import basic_auth_header
@@ -27,7 +29,9 @@ _WAY = (
     "zyte_api_session_enabled",
 )
 _BROWSER = ("playwright", "playwright_context", "playwright_context_kwargs")
-_CONTEXT_LOGIN = ("extra_http_headers", "http_credentials")  # a browser gives them to any site
+_CONTEXT_LOGIN = ("client_certificates", "extra_http_headers", "http_credentials", "storage_state")
+_CONTEXT_WAY = ("ignore_https_errors", "java_script_enabled", "locale", "proxy", "user_agent")
+WITHOUT_LOGIN = ", without its login"  # ends the name of a browser context of our own
 _HTTP_AUTH = ("http_user", "http_pass")
 
 _CURL_META = ("impersonate_args", "impersonate_curl_options")
@@ -52,8 +56,25 @@ _ZYTE_WAY = ("device", "geolocation", "httpResponseBody", "httpResponseHeaders",
 _ZYTE_BROWSER = ("browserHtml", "javascript")
 _ZYTE_SESSION = ("session", "sessionContext", "sessionContextParameters")
 
-# The starts of the names that say who asks, for what, and by which way.
-_HARMLESS_HEADERS = (b"accept", b"from", b"host", b"proxy-", b"sec-", b"user-agent")
+# The headers that say who asks, for what, and by which way. Any other may be a key.
+_HARMLESS_HEADERS = {
+    b"accept",
+    b"accept-charset",
+    b"accept-encoding",
+    b"accept-language",
+    b"cache-control",
+    b"connection",
+    b"content-type",
+    b"dnt",
+    b"from",
+    b"host",
+    b"pragma",
+    b"priority",
+    b"upgrade-insecure-requests",
+    b"user-agent",
+}
+# The families that browsers add, and those that steer Zyte's proxies.
+_HARMLESS_PREFIXES = (b"sec-ch-", b"sec-fetch-", b"x-crawlera-", b"zyte-")
 
 _CONDITIONS = {
     b"if-match",
@@ -79,23 +100,97 @@ def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
     browser too.
     """
     is_same_origin = _is_same_origin(url, like.url)
+    is_chosen = _is_same_origin(url, target_of(like)) and not is_for_stranger(like)
+    takes_login = is_same_origin and is_chosen
     meta, headers = proxy_of(like)
     meta |= _only(like.meta, _WAY)
     if renders:
-        meta |= _browser_meta(like, is_same_origin=is_same_origin)
-    meta |= _curl_meta(like, is_same_origin=is_same_origin)
-    meta |= _zyte_meta(like, renders=renders, is_same_origin=is_same_origin)
+        meta |= _browser_meta(like, takes_login=takes_login)
+    meta |= _curl_meta(like, takes_login=takes_login)
+    meta |= _zyte_meta(like, renders=renders, takes_login=takes_login)
     meta[metakeys.OWN] = True
-    meta |= _only(like.meta, (metakeys.LIST_ORIGIN,))
+    if is_chosen:
+        meta[metakeys.CHOSEN_ORIGIN] = origin_of(url)
+    else:  # a new session would be opened with ZYTE_API_SESSION_PARAMS, which may log in
+        meta["zyte_api_session_enabled"] = False
     if agent := _header(like, "User-Agent"):
         headers["User-Agent"] = agent
-    if is_same_origin:
+    if is_same_origin and (host := like.headers.get("Host")):
+        headers["Host"] = host
+    if takes_login:
         meta |= _http_auth_meta(like)
         if authorization := _authorization(like):
             headers["Authorization"] = authorization
-        if host := like.headers.get("Host"):
-            headers["Host"] = host
+    elif is_same_origin and (given := given_headers(like) | _login_in_url(like)):
+        meta[metakeys.GIVEN_HEADERS] = (origin_of(url), given)
+        headers |= given
     return Request(url, callback=NO_CALLBACK, headers=headers, meta=meta)
+
+
+def stranger(url: str, headers: Mapping[str, bytes] | None = None) -> Request:
+    """What `own_request` takes as `like` for a URL that no request of the spider has led to.
+
+    The user means these `headers` for it all the same.
+    """
+    meta = {metakeys.OWN: True, metakeys.GIVEN_HEADERS: (origin_of(url), dict(headers or {}))}
+    return Request(url, callback=NO_CALLBACK, meta=meta)
+
+
+def follow_redirect(url: str, like: Request, *, renders: bool = False) -> Request:
+    """`own_request` for a URL that the site of `like` may have redirected to."""
+    request = own_request(url, like, renders=renders)
+    if not is_for_stranger(like):
+        chosen = like.meta.get(metakeys.CHOSEN_ORIGIN) if metakeys.OWN in like.meta else None
+        request.meta[metakeys.CHOSEN_ORIGIN] = chosen or origin_of(target_of(like))
+    elif metakeys.GIVEN_HEADERS in like.meta:
+        request.meta.setdefault(metakeys.GIVEN_HEADERS, like.meta[metakeys.GIVEN_HEADERS])
+    return request
+
+
+def target_of(request: Request) -> str:
+    """The URL that a request is to get. It is not its own URL if a service fetches that."""
+    page_url, service_url = request.meta.get(metakeys.SERVICE_FOR) or (None, None)
+    target: str = request.meta.get(metakeys.FILE_URL, request.url)
+    return page_url if page_url and service_url == request.url else target
+
+
+def is_for_stranger(request: Request) -> bool:
+    """Whether it is a request of ours, for a site that the user is not known to have chosen."""
+    if metakeys.OWN not in request.meta:
+        return False
+    chosen = request.meta.get(metakeys.CHOSEN_ORIGIN)
+    return not chosen or not _is_own_site(target_of(request), chosen)
+
+
+def given_headers(request: Request) -> dict[str, bytes]:
+    """The headers that are meant for the request's site, although that is a stranger."""
+    origin, headers = request.meta.get(metakeys.GIVEN_HEADERS, (None, {}))
+    return dict(headers) if origin and _is_own_site(request.url, origin) else {}
+
+
+def is_harmless(header_name: str | bytes) -> bool:
+    """Whether a stranger may get this header."""
+    name = to_bytes(header_name).lower()
+    return name in _HARMLESS_HEADERS or name.startswith(_HARMLESS_PREFIXES)
+
+
+def remove_plugin_logins(request: Request) -> None:
+    """Remove the logins that a redirect has carried along, or a middleware has put, in meta."""
+    request.meta.update(_curl_meta(request, takes_login=False))
+    request.meta.update(_zyte_meta(request, renders=True, takes_login=False))
+
+
+def has_login(context_options: Mapping[str, object]) -> bool:
+    """Whether a browser context with these options is logged in."""
+    return any(context_options.get(name) for name in _CONTEXT_LOGIN)
+
+
+def context_without_login(name: object, options: Mapping[str, object]) -> dict[str, object]:
+    """The meta that names a browser context of our own, which goes the way of the given one."""
+    return {
+        "playwright_context": f"{name}{WITHOUT_LOGIN}",
+        "playwright_context_kwargs": _only(options, _CONTEXT_WAY),
+    }
 
 
 def remove_conditions(request: Request) -> None:
@@ -108,24 +203,12 @@ def remove_conditions(request: Request) -> None:
             del request.headers[name]
 
 
-def remove_default_logins(request: Request, defaults: Headers) -> None:
-    """Remove what DEFAULT_REQUEST_HEADERS has added, if only a list has led us to this site.
-
-    The spider may never send those headers there. Any of them may be a key, whatever its name.
-    """
-    list_origin = request.meta.get(metakeys.LIST_ORIGIN)
-    if not list_origin or is_own_site(request.url, list_origin):
-        return
-    for name in defaults:
-        is_default = request.headers.get(name) == defaults.get(name)
-        if is_default and not name.lower().startswith(_HARMLESS_HEADERS):
-            request.headers.pop(name, None)
-
-
-def is_own_site(url: str, page_url: str) -> bool:
-    """Whether the project's middlewares may log in there: a site may move to https, or to www."""
-    origin = origin_of(url) or ""
-    own = origin_of(page_url) or ""
+def _is_own_site(url: str, own: str) -> bool:
+    """Whether a redirect to `url` stays with the origin `own`: a site may move to https, or www."""
+    try:
+        origin = origin_of(url) or ""
+    except ValueError:  # a bad host
+        return False
     shorter, longer = sorted((f".{host_of(origin)}", f".{host_of(own)}"), key=len)
     return origin == own or (origin.startswith("https:") and longer.endswith(shorter))
 
@@ -164,10 +247,16 @@ def _authorization(like: Request) -> bytes | None:
     if login := _curl_args(like).get("auth"):
         user, password = login
         return basic_auth_header(user, password, "utf-8")
-    url = urlsplit(like.url)
-    if url.username is not None:
-        return basic_auth_header(unquote(url.username), unquote(url.password or ""), "utf-8")
-    return None
+    return _login_in_url(like).get("Authorization")
+
+
+def _login_in_url(request: Request) -> dict[str, bytes]:
+    """The header for the user and password in the request's URL, if that has them."""
+    url = urlsplit(request.url)
+    if url.username is None:
+        return {}
+    login = basic_auth_header(unquote(url.username), unquote(url.password or ""), "utf-8")
+    return {"Authorization": login}
 
 
 def _http_auth_meta(like: Request) -> dict[str, object]:
@@ -178,17 +267,15 @@ def _http_auth_meta(like: Request) -> dict[str, object]:
     return meta
 
 
-def _browser_meta(like: Request, *, is_same_origin: bool) -> dict[str, object]:
+def _browser_meta(like: Request, *, takes_login: bool) -> dict[str, object]:
     """The browser context of `like`, or for another origin one without its login.
 
     The spider's context keeps all its options: whichever request names it first creates it.
     """
     meta = _only(like.meta, _BROWSER)
     options = like.meta.get("playwright_context_kwargs") or {}
-    if not is_same_origin and _only(options, _CONTEXT_LOGIN):
-        name = meta.get("playwright_context", "default")
-        meta["playwright_context"] = f"{name}, without its login"
-        meta["playwright_context_kwargs"] = _only(options, ("proxy",))
+    if not takes_login and has_login(options):
+        meta |= context_without_login(meta.get("playwright_context", "default"), options)
     return meta
 
 
@@ -196,10 +283,10 @@ def _curl_args(like: Request) -> _CurlArgs:
     return like.meta.get("impersonate_args") or _CurlArgs()
 
 
-def _curl_meta(like: Request, *, is_same_origin: bool) -> dict[str, object]:
+def _curl_meta(like: Request, *, takes_login: bool) -> dict[str, object]:
     """The options of scrapy-impersonate that choose a way, with all that concern a proxy."""
     names: tuple[str, ...] = _CURL_WAY
-    if is_same_origin:
+    if takes_login:
         names += _CURL_LOGIN
     meta: dict[str, object] = {}
     for meta_key in _CURL_META:
@@ -213,12 +300,12 @@ def _is_in(option: object, names: tuple[str, ...]) -> bool:
     return "prox" in name or name in names
 
 
-def _zyte_meta(like: Request, *, renders: bool, is_same_origin: bool) -> dict[str, object]:
+def _zyte_meta(like: Request, *, renders: bool, takes_login: bool) -> dict[str, object]:
     """The parameters of Zyte API that choose a way, and that ask for the page itself."""
     names: tuple[str, ...] = _ZYTE_WAY
     if renders:
         names += _ZYTE_BROWSER
-    if renders and is_same_origin:
+    if renders and takes_login:
         names += _ZYTE_SESSION
     meta = _only(like.meta, ("zyte_api", "zyte_api_automap"))
     for meta_key, params in list(meta.items()):

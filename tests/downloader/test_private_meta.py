@@ -89,7 +89,9 @@ def test_a_new_private_key_is_removed_unless_it_is_only_on_our_own_requests():
         "ON_DROP",
         "HTML_ONLY",
         "ITEM",
-        "LIST_ORIGIN",
+        "CHOSEN_ORIGIN",
+        "GIVEN_HEADERS",
+        "FILE_URL",
     }
     keys = {key for name, key in vars(metakeys).items() if name.isupper() and name not in own}
     assert {key for key in keys if key.startswith("_")} - SPENT == {metakeys.SERVICE_FOR}

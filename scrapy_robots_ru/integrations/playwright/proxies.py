@@ -1,4 +1,4 @@
-"""The proxies of the browser, which Scrapy does not know of."""
+"""The proxies and logins of the browser's contexts, which Scrapy does not know of."""
 
 from typing import TypedDict
 from urllib.parse import urlsplit
@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from scrapy import Request
 from scrapy.settings import BaseSettings
 from w3lib.http import basic_auth_header
+
+from ...origins.own_requests import WITHOUT_LOGIN, context_without_login, has_login
 
 
 class _Proxy(TypedDict, total=False):
@@ -30,15 +32,27 @@ class BrowserProxies:
             "proxy"
         )
         self._contexts: dict[str, ContextOptions] = dict(settings.getdict("PLAYWRIGHT_CONTEXTS"))
+        self._limits_contexts = bool(settings.getint("PLAYWRIGHT_MAX_CONTEXTS"))
 
     def note_context(self, page: Request) -> ContextOptions:
         """The options of a page's browser context: those of the first request that named it."""
         name = page.meta.get("playwright_context", "default")
         given: ContextOptions = page.meta.get("playwright_context_kwargs") or ContextOptions()
         options = self._contexts.get(name) or given
-        if given.get("proxy"):
+        if given.get("proxy") or has_login(given):
             self._contexts[name] = options
         return options
+
+    def leave_logged_in_context(self, request: Request) -> None:
+        """Move the request to a context of our own, if the one that it names has a login."""
+        name = request.meta.get("playwright_context", "default")
+        options = self._contexts.get(name) or request.meta.get("playwright_context_kwargs") or {}
+        if has_login(options):
+            request.meta.update(context_without_login(name, options))
+        is_in_ours = str(request.meta.get("playwright_context")).endswith(WITHOUT_LOGIN)
+        if is_in_ours and self._limits_contexts:  # it could wait for a free one for ever
+            self.route(request, request)
+            request.meta["playwright"] = False
 
     def route(self, request: Request, page: Request) -> None:
         """Send `request`, outside the browser, through the proxy that `page` has inside it."""

@@ -20,7 +20,7 @@ class SocksDownloads:
 
     def transfer(self, request: Request, download: Download) -> Awaitable[Response]:
         """Take over a request of our own that has a SOCKS proxy."""
-        is_ours = metakeys.FETCH_ID in request.meta
+        is_ours = metakeys.OWN in request.meta and not request.meta.get("playwright")
         if is_ours and str(request.meta.get("proxy")).startswith("socks"):
             return self._download(request)
         return download(request)

@@ -2,9 +2,14 @@
 
 import pytest
 
+from tests.support.browser import script
 from tests.support.crawl import Follow
-from tests.support.site import Reply
+from tests.support.site import Reply, page
 
+ADDS_NOINDEX = """
+const meta = Object.assign(document.createElement("meta"), {name: "robots", content: "noindex"});
+document.head.append(meta);
+"""
 CHALLENGE = Reply(status=401, headers={"WWW-Authenticate": 'Basic realm="a"'})
 
 
@@ -34,3 +39,26 @@ def test_a_contexts_login_stays_with_the_lists_origin(browse, serve):
     assert any(hit.headers["Authorization"] for hit in site.hits if hit.path == "/post")
     assert "/post" in third.pages
     assert not any(hit.headers["Authorization"] or hit.headers["X-Api-Key"] for hit in third.hits)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("most_contexts", [None, 1])
+def test_so_does_a_login_in_the_settings(browse, serve, most_contexts):
+    cdn = serve()
+    third = serve(routes={"/post": page(body=script(ADDS_NOINDEX))})
+    site = serve(routes={"/list": page(body=f'<img src="{cdn.url("/image")}">')})
+    result = browse(
+        (site.url("/list"), {"playwright_context": "shop"}),
+        spider=Lists,
+        ITEMS=[site.url("/post"), third.url("/post")],
+        ROBOTS_ITEM_URL_FIELD="url",
+        DEFAULT_REQUEST_HEADERS={"X-Default": "s3cret"},
+        PLAYWRIGHT_CONTEXTS={"shop": {"extra_http_headers": {"X-Api-Key": "s3cret"}}},
+        PLAYWRIGHT_PROCESS_REQUEST_HEADERS=None,
+        PLAYWRIGHT_MAX_CONTEXTS=most_contexts,
+    )
+    assert [hit.headers["X-Api-Key"] for hit in site.hits if hit.path == "/post"] == ["s3cret"]
+    assert ("/post" in third.pages, len(cdn.robots_hits)) == (True, 1)
+    assert "s3cret" not in str([hit.headers.items() for hit in third.hits + cdn.robots_hits])
+    # With no room for another context, the page is not rendered.
+    assert result.dropped == ([] if most_contexts else [("noindex", "/post")])
