@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from scrapy import Request
 
-from ..compat import internals
 from ..compat.own_requests import after_default_headers
 from ..context import Context
 from ..downloader.concurrency import BoundedSource, ExtraConcurrency
@@ -24,9 +23,7 @@ from ..integrations.asyncio_errors import aiohttp_fault, httpx_fault
 from ..integrations.curl_errors import curl_fault
 from ..integrations.plugins import Plugins
 from ..integrations.zyte_errors import zyte_fault
-from ..items.pages import ItemPages
-from ..items.urls import ItemUrls
-from ..items.waiting import WaitingItems
+from ..items import Items, may_have_items
 from ..origins.cache import Origins
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed, FileSource
@@ -72,14 +69,10 @@ class Downloading:
         if config.redis_url:
             source = redis.share(context, source, self.paces)
         self.loader = Loader(context, self.origins, source)
-        self.item_pages = ItemPages(context, pages, self.errors)
-        self.items = WaitingItems(context, self.item_pages)
 
-        self.item_urls: ItemUrls | None = None
-        if config.item_url_field:
-            context.require(internals.FOR_ITEM_URLS)
-            self.item_urls = ItemUrls(context, config.item_url_field)
-            pages.own_pages = self.item_urls
+        self.items: Items | None = None
+        if may_have_items(context):
+            self.items = Items(context, pages, self.errors)
         self.reservations: Reservations | None = None
         if tdmrep.PURPOSES.intersection(config.purposes):
             self.reservations = Reservations(context, self.origins, self.loader, pages)

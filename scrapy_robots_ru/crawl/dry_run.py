@@ -12,18 +12,13 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from ..base import metakeys
-from ..base.events import Dropped
 from ..compat import patches
-from ..compat.scraper import Source
 from ..context import Context
-from ..downloader.gate import ArrivalStep, Gate
+from ..downloader.gate import ArrivalStep, Gate, Steps
 from ..downloader.ticket import Stage, Ticket
 from ..exceptions import CrawlClosing, RobotsForbidden
-from ..items.urls import ItemUrls
-from ..items.waiting import request_behind
 from ..origins.origin import Origin, Rules
 from ..origins.outcome import Failed
-from ..origins.own_requests import own_request, stranger
 from ..origins.targets import page_behind
 from ..pages.filter import Filter, PageFilter
 from ..rules.robotstxt import Verdict
@@ -75,24 +70,19 @@ class Observer(Gate):
         on_arrival: list[ArrivalStep] = [self._settle]
         if downloading.reservations:
             on_arrival.append(downloading.reservations.note)
-        super().__init__(
-            downloading.tickets,
-            downloading.item_pages.prepare,
-            self._let_through,
-            self.check,
-            on_arrival,
-        )
+        steps: Steps = self._let_through
+        if downloading.items:
+            steps = partial(downloading.items.admit, steps)
+        super().__init__(downloading.tickets, steps, self.check, on_arrival)
         assert isinstance(downloading.pages, ObservedPages)
         self._clock = context.clock
         self._stats = context.stats
         self._max_held = context.config.max_held
         self._downloading = downloading
         self._forbidden = downloading.pages.forbidden
-        self._events = context.events
         self._unjudged = 0
-        if downloading.item_urls:
-            check_item = partial(self._check_item, downloading.item_urls)
-            context.on_open(partial(downloading.items.pipelines.guard, check_item))
+        if downloading.items:
+            downloading.items.observe(self.check, self._forbidden)
         downloading.files.counts_responses = False
         self.browser: BrowserPages | None = None
         proxies = downloading.plugins.browser_proxies
@@ -137,25 +127,6 @@ class Observer(Gate):
             self._clock.spawn(self._judge_later(request, part, origin))
         else:
             await self._judge_later(request, part, origin)
-
-    async def _check_item(self, urls: ItemUrls, item: object, source: Source) -> bool:
-        """Judge the item's page by robots.txt alone, without fetching it. Every item passes."""
-        url = urls.page_of(item, source)
-        like = request_behind(source)
-        is_reported = urls.rules_of(source).refuses_use or (like and like in self._forbidden)
-        if not isinstance(url, str) or is_reported:
-            return True
-        list_url = source.url if isinstance(source, Response) else None
-
-        def report(drop: Dropped) -> None:
-            if drop.objection.reason != "clean_param":
-                drop = Dropped(drop.objection, url, list_url, item=item, file=drop.file)
-                self._events.publish(drop)
-
-        request = own_request(url, like or stranger(url))
-        request.meta[metakeys.ON_DROP] = report
-        await self.check(request, request)
-        return True
 
     async def _settle(self, ticket: Ticket, response: Response) -> None:
         """Give the page's robots.txt a moment to arrive."""

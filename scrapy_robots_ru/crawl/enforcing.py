@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy.settings import SETTINGS_PRIORITIES
-from scrapy.signals import response_received
 
 from ..compat import patches, scraper
 from ..context import UPKEEP_INTERVAL, Context
@@ -17,7 +16,6 @@ from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
 from ..downloader.sending import Sending
 from ..integrations import impersonate, poet
-from ..items.urls import ItemUrls
 from ..pacing.last_turns import restore_turns, save_turns
 from ..pacing.pace import Paces
 from ..pacing.refusal import is_refusal
@@ -50,13 +48,13 @@ class Enforcing:
         job_folder = context.crawler.settings["JOBDIR"]
         if job_folder:
             context.on_open(partial(_resume_turns, context, downloading.paces, job_folder))
-        Scheduling(context, downloading)
+        scheduling = Scheduling(context, downloading)
         if config.backoff:
             context.patch(
                 patches.ignore_in_cache, partial(is_refusal, statuses=config.backoff_statuses)
             )
-        if downloading.item_urls:
-            _judge_items(context, downloading, downloading.item_urls)
+        if downloading.items:
+            downloading.items.enforce(scheduling.is_durable)
         self.browser: BrowserPages | None = None
         if plugins.browser_proxies:
             from ..integrations.playwright.guard import GuardedBrowser
@@ -87,20 +85,9 @@ def _gate(downloading: Downloading, admission: Admission) -> Gate:
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
         on_arrival.append(downloading.reservations.note)
-    return Gate(
-        tickets,
-        downloading.item_pages.prepare,
-        steps,
-        lambda _, part: admission.check(part),
-        on_arrival,
-    )
-
-
-def _judge_items(context: Context, downloading: Downloading, urls: ItemUrls) -> None:
-    """Make each item wait for its own page."""
-    items = downloading.items
-    context.crawler.signals.connect(downloading.item_pages.note_spiders_page, response_received)
-    context.on_open(partial(items.pipelines.guard, partial(items.passes_now, urls)))
+    if downloading.items:
+        steps = partial(downloading.items.admit, steps)
+    return Gate(tickets, steps, lambda _, part: admission.check(part), on_arrival)
 
 
 def _resume_turns(context: Context, paces: Paces, folder: str) -> None:

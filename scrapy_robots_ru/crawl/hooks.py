@@ -94,7 +94,8 @@ class DownloaderHooks:
                 yield self.downloading.errors.as_in_scrapy
             if self.enforcing and self.context.config.clean_param:
                 yield partial(allow_uncleaned_url, self.context.config, self.downloading.origins)
-            yield self.downloading.items.left
+            if self.downloading.items:
+                yield self.downloading.items.left
         yield remove_private_meta
 
     def _after_the_last_download(self) -> Iterator[Callable[[], None]]:
@@ -105,7 +106,5 @@ class DownloaderHooks:
             yield partial(sum_up_waiting, self.context, self.downloading.origins)
         if self.downloading and self.tallies:
             yield partial(self.tallies.count_waiting, self.downloading.origins)
-        if self.downloading and self.downloading.item_urls:
-            yield self.downloading.item_urls.warn_if_no_item_had_the_field
-        if self.downloading:
+        if self.downloading and self.downloading.items:
             yield self.downloading.items.sum_up

@@ -24,13 +24,11 @@ class Gate:
     def __init__(
         self,
         tickets: Tickets,
-        prepare_item: Callable[[Request], Awaitable[None]],
         steps: Steps,
         check: Check,
         on_arrival: Sequence[ArrivalStep],
     ) -> None:
         self._tickets = tickets
-        self._prepare_item = prepare_item
         self._steps = steps
         self._check = check
         self._on_arrival = on_arrival
@@ -39,8 +37,6 @@ class Gate:
         """Let the request go, or drop it, or return a request for the scheduler."""
         restore_filter(request)
         try:
-            if metakeys.ITEM in request.meta:
-                await self._prepare_item(request)
             return await self._steps(request)
         except CrawlClosing:
             return self._tickets.reschedule(request)

@@ -3,6 +3,7 @@
 It leaves its way after the spider middlewares, and comes back to it before the pipelines.
 """
 
+from collections.abc import Callable
 from itertools import count
 from weakref import WeakValueDictionary
 
@@ -43,9 +44,8 @@ class WaitingItems:
         self._events = context.events
         self._stats = context.stats
         self._pages = pages
-        settings = context.crawler.settings
-        self._is_stored = bool(settings["JOBDIR"]) or settings.getbool("SCHEDULER_PERSIST")
-        self._concurrent_items = max(settings.getint("CONCURRENT_ITEMS"), 1)
+        self.is_queue_durable: Callable[[], bool] = lambda: False
+        self._concurrent_items = max(context.crawler.settings.getint("CONCURRENT_ITEMS"), 1)
         self._room_by_list: WeakValueDictionary[str | None, DeferredSemaphore] = (
             WeakValueDictionary()
         )
@@ -89,11 +89,12 @@ class WaitingItems:
         if unjudged:
             line = f"Items not judged by their own page (no URL, offsite or a 4xx): {unjudged}"
             self._context.add_to_summary(line)
+        is_durable = self.is_queue_durable()
         # With a shared queue, other workers may have finished them.
-        if self._away and (not self._is_stored or self._engine.scheduler.has_pending_requests()):
+        if self._away and (not is_durable or self._engine.scheduler.has_pending_requests()):
             self._stats.set_value("robotstxt/items_left_waiting", self._away)
             self._context.add_to_summary(f"Items left waiting for their pages: {self._away}")
-        if self._away and not self._is_stored:
+        if self._away and not is_durable:
             self._context.log.warning(_LOST, self._away)
 
     async def _send_off(self, waiting: WaitingItem, source: Source) -> Judged | None:
