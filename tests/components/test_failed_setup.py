@@ -30,7 +30,8 @@ class LogsIn:
     from_crawler = classmethod(lambda cls, crawler: cls(crawler))
 
     async def open_spider(self):
-        request = scrapy.Request(self.crawler.spider.starts[0], meta={"dont_obey_robotstxt": True})
+        meta = {"dont_obey_robotstxt": True, "allow_offsite": True}
+        request = scrapy.Request(self.crawler.spider.starts[0], meta=meta)
         try:
             await self.crawler.engine.download_async(request)
         except IgnoreRequest as error:
