@@ -5,8 +5,8 @@ import json
 import pytest
 
 from scrapy_robots_ru.integrations.redis.source import KEPT_AFTER_EXPIRY
-from tests.fetching.test_unreadable import UNREADABLE
 from tests.support.site import ROBOTS, Reply, page, rules
+from tests.support.unreadable import UNREADABLE
 from tests.support.virtual import During
 
 TDMREP = "/.well-known/tdmrep.json"

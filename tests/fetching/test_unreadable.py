@@ -1,21 +1,12 @@
 """Answers that open a site, with or without our having read its rules."""
 
-import gzip
-
 import pytest
 
-from tests.support.site import Reply, page, redirect, rules
+from tests.support.site import Reply, page, rules
+from tests.support.unreadable import UNREADABLE
 
 pytestmark = pytest.mark.virtual
 
-UNREADABLE = {
-    "HTTP 401": Reply(status=401),
-    "HTTP 403": Reply(rules("Disallow: /"), 403),
-    "HTTP 202": Reply(status=202),
-    "redirects that lead to no file": redirect("/robots.txt"),
-    "HTTP 200 with HTML and no rules": page(body="<script>\nhost: 'a',\nallow: 1</script>"),
-    "HTTP 200 with binary data and no rules": gzip.compress(rules("Disallow: /").encode()),
-}
 REAL = [
     *(Reply(page(), status) for status in (404, 410)),
     *("", "# <html>", "Sitemap: http://a.test/", rules().encode("utf-16")),
