@@ -74,6 +74,8 @@ class Totals:
         try:
             record = json.loads(line)
             is_of_a_site = "origin" in record
+            if not isinstance(record["version"], int | float):
+                raise BadField("version", "a number")
             if record["version"] != (SITE_FORMAT if is_of_a_site else FORMAT):
                 return "it is of a later version of the format"
             if is_of_a_site:
@@ -83,7 +85,8 @@ class Totals:
         except BadField as error:
             return str(error)
         except (ValueError, RecursionError):
-            return "it is damaged" if line.endswith((b"\n", b"\r")) else "it is cut off"
+            is_whole = line.endswith((b"\n", b"\r"))
+            return "it is damaged, or is not JSON" if is_whole else "it is cut off"
         except (LookupError, TypeError, AttributeError):
             return "it is not a record of a drop or of a site"
         return None

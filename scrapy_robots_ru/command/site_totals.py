@@ -31,7 +31,7 @@ class SiteRow(NamedTuple):
 
 
 class BadField(Exception):
-    """A field of a summary's line is missing, or holds what no crawl writes."""
+    """A field of a record is missing, or holds what no crawl writes."""
 
     def __init__(self, name: str, valid: str) -> None:
         super().__init__(f'its "{name}" is not {valid}')

@@ -53,7 +53,7 @@ def test_damage_is_named_and_the_rest_is_counted(report, tmp_path):
     (tmp_path / "garbled").write_bytes(whole + b"rubbish")
     done = report("plain.gz", "cut", "garbled")
     assert [line.partition(": ")[2][:45] for line in done.stderr.splitlines()] == [
-        "plain.gz, line 2: it is damaged",
+        "plain.gz, line 2: it is damaged, or is not JS",
         "plain.gz, line 4: it is not a record of a dro",
         "plain.gz, line 5: it is not a record of a dro",
         "plain.gz, line 6: it is of a later version of",
@@ -103,6 +103,7 @@ def test_summaries_are_added_up_with_the_sites_that_need_a_look_first(report, tm
         site("fine.test", requests="2"),
         site("fine.test", least_seconds=float("nan")),
         site("fine.test", version=2),
+        site("fine.test", version="1"),
     ]
     (tmp_path / "a.gz").write_bytes(gzip.compress("".join(lines).encode()))
     (tmp_path / "b").write_text("".join(later) + record())
@@ -126,6 +127,7 @@ def test_summaries_are_added_up_with_the_sites_that_need_a_look_first(report, tm
         'b, line 3: its "requests" is not a count',
         'b, line 4: its "least_seconds" is not a number of seconds',
         "b, line 5: it is of a later version of the format",
+        'b, line 6: its "version" is not a number',
     ]
     assert done.returncode == 1
     row = json.loads(report("a.gz", "b", "--json").stdout.splitlines()[4])
