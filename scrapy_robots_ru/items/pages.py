@@ -151,7 +151,7 @@ class ItemPages:
         reasons = result.meta.get("redirect_reasons", [])
         if is_redirect and result.url == request.url and reasons[-1:] == ["meta refresh"]:
             result.meta["dont_redirect"] = True  # it reloads itself, and no filter would end that
-        if is_redirect and not is_on_site(result.url, self._crawler.spider):
+        if is_redirect and not is_on_site(self._crawler, result):
             return _by_list(request.meta[metakeys.ITEM])
         return result
 

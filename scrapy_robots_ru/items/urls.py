@@ -6,13 +6,15 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from itemadapter import ItemAdapter, is_item
-from scrapy import Request, Spider
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
 from w3lib.url import canonicalize_url, safe_url_string
 
 from ..context import Context
 from ..pages.response import elements
-from ..rules.origin import host_of, origin_of
+from ..rules.origin import origin_of
 from ..rules.page import NO_RULES, PageRules
 from ..rules.text import excerpt
 
@@ -66,7 +68,7 @@ class ItemUrls:
             return NoPage.NO_URL
         if isinstance(source, Response) and self._is_url_of(source, url):
             return NoPage.IS_ITS_SOURCE
-        return url if is_on_site(url, self._crawler.spider) else NoPage.OFFSITE
+        return url if is_on_site(self._crawler, Request(url)) else NoPage.OFFSITE
 
     def has_own_page(self, item: object, response: Response) -> bool:
         """Whether the item will be judged by another page than the response that gave it."""
@@ -105,16 +107,11 @@ def urls_of(response: Response) -> set[str]:
     return {url.partition("#")[0] for url in urls}
 
 
-def is_on_site(url: str, spider: Spider | None) -> bool:
-    """Whether the spider's `allowed_domains`, if it has any, take the URL in."""
-    domains = getattr(spider, "allowed_domains", None)
-    if not domains:
-        return True
-    try:
-        host = f".{host_of(origin_of(url) or '')}"
-    except ValueError:
-        return False
-    return any(host.endswith(f".{domain}".lower()) for domain in domains)
+def is_on_site(crawler: Crawler, request: Request) -> bool:
+    """Whether the project's offsite policy, if it has one, lets the spider go there."""
+    offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
+    assert crawler.spider
+    return not offsite or offsite.should_follow(request, crawler.spider)
 
 
 def _text_of(value: object) -> str:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pytest
 import scrapy
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http.request import NO_CALLBACK
 
-from tests.support.crawl import Follow
+from tests.support.crawl import OURS, Follow
 from tests.support.feeds import ON, ReadsAFeed, with_feed
 from tests.support.limits import busy
 from tests.support.site import Reply, page, redirect, rules, tag
@@ -88,6 +89,22 @@ def test_a_page_that_redirects_off_the_site_is_judged_by_the_list(crawl, serve, 
     else:
         assert (result.kept, result.dropped) == ([], [("noindex", "/feed")])
         assert result.records[0]["rule"] == f"X-Robots-Tag: {NOINDEX}"
+
+
+class OwnPolicy(OffsiteMiddleware):
+    def should_follow(self, request, spider):
+        return "//sub." not in request.url
+
+
+def test_the_projects_offsite_middleware_says_what_is_on_the_site(crawl, serve):
+    site, partner, sub = serve(), serve(default=tag("noindex")), serve(host="sub.site1.test")
+    site.routes["/away"] = redirect(sub.url("/there"))
+    feed = with_feed(site, [partner.url("/partner"), sub.url("/sub"), "/away"])
+    stock = "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware"
+    middlewares = {stock: None, OwnPolicy: 50, OURS: 100}
+    result = crawl(feed, spider=StaysHome, DOWNLOADER_MIDDLEWARES=middlewares, **ON)
+    assert (result.kept, result.dropped) == (["/away", "/sub"], [("noindex", "/partner")])
+    assert sub.hits == []
 
 
 @dataclass
