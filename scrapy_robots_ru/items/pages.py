@@ -48,12 +48,10 @@ class Judged(IgnoreRequest):
         file: RobotsFile | None = None,
         *,
         is_by_list: bool = False,
-        is_withheld: bool = False,
     ) -> None:
         self.objection = objection
         self.file = file  # if robots.txt decided
         self.is_by_list = is_by_list
-        self.is_withheld = is_withheld  # the page is there, but we may not read it
 
 
 @dataclass
@@ -176,7 +174,7 @@ class ItemPages:
             return _unreadable(f"its page answered HTTP {response.status}")
         objection = self._objection(request, response)
         if _is_withheld(response):
-            return Judged(objection, is_withheld=True)
+            return Judged(objection) if objection else _by_list(request.meta[metakeys.ITEM])
         self._remember(objection, {request.meta[metakeys.ITEM]["url"], *urls_of(response)})
         return Judged(objection)
 
@@ -225,6 +223,7 @@ def _unreadable(cause: str) -> Judged:
 
 
 def _by_list(waiting: WaitingItem) -> Judged:
+    """The verdict of the item's list, for a page that we may not read."""
     rule = waiting["list_noindex_rule"]
     verdict = Verdict(allowed=False, rule=rule, line=waiting["list_noindex_line"])
     return Judged(Objection("noindex", verdict) if rule else None, is_by_list=True)

@@ -23,7 +23,7 @@ class WaitingItem(TypedDict):
     item: object
     url: str  # before any redirect
     list_url: str | None
-    list_noindex_rule: str | None  # it counts if the page redirects outside `allowed_domains`
+    list_noindex_rule: str | None  # it counts if the page is withheld, or redirects offsite
     list_noindex_line: int | None
 
 

@@ -151,7 +151,7 @@ class WaitingItems:
     def _keeps(self, waiting: WaitingItem, judged: Judged) -> bool:
         """Whether the item goes on. Records the objection, if there is one."""
         if not judged.objection:
-            if judged.is_by_list or judged.is_withheld:
+            if judged.is_by_list:
                 self._stats.inc_value(_UNJUDGED)
             return True
         list_url = waiting["list_url"]

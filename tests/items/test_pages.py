@@ -258,7 +258,10 @@ def test_a_page_that_refreshes_itself_is_judged(crawl, serve):
     assert (result.kept, site.pages.count("/live")) == (["/live"], 2)
 
 
-def test_items_whose_pages_are_withheld_count_as_not_judged(crawl, serve):
+def test_a_page_that_is_withheld_leaves_the_item_to_its_list(crawl, serve):
     site = serve(routes={f"/{status}": Reply(status=status) for status in (401, 403, 404, 410)})
-    result = crawl(with_feed(site, list(map(site.url, site.routes))), spider=ReadsAFeed, **ON)
+    urls = list(map(site.url, site.routes))
+    result = crawl(with_feed(site, urls), spider=ReadsAFeed, **ON)
     assert (len(result.items), result.stats["robotstxt/items_unjudged"]) == (4, 2)
+    result = crawl(with_feed(site, urls, NOINDEX), spider=ReadsAFeed, **ON)
+    assert (result.kept, result.dropped) == (["/404", "/410"], [("noindex", "/feed")] * 2)
