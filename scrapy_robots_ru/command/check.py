@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterable
 from functools import partial
-from urllib.parse import urldefrag
 
 from scrapy import Request
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
@@ -21,15 +20,15 @@ from ..origins.outcome import Failed, Fetched
 from ..origins.own_requests import own_request, stranger
 from ..origins.targets import origin_for
 from ..origins.verdict import Judge
+from ..pages.route import Route, route_of
 from ..rules.page import NO_RULES
 from ..rules.robotstxt import Verdict
 from ..rules.text import excerpt, printable
 from .lines import BadLine, origin_in
-from .row import FetchedPage, ForbiddenPage, Route, Row
+from .row import FetchedPage, ForbiddenPage, Row
 from .session import CommandError, request_for
 
 _ANY_SITE = "http://site.invalid"
-_PERMANENT = (301, 308)
 
 
 class Check:
@@ -144,7 +143,7 @@ class Check:
             origin = crawl.downloading.origins.of(final)
             unread = origin.cause_of_unread_tdmrep if origin else None
             rules = crawl.pages.read(None if unread else final, response, whole=True)
-        route = _route(request, final, response.url)
+        route = route_of(request.url, final, response.url)
         row.page = FetchedPage(printable(response.url), route, response.status, rules, unread)
 
 
@@ -159,19 +158,7 @@ def _headers_of_command(settings: BaseSettings) -> dict[str, bytes]:
 def _forbidden_page(first: Request, verdict: Verdict, drops: list[Dropped]) -> ForbiddenPage:
     for drop in drops:
         if drop.request and not drop.objection.verdict.allowed:
-            route = _route(first, drop.request, drop.request.url)
+            route = route_of(first.url, drop.request, drop.request.url)
             return ForbiddenPage(printable(drop.url), route, verdict)
     # No request of ours was stopped, so a service or a browser was led to a forbidden URL.
     return ForbiddenPage(printable(first.url), Route.DETOUR, verdict)
-
-
-def _route(first: Request, last: Request, final_url: str) -> Route:
-    final_url = urldefrag(final_url).url
-    if final_url == urldefrag(first.url).url:  # also after a redirect that only sets a cookie
-        return Route.DIRECT
-    if final_url != urldefrag(last.url).url:  # a service has followed redirects of unknown kinds
-        return Route.DETOUR
-    statuses = last.meta.get("redirect_reasons", [])
-    if not statuses:  # Clean-param or a middleware has rewritten the URL
-        return Route.DIRECT
-    return Route.MOVED if all(each in _PERMANENT for each in statuses) else Route.DETOUR

@@ -1,20 +1,12 @@
 """What `scrapy robots check` has found out about one URL, and what to do with a stored copy."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Literal, NamedTuple
 
+from ..pages.route import Route
 from ..reporting.jsonl import timestamp
 from ..rules.page import PageRules
 from ..rules.robotstxt import Verdict, denies_use
-
-
-class Route(Enum):
-    """How a URL led to its final URL."""
-
-    DIRECT = auto()
-    MOVED = auto()  # by permanent redirects alone
-    DETOUR = auto()  # by any other redirect, which may end at a captcha or a maintenance page
 
 
 class Advice(NamedTuple):
