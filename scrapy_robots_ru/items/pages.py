@@ -22,15 +22,17 @@ from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
 from ..pacing.refusal import is_refusal
 from ..pages.filter import PageFilter, objection_to_keeping
+from ..pages.route import Route, route_of
 from ..rules.origin import origin_of
 from ..rules.robotstxt import Verdict
-from ..rules.text import printable
+from ..rules.text import excerpt, printable
 from .requests import FORMAT, WaitingItem, make_storable, redirect_of
 from .urls import is_on_site, urls_of
 
 REMEMBERED = 20_000  # pages
 
 _EXEMPTING = (metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH)
+_CLOSED = ("disallow", "noindex", "usage")
 _FORESEEN = (IgnoreRequest, StopDownload)
 _FAILED = (
     "The request for an item's page at %s has failed, so the item is dropped. If a downloader "
@@ -95,7 +97,10 @@ class ItemPages:
             and self._is_answer(response)
             and not _is_withheld(response)
         ):
-            self._remember(self._objection(request, response), urls_of(response))
+            objection = self._objection(request, response)
+            # A browser or a service may have been led to a captcha, which speaks only for itself.
+            urls = {response.url.partition("#")[0]} if objection else urls_of(response)
+            self._remember(objection, urls)
 
     async def prepare(self, request: Request) -> None:
         """Get a request ready for the downloader, or raise if its page is judged by now."""
@@ -107,9 +112,10 @@ class ItemPages:
         if first:
             first.followers.append(Deferred())
             await self._clock.wait(first.followers[-1])
-        judged = self.known(waiting["url"]) or self.known(request.url)
-        if judged:
-            raise judged
+        for url in (waiting["url"], request.url):
+            judged = self.known(url)
+            if judged:
+                raise _found_at(url, request, judged)
         self._html_only = self._html_only or HtmlOnly(self._crawler)
         visit = _Visit(request.url)
         self._visits[request] = visit
@@ -131,7 +137,7 @@ class ItemPages:
     def _outcome(self, result: object, request: Request, drops: list[Dropped]) -> Request | Judged:
         for drop in drops:
             if drop.objection.reason != "clean_param":
-                return Judged(drop.objection, drop.file)
+                return _found_at(drop.url, request, Judged(drop.objection, drop.file))
         if isinstance(result, Failure):
             return self._of_error(result.value, request)
         if isinstance(result, Response):
@@ -157,7 +163,7 @@ class ItemPages:
         if isinstance(error, Judged):
             return error
         if isinstance(error, RobotsForbidden):  # where a browser or a service was led
-            return Judged(ban(error.verdict))
+            return _after_a_detour("another URL", ban(error.verdict), file=None)
         if not isinstance(error, Exception):
             return _unreadable("its page: cancelled")
         is_unforeseen = not isinstance(error, _FORESEEN) and not self._errors.is_of_the_network(
@@ -173,10 +179,15 @@ class ItemPages:
         if not self._is_answer(response):
             return _unreadable(f"its page answered HTTP {response.status}")
         objection = self._objection(request, response)
-        if _is_withheld(response):
-            return Judged(objection) if objection else _by_list(request.meta[metakeys.ITEM])
-        self._remember(objection, {request.meta[metakeys.ITEM]["url"], *urls_of(response)})
-        return Judged(objection)
+        waiting: WaitingItem = request.meta[metakeys.ITEM]
+        if not _is_withheld(response):
+            urls = {response.url.partition("#")[0]}
+            if not objection or not _is_detour(response.url, request):
+                urls |= {waiting["url"], *urls_of(response)}
+            self._remember(objection, urls)
+        elif not objection:
+            return _by_list(waiting)
+        return _found_at(response.url, request, Judged(objection))
 
     def _is_answer(self, response: Response) -> bool:
         """Whether the response tells what the page asks for. One that is gone asks for nothing."""
@@ -214,7 +225,26 @@ def _redirect(request: Request, response: Response) -> Request | None:
         return None
     redirect = redirect_of(request, target)
     redirect.meta["redirect_times"] = _redirects(request) + 1
+    redirect.meta["redirect_reasons"] = [*request.meta.get("redirect_reasons", []), response.status]
     return redirect
+
+
+def _found_at(url: str, request: Request, judged: Judged) -> Judged:
+    """What the verdict for `url`, which the request has come to, means for the item."""
+    objection = judged.objection
+    if objection and objection.reason in _CLOSED and _is_detour(url, request):
+        return _after_a_detour(excerpt(printable(url)), objection, judged.file)
+    return judged
+
+
+def _is_detour(url: str, request: Request) -> bool:
+    return route_of(request.meta[metakeys.ITEM]["url"], request, url) is Route.DETOUR
+
+
+def _after_a_detour(place: str, objection: Objection, file: RobotsFile | None) -> Judged:
+    """The verdict for a page that leads to a closed one for now, as to a captcha or a login."""
+    cause = f"its page redirects for now to {place}, which is closed ({objection.reason})"
+    return Judged(objection._replace(reason="unreachable", cause=cause, is_of_one_page=True), file)
 
 
 def _unreadable(cause: str) -> Judged:

@@ -43,7 +43,11 @@ def page_behind(request: Request) -> Request | None:
     page_url, service_url = urls
     if service_url != request.url:  # spiders copy meta to other requests
         return None
-    return stand_in(page_url, request, source_of(request))
+    page = stand_in(page_url, request, source_of(request))
+    for key in (metakeys.ON_DROP, "redirect_reasons"):
+        if key in request.meta:
+            page.meta[key] = request.meta[key]
+    return page
 
 
 def stand_in(url: str, request: Request, source_page: str | None) -> Request:

@@ -33,7 +33,7 @@ def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
     routes = {
         "/hidden": "<html>\n" + tag("noindex"),
         "/noai": tag("noai"),
-        "/moved": redirect("/hidden2"),
+        "/moved": redirect("/hidden2", 308),
         "/refreshed": page(head='<meta http-equiv="refresh" content="0; url=/hidden3">'),
         "/into": redirect("/closed2", 301),
         "/loop": redirect("/loop"),
@@ -50,8 +50,8 @@ def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
     assert result.kept == ["/missing", "/open", "/open#again"]
     assert result.dropped == [
         *(("disallow", path) for path in ("/closed", "/into")),
-        *(("noindex", path) for path in ("/hidden", "/moved", "/refreshed")),
-        *(("unreachable", path) for path in ("/broken", "/dead", "/down", "/loop")),
+        *(("noindex", path) for path in ("/hidden", "/moved")),
+        *(("unreachable", path) for path in ("/broken", "/dead", "/down", "/loop", "/refreshed")),
         ("usage", "/noai"),
     ]
     assert {record["page"] for record in result.records} == {feed}
@@ -62,6 +62,33 @@ def test_each_item_is_judged_by_its_page(crawl, serve, reactor):
     assert not [path for path in site.pages + down.pages if "closed" in path or "down" in path]
     assert (site.pages.count("/open"), min(site.gaps) >= 3) == (1, True)
     assert (result.notes, result.errors) == ([feed], [])
+
+
+@pytest.mark.parametrize("spider", [StaysHome, TakesRedirects])
+def test_a_temporary_redirect_to_a_closed_page_says_nothing_of_the_item(crawl, serve, spider):
+    routes = {
+        "/captcha": tag("noindex"),
+        "/walled": redirect("/captcha"),
+        "/later": Reply(status=302, headers={"Location": "/captcha"}, delay=5),  # when it is known
+        "/chain": redirect("/later", 301),
+        "/members": redirect("/login"),
+        "/moved": Reply(status=301, headers={"Location": "/captcha"}, delay=5),
+        "/cookie": [redirect("/cookie"), tag("noindex")],
+        "/detour": redirect("/open"),
+    }
+    site = serve(rules("Disallow: /login"), routes)
+    feed = with_feed(site, [*routes, "/walled"])
+    result = crawl(feed, spider=spider, **ON)
+    assert result.kept == ["/detour"]
+    assert result.dropped == [
+        *(("noindex", path) for path in ("/captcha", "/cookie", "/moved")),
+        *(("unreachable", path) for path in ("/chain", "/later", "/members", "/walled", "/walled")),
+    ]
+    assert result.stats["robotstxt/unreachable"] == 5
+    [members] = [each for each in result.records if each["url"].endswith("/members")]
+    assert (members["rule"], members["line"]) == ("Disallow: /login", 2)
+    assert site.url("/login") in members["cause"]
+    assert not result.logged("ERROR")
 
 
 @pytest.mark.parametrize("header", ["all", NOINDEX, "noai"])

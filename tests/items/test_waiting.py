@@ -142,7 +142,7 @@ class Cleans:
 
 
 def test_an_item_that_cannot_be_stored_waits_in_memory(crawl, serve, stored):
-    site = serve(PACED, {"/p1": tag("noindex"), "/p2": redirect("/p1")})
+    site = serve(PACED, {"/p1": tag("noindex"), "/p2": redirect("/p1", 301)})
     feed = with_feed(site, site.urls(6))
     result = crawl(feed, spider=GivesUnpicklables, ITEM_PIPELINES={Cleans: 1}, **stored, **ON)
     assert result.kept == ["/p0", "/p3", "/p4", "/p5"]
@@ -253,6 +253,14 @@ def test_an_item_follows_the_request_that_a_middleware_sends_in_its_place(crawl,
     result = crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **job, **ON)
     assert (result.kept, result.dropped) == (["/p0", "/p2"], [("noindex", "/p1")])
     assert result.notes == [feed]
+
+
+def test_a_forbidden_page_is_one_drop_if_the_service_comes_first(crawl, serve):
+    site, _ = serve(rules("Disallow: /p1")), serve(host="service.test")
+    middlewares = {ThroughAService: 60, OURS: 100}
+    feed = with_feed(site, site.urls(2))
+    result = crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **ON)
+    assert (result.kept, result.dropped) == (["/p0"], [("disallow", "/p1")])
 
 
 class IgnoresPages(ReadsAFeed):
