@@ -4,9 +4,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from scrapy import Request
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
+from scrapy.http import Response
+
+_APART = "http://robots.invalid/"  # only a part of a key: nothing is sent there
 
 
 def after_default_headers(crawler: Crawler, step: Callable[[Request], None]) -> None:
@@ -19,3 +23,29 @@ def after_default_headers(crawler: Crawler, step: Callable[[Request], None]) -> 
         chain = deque(methods["process_request"])
         chain.insert(chain.index(middleware.process_request) + 1, step)
         methods["process_request"] = chain
+
+
+def cache_apart(crawler: Crawler, meta_key: str) -> None:
+    """Give requests with this meta key entries of their own in HTTPCACHE, which no other request
+    gets. They still read the spider's entry if they have none."""
+    middleware = crawler.get_downloader_middleware(HttpCacheMiddleware)
+    if not middleware:
+        return
+    retrieve = middleware.storage.retrieve_response
+    store = middleware.storage.store_response
+
+    def entry_of(request: Request) -> Request:
+        # The URL is the one thing that every fingerprinter and every storage goes by.
+        return request.replace(url=_APART + request.url) if meta_key in request.meta else request
+
+    def retrieve_apart(spider: Spider, request: Request) -> Response | None:
+        response: Response | None = retrieve(spider, entry_of(request))
+        if response is None and meta_key in request.meta:
+            response = retrieve(spider, request)
+        return response
+
+    def store_apart(spider: Spider, request: Request, response: Response) -> None:
+        store(spider, entry_of(request), response)
+
+    middleware.storage.retrieve_response = retrieve_apart
+    middleware.storage.store_response = store_apart

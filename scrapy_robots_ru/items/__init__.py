@@ -14,6 +14,7 @@ from scrapy.signals import response_received
 
 from ..base import metakeys
 from ..compat import internals
+from ..compat.own_requests import cache_apart
 from ..context import Context
 from ..downloader.gate import Check, Steps
 from ..fetching.errors import DownloadErrors
@@ -39,6 +40,8 @@ class Items:
         self._pages = ItemPages(context, pages, errors)
         self._waiting = WaitingItems(context, self._pages)
         self.left = self._waiting.left
+        # The spider may ask for the same URL with other headers, and expect another answer.
+        context.patch(cache_apart, metakeys.ITEM)
         self._urls: ItemUrls | None = None
         if context.config.item_url_field:
             context.require(internals.FOR_ITEM_URLS)
