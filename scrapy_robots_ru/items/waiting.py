@@ -25,10 +25,10 @@ from .requests import FORMAT, WaitingItem, request_for
 from .urls import ItemUrls, NoPage
 
 _UNJUDGED = "robotstxt/items_unjudged"
-_LOST = (
-    "Robots rules: the crawl closes while %d item(s) wait for their pages, so they are lost. With "
-    "a JOBDIR, the next run would get them."
-)
+_UNSERIALIZABLE = "scheduler/unserializable"  # Scrapy's count of what a JOBDIR could not take
+_LOST = "Robots rules: the crawl closes while %d item(s) wait for their pages, so they are lost. %s"
+_NO_STORAGE = "With a JOBDIR, the next run would get them."
+_NOT_STORABLE = "The JOBDIR could not store them: SCHEDULER_DEBUG = True logs why."
 
 
 class WaitingItems:
@@ -51,6 +51,7 @@ class WaitingItems:
         )
         self._ids = count()
         self._away = 0  # of those that this run has sent off
+        self._unstored: set[str] = set()  # the ids of those that a JOBDIR has left in memory
         self.pipelines = Pipelines(context.crawler)
 
     async def passes_now(self, urls: ItemUrls, item: object, source: Source) -> bool:
@@ -90,21 +91,28 @@ class WaitingItems:
             line = f"Items not judged by their own page (no URL, offsite or a 4xx): {unjudged}"
             self._context.add_to_summary(line)
         is_durable = self.is_queue_durable()
+        lost = len(self._unstored) if is_durable else self._away
+        waiting = self._away - len(self._unstored)
         # With a shared queue, other workers may have finished them.
-        if self._away and (not is_durable or self._engine.scheduler.has_pending_requests()):
-            self._stats.set_value("robotstxt/items_left_waiting", self._away)
-            self._context.add_to_summary(f"Items left waiting for their pages: {self._away}")
-        if self._away and not is_durable:
-            self._context.log.warning(_LOST, self._away)
+        if waiting and (not is_durable or self._engine.scheduler.has_pending_requests()):
+            self._stats.set_value("robotstxt/items_left_waiting", waiting)
+            self._context.add_to_summary(f"Items left waiting for their pages: {waiting}")
+        if lost:
+            self._stats.set_value("robotstxt/items_lost", lost)
+            self._context.add_to_summary(f"Items lost, since they waited in memory: {lost}")
+            self._context.log.warning(_LOST, lost, _NOT_STORABLE if is_durable else _NO_STORAGE)
 
     async def _send_off(self, waiting: WaitingItem, source: Source) -> Judged | None:
         """Schedule the item's request. If the queue does not take it, wait here for the verdict."""
         engine = self._crawler.engine
         assert engine
         request = request_for(waiting, request_behind(source) or stranger(waiting["url"]))
+        unserializable = self._stats.get_value(_UNSERIALIZABLE)
         try:
             if is_scheduled(self._crawler, request):
                 self._away += 1
+                if self._stats.get_value(_UNSERIALIZABLE) != unserializable:
+                    self._unstored.add(waiting["id"])
                 return None
         except Exception as error:  # scrapy-redis passes on whatever its serializer raises
             self._warn_of_unstored(error)
@@ -131,6 +139,7 @@ class WaitingItems:
             return
         if waiting["id"].startswith(self._context.run):
             self._away -= 1
+            self._unstored.discard(waiting["id"])
         assert isinstance(failure.value, Judged)
         if self._keeps(waiting, failure.value):
             # The list itself is gone, but `item_scraped` and the log should still name it.

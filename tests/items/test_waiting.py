@@ -68,6 +68,7 @@ def test_without_a_stored_queue_a_stop_counts_them(crawl, serve, world):
     assert (len(result.items), result.records, world.now < 152) == (1, [], True)
     assert "\n  Items left waiting for their pages: 49" in result.log
     assert result.logged("WARNING", "49 item(s) wait for their pages, so they are lost")
+    assert result.stats["robotstxt/items_lost"] == 49
 
 
 @pytest.fixture
@@ -149,6 +150,23 @@ def test_an_item_that_cannot_be_stored_waits_in_memory(crawl, serve, stored):
     assert result.dropped == [("noindex", "/p1"), ("noindex", "/p2")]
     assert min(site.gaps) >= 10
     assert len(result.logged("WARNING", "cannot store an item")) == ("JOBDIR" not in stored)
+
+
+class GivesSomeUnpicklables(ReadsAFeed):
+    def item_for(self, url):
+        return {"url": url, "odd": Unpicklable() if "/odd" in url else ""}
+
+
+def test_a_stop_tells_the_items_that_a_jobdir_could_not_store_as_lost(crawl, serve, job):
+    site = serve(PACED)
+    feed = with_feed(site, site.urls(5) + site.urls(7, "/odd"))
+    settings = {"ITEM_PIPELINES": {Cleans: 1}, **job, **ON}
+    first = crawl(feed, spider=GivesSomeUnpicklables, CLOSESPIDER_TIMEOUT=35, **settings)
+    resumed = crawl(spider=GivesSomeUnpicklables, **settings)
+    lost = 12 - len(first.items) - len(resumed.items)
+    assert 0 < first.stats["robotstxt/items_lost"] == lost < 7
+    assert first.stats["robotstxt/items_left_waiting"] == len(resumed.items) > 0
+    assert first.logged("WARNING", f"{lost} item(s) wait for their pages, so they are lost")
 
 
 def test_a_stop_records_the_items_that_redis_could_not_store(crawl, serve, redis, world):
