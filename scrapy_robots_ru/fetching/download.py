@@ -1,5 +1,6 @@
 """One HTTP request for a robots.txt: the way its page goes, and with a bounded body."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ AUTHORIZED = "authorized"  # a response flag
 LONGEST_IN_MIDDLEWARES = 30.0
 
 _HANDLERS_OWN_TIMEOUT_FIRST = 0.25
+_ZERO_WEIGHT = re.compile(rb";\s*q=0(\.0*)?$", re.IGNORECASE)  # "not acceptable", RFC 9110, 12.4.2
 
 
 def robots_request(url: str, page: Request, timeout: float) -> Request:
@@ -158,6 +160,7 @@ class FileDownloads:
         return self._transfer_file(request, download)
 
     async def _transfer_file(self, request: Request, download: patches.Download) -> Response:
+        _accept_any_type(request)
         self._engine.handler(request.url.partition(":")[0])  # they are imported on first use
         handlers.limit_http2_bodies(metakeys.FETCH_ID, ENCODED_LIMIT)
         timeout = request.meta["download_timeout"] + _HANDLERS_OWN_TIMEOUT_FIRST
@@ -245,6 +248,16 @@ class FileDownloads:
         # Hidden from HttpCompressionMiddleware, which would inflate all of the body.
         progress.encodings = encodings_of(response.headers)
         response.headers.pop("Content-Encoding", None)
+
+
+def _accept_any_type(request: Request) -> None:
+    """Add */* to the project's Accept header. A strict server's 406 would open the site."""
+    accepted = b",".join(request.headers.getlist("Accept")).split(b",")
+    ranges = [each.strip() for each in accepted if each.strip()]
+    wildcards = [each for each in ranges if each.startswith(b"*/*")]
+    if ranges and all(_ZERO_WEIGHT.search(each) for each in wildcards):
+        others = [each for each in ranges if each not in wildcards]
+        request.headers["Accept"] = b", ".join([*others, b"*/*"])
 
 
 def with_plain_body(response: Response) -> Response:

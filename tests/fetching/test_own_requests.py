@@ -209,6 +209,21 @@ def test_only_the_spiders_requests_are_conditional(crawl, serve, settings):
     assert sent == {"/robots.txt": 0, "/.well-known/tdmrep.json": 0, "/list": 3, "/post": 0}
 
 
+@pytest.mark.parametrize(
+    ("projects", "ours"),
+    [
+        ("application/json", "application/json, */*"),
+        ("application/json,*/*; q=0.0", "application/json, */*"),
+        ("text/html,*/*;q=0.1", "text/html,*/*;q=0.1"),
+    ],
+)
+def test_a_sites_files_are_accepted_in_any_type(crawl, serve, projects, ours):
+    site = serve()
+    crawl(site.url(), DEFAULT_REQUEST_HEADERS={"Accept": projects}, ROBOTS_PURPOSE="ai-train")
+    sent = {hit.path: hit.headers["Accept"] for hit in site.hits}
+    assert sent == {"/robots.txt": ours, "/.well-known/tdmrep.json": ours, "/": projects}
+
+
 def test_default_headers_with_a_key_stay_on_the_lists_site(crawl, serve):
     third = serve()
     site = serve(routes={"/away": redirect(third.url("/moved"))})
