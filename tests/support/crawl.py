@@ -33,6 +33,7 @@ SETTINGS = {
     "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
     "DOWNLOAD_DELAY": 0,
     "CONCURRENT_ITEMS": 4,  # Scrapy starts this many tasks for each response
+    "LOG_VERSIONS": [],  # Scrapy would read the metadata of ten packages for each crawl
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
 }

@@ -18,6 +18,8 @@ _COMPONENTS = [
 _MODULES = [
     *("pytest", "redis.asyncio", "playwright.async_api", "twisted.internet.asyncioreactor"),
     *("scrapy.core.engine", "scrapy.squeues", "scrapy.robotstxt", "scrapy.pipelines.images"),
+    *("scrapy.pqueues", "scrapy.logformatter", "scrapy.statscollectors", "scrapy.dupefilters"),
+    *("scrapy_robots_ru.crawl", "twisted.internet.selectreactor"),
     *("tests.support.crawl", "tests.support.virtual", "tests.simulation.history"),
 ]
 
