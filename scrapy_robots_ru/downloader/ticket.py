@@ -14,6 +14,7 @@ from ..backlog.queue import QueuePosition
 from ..backlog.returning import skip_filter_once
 from ..base import metakeys
 from ..base.clock import Timer
+from ..base.events import LeftWaiting
 from ..context import Context
 from ..exceptions import CrawlClosing
 from ..origins.origin import SLOW_AFTER, CachedRobotsTxt, File, Origin
@@ -189,6 +190,7 @@ class Tickets:
             return
         self._unkept.add(request)  # `Gate.recover` meets it once more
         self._context.stats.inc_value("robotstxt/left_waiting")
+        self._context.events.publish(LeftWaiting(request))
         if self._context.is_first(_UNKEPT):
             self._context.log.warning(_UNKEPT)
 
