@@ -33,14 +33,16 @@ class ObservedTallies(SiteTallies):
             self._dropped_links.add(drop.request)
 
     def _count_turn(self, tally: Tally, url: str, request: Request) -> None:
+        """Count the request if the real crawl would send it. Without rules, decide that later."""
         if request in self._dropped_links or not tally.origin:
             return
         rules = tally.origin.robots.content
         if rules:
-            tally.turns += rules.robots.allowed(url)
+            if tally.origin.delay and rules.robots.allowed(url):
+                tally.turns += 1
         elif len(self._sent_early[tally.name]) < self._config.max_held:
             self._sent_early[tally.name].append(url)
-        else:
+        else:  # robots.txt may never come, and memory must stay bounded
             tally.turns += 1
 
     def _finish(self, tally: Tally) -> None:
