@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 CLOSING_CHECK_INTERVAL = 0.1  # Scrapy has no signal for the start of a close
-_LOOKS = 10  # at work that may be excused, within its time
+_LOOKS = 10  # how often `unless_closing` asks `is_excused` within one timeout
 
 
 class _Scheduled(Protocol):
@@ -55,7 +55,7 @@ class Clock:
     async def wait(self, waiter: Deferred[_T]) -> _T:
         """Wait for a result, or raise CrawlClosing as the crawl closes.
 
-        Each caller needs a Deferred of its own: only the first on one gets the result.
+        Callers must not share a Deferred: only the first of them would get the result.
         """
         if not waiter.called:
             if self.stopped:
@@ -83,8 +83,10 @@ class Clock:
         timeout: float,
         is_excused: Callable[[], bool] | None = None,
     ) -> _T:
-        """Run `work`, and cancel it if the crawl closes or the time runs out first. Seconds in
-        which it `is_excused` do not count."""
+        """Run `work`, and cancel it if the crawl closes or the time runs out first.
+
+        The timeout does not run while `is_excused` returns True.
+        """
         if self.stopped:
             raise CrawlClosing
         done: Deferred[_T] = Deferred()
@@ -149,7 +151,7 @@ class Clock:
                 waiter.errback(CrawlClosing())
 
     async def close(self) -> None:
-        """Stop, and let the tasks end."""
+        """Stop all timers and waits, and wait for the background tasks to end."""
         self.stop()
         while self._tasks:
             await self._awaitable(self._tasks.pop())

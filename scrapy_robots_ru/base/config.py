@@ -63,7 +63,7 @@ class Config:
         self.browser_scope = read.choice("ROBOTS_BROWSER_SCOPE", "all", "documents")
         self.redis_url = read.redis_url("ROBOTS_REDIS_URL")
         self.redis_prefix = read.text("ROBOTS_REDIS_PREFIX", "robotstxt")
-        self.misspelled = read.misspelled()  # last: it knows the others from their reading
+        self.misspelled = read.misspelled()  # last: only names that were read count as known
 
         # Scrapy's own.
         self.concurrency = settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
@@ -83,7 +83,7 @@ class Config:
 def why_disabled(settings: BaseSettings) -> str | None:
     """The name of the setting that turns the package off, if one does.
 
-    It stands apart from Config: with the package off, no other setting needs to be right.
+    This does not use Config, so that a bad setting cannot fail a crawl that has the package off.
     """
     read = _Reader(settings)
     if not read.flag("ROBOTS_ENABLED", default=True):
@@ -187,7 +187,7 @@ class _Reader:
     def several(
         self, name: str, convert: Callable[[Any], tuple[str, ...]], valid: str
     ) -> tuple[str, ...]:
-        """What `convert` makes of one value or a list, which the command line may give as JSON."""
+        """Read one value or a list with `convert`. The command line may give the list as JSON."""
 
         def read(value: object) -> tuple[str, ...]:
             if isinstance(value, str) and value.lstrip().startswith("["):
@@ -235,7 +235,7 @@ def _checked(convert: Callable[[Any], _T], check: Callable[[_T], object]) -> Cal
 
 
 def _number(value: object) -> float:
-    return float(str(value))  # by way of text, so that True is no number
+    return float(str(value))  # through `str`, so that True is rejected
 
 
 def without_secrets(url: str) -> str:
@@ -244,6 +244,6 @@ def without_secrets(url: str) -> str:
     if not mark:
         scheme = ""
         rest = url
-    if "@" in rest.partition("?")[2]:  # no telling on which side the password is
+    if "@" in rest.partition("?")[2]:  # the password may be on either side of the "?"
         return f"{scheme}{mark}..."
     return scheme + mark + rest.rpartition("@")[2].partition("?")[0]

@@ -53,18 +53,18 @@ class RobotsFile(NamedTuple):
 
 
 class Objection(NamedTuple):
-    """Why a request or an item may not go on as it is."""
+    """Why a request or an item is dropped, or why a URL is rewritten."""
 
     reason: Reason
     verdict: Verdict  # with the rule, whether of robots.txt or of a page
     clean_url: str | None = None  # what Clean-param makes of the URL
     cause: str | None = None  # what went wrong, where there is no rule
-    is_of_one_page: bool = False  # if unreachable: an item's page failed, and not its whole site
-    unreachable_url: str | None = None  # or the URL without rules, which a redirect may have led to
+    is_of_one_page: bool = False  # for "unreachable": only an item's page failed, not its site
+    unreachable_url: str | None = None  # the URL that has no rules; a redirect may have led there
 
 
 class Dropped(NamedTuple):
-    """An objection was acted on: this request or item did not go on."""
+    """A request or an item was dropped for this objection. In a dry run, it would have been."""
 
     objection: Objection
     url: str

@@ -58,7 +58,7 @@ class SiteEntries:
             self.entries[host] = _site_settings(key, entry[key], entry)
 
     def of(self, origin: str) -> SiteSettings:
-        """The most specific entry, whole: it takes nothing from a wider one."""
+        """The most specific entry for the origin. It inherits nothing from a wider entry."""
         if not self.entries:
             return _USUAL
         host = host_of(origin).rstrip(".")
@@ -88,7 +88,7 @@ def _normal_key(key: object, entry: object) -> str:
 
 
 def _normal_host(name: str) -> str | None:
-    """None if `name` is not just a host."""
+    """The host as an origin spells it, or None if `name` is not just a host."""
     if _MORE_THAN_A_HOST.search(name):
         return None
     if ":" in name:  # IPv6

@@ -44,7 +44,7 @@ def run(args: list[str], opts: Namespace, process: CrawlerProcessBase) -> int:
         output.complain(str(error))
     except KeyboardInterrupt:
         output.complain("stopped")
-    except BrokenPipeError:  # as in `| head`
+    except BrokenPipeError:  # the reader has gone, as with `| head`; exit must not flush again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 2
 

@@ -22,7 +22,7 @@ _GZIP = b"\x1f\x8b"
 class ReportRow(NamedTuple):
     site: str
     reason: str
-    count: int  # type: ignore[assignment]  # the JSON field hides tuple.count
+    count: int  # type: ignore[assignment]  # named as in the JSON, though tuple has a `count`
     rule: str | None  # the most frequent
 
 
@@ -57,7 +57,7 @@ class Totals:
     def _count(self, name: str, file: BufferedReader) -> None:
         number = 0
         try:
-            is_gzip = file.peek(2).startswith(_GZIP)  # 0.2.0 wrote plain text under any name
+            is_gzip = file.peek(2).startswith(_GZIP)  # by content: 0.2.0 wrote plain .gz files
             for lines in lines_of(gzip.GzipFile(fileobj=file) if is_gzip else file):
                 for line in lines:
                     number += 1

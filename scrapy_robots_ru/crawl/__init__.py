@@ -26,7 +26,10 @@ _REMEDY = (
 
 
 class RobotsCrawl:
-    """All of this package in one crawl. Each of our two middlewares turns its half on."""
+    """Builds and holds the package's parts for one crawl.
+
+    The downloader middleware calls `obey_robots_txt`, and the spider middleware `obey_page_rules`.
+    """
 
     downloading: Downloading
     gate: Gate
@@ -72,13 +75,13 @@ class RobotsCrawl:
             tallies.is_for_browser = browser.loads
 
     def obey_page_rules(self) -> None:
-        """Build what the spider middleware needs. Scrapy builds that after the downloader's."""
+        """Build what the spider middleware needs. Any `obey_robots_txt` comes before this."""
         self.context.require(internals.FOR_PAGE_RULES)
         if not self._hooks.downloading:
             self.context.on_open(self._hooks.hook_in)
         self.pages.is_on = True
         self.context.patch(patches.check_media, self.pages.check_file)
-        if self.config.strip_noindex:  # a spider middleware cannot replace the response
+        if self.config.strip_noindex:  # in the downloader: a spider middleware cannot do it
             self._hooks.strip_blocks = self.pages.strip_blocks
 
     def install(self, middleware: type, priority: int) -> None:

@@ -17,9 +17,9 @@ from .origin import CachedRobotsTxt, File, Origin
 from .outcome import LONGEST_RETRY_PAUSE, Fetched
 from .targets import origin_for, page_behind
 
-MAX_BYTES = 256 * 2**20  # as estimated
-MAX_COUNTED = 100_000  # origins that are only queued for
-_MISSES = 16  # so many needed origins in a row end a search for one to forget
+MAX_BYTES = 256 * 2**20  # for all files together, by `estimated_size`
+MAX_COUNTED = 100_000  # names of origins that have queued requests, and no `Origin` yet
+_MISSES = 16  # a search for origins to forget ends after meeting so many that are needed
 
 
 class OriginAdded(NamedTuple):
@@ -51,7 +51,7 @@ class Origins:
         self._all: list[Origin] = []
         self._random = random.Random(0)
         self._bytes = 0
-        self._queued: Counter[str] = Counter()  # of origins that nothing else has needed yet
+        self._queued: Counter[str] = Counter()  # requests, by origins that have no object yet
 
     def __iter__(self) -> Iterator[Origin]:
         return iter(self._all)
@@ -90,7 +90,10 @@ class Origins:
         return self.of(page_behind(request) or request)
 
     def if_known(self, request: Request) -> Origin | str | None:
-        """As `to_wait_for`, but only the name of a new origin: a queue may hold millions."""
+        """The origin in whose backlog the request would wait, or just its name if it is new.
+
+        A queue may hold requests for millions of origins, so no object is made for them yet.
+        """
         if metakeys.SERVICE_FOR in request.meta:
             return self.to_wait_for(request)
         try:
@@ -127,7 +130,7 @@ class Origins:
         self._count_bytes(origin.robots, fetched.body)
 
     def keep_tdmrep(self, origin: Origin, file: File, body: bytes | None) -> None:
-        """Make it the origin's tdmrep.json, until robots.txt expires. None: it has no such file."""
+        """Keep the origin's tdmrep.json until its robots.txt expires. No `body` means no file."""
         file.content = TdmRep(body)
         file.outage = None
         file.due = origin.robots.due
@@ -142,6 +145,7 @@ class Origins:
         self._forget_down_to(self._config.cache_size)
 
     def _forget_down_to(self, size: int) -> None:
+        """Forget origins that nothing needs, until at most `size` are left and memory suffices."""
         origins = self._all
         misses = 0
         while origins and misses < _MISSES and (len(origins) > size or self._bytes > MAX_BYTES):
@@ -159,6 +163,6 @@ class Origins:
 
 def estimated_size(body: bytes) -> int:
     """The bytes that a file may take once it is parsed. Most take a fraction of this."""
-    per_octet = 8 if body.isascii() else 16  # other letters are kept in several spellings
-    names = body.count(b"&")  # those of Clean-param are kept one by one
+    per_octet = 8 if body.isascii() else 16  # rules that are not ASCII have several spellings
+    names = body.count(b"&")  # each parameter name of Clean-param is an object
     return 2000 + per_octet * len(body) + 200 * names

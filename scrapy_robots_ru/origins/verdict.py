@@ -38,9 +38,12 @@ class Judge:
     def decide(
         self, page: Request, origin: Origin, rules: Rules, *, may_rewrite: bool = False
     ) -> Request | None:
-        """Return None if the page may be sent as it is. Otherwise record the objection, and
-        raise, or return the request to send in its place."""
-        is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json, whose content nobody uses
+        """Judge the page, and record the drop if there is one.
+
+        Returns None if it may be sent as it is, or the request to send in its place if Clean-param
+        has changed its URL. Raises RobotsForbidden or RobotsUnreachable if it may not be sent.
+        """
+        is_our_own = metakeys.FETCH_ID in page.meta  # tdmrep.json: no refused use applies to it
         objection = self.objection(page, rules, may_rewrite=may_rewrite and not is_our_own)
         if not objection or (is_our_own and objection.reason == "usage"):
             return None
@@ -67,7 +70,7 @@ class Judge:
             self._events.publish(drop)
 
     def takes_no_turn(self, request: Request, origin: Origin) -> bool:
-        """Whether it is going to be forbidden, rewritten, or answered by HTTPCACHE."""
+        """Whether the request will not reach its site: it is forbidden, rewritten or cached."""
         rules = origin.current_rules if origin.is_paced else None
         if not rules:
             return False
@@ -107,7 +110,7 @@ class Judge:
         return None
 
     def _objection_to_parameters(self, request: Request, robots: RobotsTxt) -> Objection | None:
-        """What Clean-param has against the URL. The clean URL may be a forbidden one."""
+        """The objection if Clean-param changes the URL: a rewrite, or a ban of the clean URL."""
         cleaned = explain_cleaning(robots, request.url, self._config.clean_param_keep)
         if cleaned.url == request.url or was_redirected_from(request, cleaned.url):
             return None

@@ -6,16 +6,16 @@ URLS_IN_A_ROW = 50
 
 
 class Wall:
-    """One origin's 403s in a row. It is a guess, so it only leads to a report."""
+    """Counts an origin's 403s in a row. A block is only a guess, so it is just reported."""
 
     __slots__ = ("_has_served", "_urls")
 
     def __init__(self) -> None:
         self._has_served = False
-        self._urls: set[str] | None = None  # most origins never need one
+        self._urls: set[str] | None = None  # made at the first 403, to save memory
 
     def is_met(self, url: str, status: int) -> bool:
-        """Count an answer. True if it is the one that makes the wall likely."""
+        """Count an answer, and return whether it has just made URLS_IN_A_ROW forbidden URLs."""
         if status != FORBIDDEN:
             self._has_served = self._has_served or status < 400
             self._urls = None

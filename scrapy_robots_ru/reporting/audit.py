@@ -23,7 +23,7 @@ FORMAT = 1
 class Audit:
     """Writes a record for each page that may be kept, and a copy of each file of rules.
 
-    Each run has a file of its own, so that workers need no locks, on any file system.
+    Each run writes a file of its own, so workers can share the folder without locks.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Audit:
                 unfinished.write_bytes(body)
                 unfinished.replace(path)
         except OSError as error:
-            self._file.fail(error)  # later records would point to a file that is not there
+            self._file.fail(error)  # or later records would name a copy that is missing
             with suppress(OSError):
                 unfinished.unlink()
 

@@ -15,7 +15,7 @@ _BLOCKED = (
 
 
 class BlockedReporter:
-    """Warns of each such site once, and lists them for the summary."""
+    """Warns once of each site that answers 403 to everything, and lists them for the summary."""
 
     def __init__(self, context: Context) -> None:
         self._context = context

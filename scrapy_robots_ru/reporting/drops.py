@@ -106,7 +106,7 @@ class DropReporter:
     def name_given_up(self) -> None:
         """Log one ERROR for all sites that were given up.
 
-        It must come while Scrapy still counts log lines: monitors watch `log_count/ERROR`.
+        Monitors watch `log_count/ERROR`, so this must run before Scrapy stops counting log lines.
         """
         total = self._given_up.total
         if total and not self._config.dry_run:
@@ -115,6 +115,7 @@ class DropReporter:
             self._log.error(message, total, first_few(sites))
 
     def _close(self) -> None:
+        """Log the summary, and close the report."""
         self._first_drops.flush()
         lines = [self._summary.describe(dry_run=self._config.dry_run)]
         lines += self._context.summary_lines()
@@ -129,6 +130,7 @@ class DropReporter:
 
 
 def _is_for_site_given_up(drop: Dropped) -> bool:
+    """Whether the crawl has lost a request or an item because a whole site was unreachable."""
     if drop.objection.reason != "unreachable" or drop.objection.is_of_one_page:
         return False
     is_part_of_browser_page = drop.request is not None and metakeys.RECORDED in drop.request.meta

@@ -15,7 +15,7 @@ _FOR_LISTS = " If that page is a list, ROBOTS_ITEM_URL_FIELD judges each item by
 
 
 class EmptiedCrawl:
-    """Follows what a crawl drops and what it gets, to warn at its close."""
+    """Counts what a crawl keeps and drops, and warns at its close if next to nothing was kept."""
 
     def __init__(self, context: Context) -> None:
         self._signals = context.crawler.signals
@@ -62,6 +62,7 @@ class EmptiedCrawl:
         return self._dropped_files + self._passed_files + stored_before
 
     def _warn_of_dead_end(self) -> None:
+        """Warn if drops have kept the crawl from getting beyond its start pages, or to them."""
         if self._has_page:
             if self._first_link:
                 self._warn("leave this crawl nothing beyond its start pages", self._first_link)
@@ -111,4 +112,5 @@ def _is_for_spider(request: Request) -> bool:
 
 
 def _is_link(request: Request) -> bool:
+    """Whether it comes from a page. A spider may have copied a start request's meta to it."""
     return bool(request.meta.get("depth") or not request.meta.get("is_start_request"))

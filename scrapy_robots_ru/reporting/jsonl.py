@@ -1,4 +1,4 @@
-"""The report and the audit: one JSON object a line, written as it happens."""
+"""Writes the report, the summary and the audit, as files with one JSON object a line."""
 
 import gzip
 import json
@@ -41,8 +41,9 @@ def _filled_path(setting: str, template: str, spider: Spider | None) -> Path:
 
 
 class JsonLines:
-    """Appends records to the file that a setting names. A failed write ends it, not the crawl.
+    """Appends records to the file that a setting names.
 
+    After a failed write the file gets no more records, and the crawl goes on.
     A .gz file gets a whole gzip member at each flush, so a killed crawl leaves it readable.
     """
 
@@ -54,7 +55,7 @@ class JsonLines:
         self._pending = bytearray()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # 0.2.0 wrote plain text under any name.
+            # Release 0.2.0 never compressed, so an existing .gz file may hold plain text.
             holds_plain_text = _byte_at(self.path, 0) == b"{"
             ends_in_mid_line = _byte_at(self.path, -1) not in (b"", b"\n")  # as after a full disk
             self._file = self.path.open("ab", buffering=0)
@@ -89,7 +90,7 @@ class JsonLines:
             self.fail(error)
 
     def fail(self, error: OSError) -> None:
-        """End the file, and say so once."""
+        """Stop writing to the file, and log the error unless an earlier one has stopped it."""
         if not self._file.closed:
             message = "%s: cannot write to %s (%s). It ends here; the rules are still enforced."
             self._log.error(message, self._setting, self.path, error)

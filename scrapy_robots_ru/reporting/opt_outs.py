@@ -14,7 +14,7 @@ FOR_LISTS = (
 
 _EXEMPT_REQUEST = f'meta["{metakeys.DONT_OBEY_ROBOTSTXT}"] = True exempts a request'
 
-# Those of noindex and nofollow depend on the drop.
+# By reason. For noindex and nofollow, `_page_rule_remedies` chooses.
 _OPT_OUTS = {
     "disallow": _EXEMPT_REQUEST,
     "unreachable": f"ROBOTS_UNREACHABLE_WAIT sets the wait, and {_EXEMPT_REQUEST}",

@@ -17,7 +17,7 @@ _LONGEST_SCHEME = 120
 
 
 class DropRecord(TypedDict):
-    """A dict, since it is written as JSON and handed to users. docs/reference.md has its keys."""
+    """One drop, as a dict that is written as JSON and handed to users. See docs/reference.md."""
 
     version: int
     time: str
@@ -62,7 +62,7 @@ def kind_of(record: DropRecord, request: Request | None) -> str:
 
 
 def site_of(record: DropRecord) -> str:
-    """The origin whose rule decided: for a link, that of its page."""
+    """The origin whose rule decided. For a link that page rules dropped, it is the page's."""
     url = record["url"] if is_by_robots_txt(record) else record.get("page") or record["url"]
     with suppress(ValueError):
         origin = origin_of(url)
@@ -83,7 +83,7 @@ def rule_and_line(record: DropRecord) -> str:
 
 
 def why(record: DropRecord) -> str:
-    """The rule and its line, with the page that has the rule if the record is about its link."""
+    """The rule and its line. For a dropped link, also the page on which the rule stands."""
     if record["reason"] in ("nofollow", "rel_nofollow"):
         return f"{rule_and_line(record)}, on {excerpt(record['page'] or '')}"
     return rule_and_line(record)

@@ -10,7 +10,7 @@ PROBLEMS: tuple[Problem, ...] = get_args(Problem)
 
 
 class SiteRecord(TypedDict):
-    """A dict, since it is written as JSON. docs/reference.md has its keys."""
+    """One origin, as a dict that is written as JSON. See docs/reference.md."""
 
     version: int
     spider: str | None

@@ -60,7 +60,7 @@ class SiteTallies:
         return response
 
     def count_sent(self, page: Request, request: Request) -> None:
-        """Count a page that leaves now. It is `request` itself, or what is fetched for that."""
+        """Count a page that leaves now: `request`, or what a service or browser gets for it."""
         tally = self._tally_of(page)
         if tally:
             tally.count_sent(self._clock.now())
@@ -89,11 +89,11 @@ class SiteTallies:
     def _dropped(self, event: DropRecorded) -> None:
         record = event.record
         tally = None
-        if event.request and is_by_robots_txt(record):  # a Host header is not in the record
+        if event.request and is_by_robots_txt(record):  # the request has its Host header
             tally = self._tally_of(event.request)
         tally = tally or self._tally(site_of(record))
         tally.dropped[record["reason"]] = tally.dropped.get(record["reason"], 0) + 1
-        if event.site_given_up == site_of(record):  # and not one that a redirect led to
+        if event.site_given_up == site_of(record):  # not so if a redirect has led there
             tally.note("unreachable")
 
     def _left_waiting(self, event: LeftWaiting) -> None:
@@ -119,7 +119,7 @@ class SiteTallies:
         return tally
 
     def _finish_those_without_rules(self) -> None:
-        """Make room. `Origins` does not know these, and so would never have them forgotten."""
+        """Write and drop the tallies that have no `Origin`: no `OriginForgotten` will end them."""
         for tally in [each for each in self._tallies.values() if not each.origin]:
             self._finish(self._tallies.pop(tally.name))
         self._most_tallies = len(self._tallies) + self._config.cache_size

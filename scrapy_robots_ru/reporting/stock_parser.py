@@ -39,7 +39,7 @@ class StockParser(RobotParser):
     def _rules_for(self, user_agent: str | bytes) -> RobotsTxt:
         try:
             name = product_name(to_unicode(user_agent)).lower()
-        except ValueError:  # such as "*": a robot that no group names
+        except ValueError:  # not a robot's name, such as "*": it gets the rules for all robots
             name = "-"
         if name not in self._by_name:
             self._by_name[name] = RobotsTxt.parse(self._body, name)
@@ -47,7 +47,7 @@ class StockParser(RobotParser):
 
 
 def send_robots_parsed(context: Context) -> None:
-    """Send Scrapy's signal for each robots.txt, where Scrapy has that signal."""
+    """Send `robots_parsed` for each robots.txt, if this version of Scrapy has that signal."""
 
     async def send(event: RulesLoaded) -> None:
         parser = StockParser(event.body, context.config.agents, event.robots)

@@ -27,7 +27,7 @@ class MostFrequent:
 
 
 class Summary:
-    """Counts drops by reason, site and rule."""
+    """Counts drops by kind, site and rule, for the log."""
 
     def __init__(self) -> None:
         self._reasons: Counter[str] = Counter()

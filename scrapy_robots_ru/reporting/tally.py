@@ -19,13 +19,13 @@ class Tally:
 
     name: str
     origin: Origin | None = None  # None if its robots.txt is not needed, as for exempt requests
-    paused_before: float = 0  # its pace may be older, and shared with other origins
+    paused_before: float = 0  # seconds for which its pace was paused before it was met
     requests: int = 0
     refusals: int = 0
     turns: int = 0  # those of the requests that a Crawl-delay applies to
     first_sent: float | None = None  # seconds since the epoch
     last_sent: float | None = None
-    last_on_clock: float = -math.inf  # the crawl's clock, which is never set back
+    last_on_clock: float = -math.inf  # `last_sent` on the crawl's clock, which never jumps
     shortest_gap: float = math.inf
     dropped: dict[str, int] = field(default_factory=dict)  # by reason
     left_waiting: int = 0

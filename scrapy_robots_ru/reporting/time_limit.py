@@ -52,5 +52,5 @@ class TimeLimit:
 
 
 def _waiting_for_turns(origin: Origin) -> int:
-    """Those in the user's queue are left out: they may be forbidden, or be in HTTPCACHE."""
+    """Its waiting requests, less those in the user's queue, which may be forbidden or cached."""
     return origin.waiting - origin.queued

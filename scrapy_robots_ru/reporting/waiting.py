@@ -1,4 +1,4 @@
-"""Why a crawl is slow, and what still waited when it closed."""
+"""Logs the sites for which requests wait: now and then during a crawl, and at its close."""
 
 from datetime import timedelta
 
