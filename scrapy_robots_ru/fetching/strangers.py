@@ -14,13 +14,8 @@ from scrapy.utils.url import url_is_from_any_domain
 
 from ..compat.cookies import add_cookies_from_jar
 from ..compat.patches import Download
-from ..origins.own_requests import (
-    given_headers,
-    is_for_stranger,
-    is_harmless,
-    remove_plugin_logins,
-    target_of,
-)
+from ..origins.chosen import given_headers, is_for_stranger, is_harmless, target_of
+from ..origins.plugin_meta import remove_plugin_logins
 from ..rules.origin import origin_of
 
 

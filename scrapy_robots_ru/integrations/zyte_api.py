@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.settings import BaseSettings
 
-from ..origins.own_requests import is_harmless
+from ..origins.chosen import is_harmless
 
 PACKAGE = "scrapy_zyte_api"
 

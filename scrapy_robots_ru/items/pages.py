@@ -12,7 +12,7 @@ from twisted.python.failure import Failure
 
 from ..base import metakeys
 from ..base.clock import wake
-from ..base.events import Dropped, Objection, RobotsFile
+from ..base.events import Dropped, Objection
 from ..context import Context
 from ..downloader.replacements import carries
 from ..exceptions import RobotsForbidden
@@ -22,38 +22,20 @@ from ..fetching.html_only import HtmlOnly
 from ..origins.verdict import ban
 from ..pacing.refusal import is_refusal
 from ..pages.filter import PageFilter, objection_to_keeping
-from ..pages.route import Route, route_of
 from ..rules.origin import origin_of
-from ..rules.robotstxt import Verdict
-from ..rules.text import excerpt, printable
+from ..rules.text import printable
 from .requests import FORMAT, WaitingItem, make_storable, redirect_of
 from .urls import is_on_site, urls_of
+from .verdicts import Judged, after_a_detour, by_list, found_at, is_detour, unreadable
 
 REMEMBERED = 20_000  # pages
 
 _EXEMPTING = (metakeys.DONT_OBEY_ROBOTSTXT, metakeys.DONT_OBEY_META_ROBOTS, metakeys.ROBOTS_FETCH)
-_CLOSED = ("disallow", "noindex", "usage")
 _FORESEEN = (IgnoreRequest, StopDownload)
 _FAILED = (
     "The request for an item's page at %s has failed, so the item is dropped. If a downloader "
     "middleware raised this, note that such a request has none of its list's meta keys."
 )
-
-
-class Judged(IgnoreRequest):
-    """How the request for an item's page ends. A response would be counted as a page, by
-    CLOSESPIDER_PAGECOUNT too, and would pass through the spider's middlewares."""
-
-    def __init__(
-        self,
-        objection: Objection | None,
-        file: RobotsFile | None = None,
-        *,
-        is_by_list: bool = False,
-    ) -> None:
-        self.objection = objection
-        self.file = file  # if robots.txt decided
-        self.is_by_list = is_by_list
 
 
 @dataclass
@@ -115,7 +97,7 @@ class ItemPages:
         for url in (waiting["url"], request.url):
             judged = self.known(url)
             if judged:
-                raise _found_at(url, request, judged)
+                raise found_at(url, request, judged)
         self._html_only = self._html_only or HtmlOnly(self._crawler)
         visit = _Visit(request.url)
         self._visits[request] = visit
@@ -137,7 +119,7 @@ class ItemPages:
     def _outcome(self, result: object, request: Request, drops: list[Dropped]) -> Request | Judged:
         for drop in drops:
             if drop.objection.reason != "clean_param":
-                return _found_at(drop.url, request, Judged(drop.objection, drop.file))
+                return found_at(drop.url, request, Judged(drop.objection, drop.file))
         if isinstance(result, Failure):
             return self._of_error(result.value, request)
         if isinstance(result, Response):
@@ -156,16 +138,16 @@ class ItemPages:
         if is_redirect and result.url == request.url and reasons[-1:] == ["meta refresh"]:
             result.meta["dont_redirect"] = True  # it reloads itself, and no filter would end that
         if is_redirect and not is_on_site(self._crawler, result):
-            return _by_list(request.meta[metakeys.ITEM])
+            return by_list(request.meta[metakeys.ITEM])
         return result
 
     def _of_error(self, error: BaseException | None, request: Request) -> Judged:
         if isinstance(error, Judged):
             return error
         if isinstance(error, RobotsForbidden):  # where a browser or a service was led
-            return _after_a_detour("another URL", ban(error.verdict), file=None)
+            return after_a_detour("another URL", ban(error.verdict), file=None)
         if not isinstance(error, Exception):
-            return _unreadable("its page: cancelled")
+            return unreadable("its page: cancelled")
         is_unforeseen = not isinstance(error, _FORESEEN) and not self._errors.is_of_the_network(
             error
         )
@@ -173,21 +155,21 @@ class ItemPages:
             self._context.log.error(
                 _FAILED, printable(origin_of(request.url) or ""), exc_info=error
             )
-        return _unreadable(f"its page: {describe(error)}")
+        return unreadable(f"its page: {describe(error)}")
 
     def _of_page(self, request: Request, response: Response) -> Judged:
         if not self._is_answer(response):
-            return _unreadable(f"its page answered HTTP {response.status}")
+            return unreadable(f"its page answered HTTP {response.status}")
         objection = self._objection(request, response)
         waiting: WaitingItem = request.meta[metakeys.ITEM]
         if not _is_withheld(response):
             urls = {response.url.partition("#")[0]}
-            if not objection or not _is_detour(response.url, request):
+            if not objection or not is_detour(response.url, request):
                 urls |= {waiting["url"], *urls_of(response)}
             self._remember(objection, urls)
         elif not objection:
-            return _by_list(waiting)
-        return _found_at(response.url, request, Judged(objection))
+            return by_list(waiting)
+        return found_at(response.url, request, Judged(objection))
 
     def _is_answer(self, response: Response) -> bool:
         """Whether the response tells what the page asks for. One that is gone asks for nothing."""
@@ -227,33 +209,3 @@ def _redirect(request: Request, response: Response) -> Request | None:
     redirect.meta["redirect_times"] = _redirects(request) + 1
     redirect.meta["redirect_reasons"] = [*request.meta.get("redirect_reasons", []), response.status]
     return redirect
-
-
-def _found_at(url: str, request: Request, judged: Judged) -> Judged:
-    """What the verdict for `url`, which the request has come to, means for the item."""
-    objection = judged.objection
-    if objection and objection.reason in _CLOSED and _is_detour(url, request):
-        return _after_a_detour(excerpt(printable(url)), objection, judged.file)
-    return judged
-
-
-def _is_detour(url: str, request: Request) -> bool:
-    return route_of(request.meta[metakeys.ITEM]["url"], request, url) is Route.DETOUR
-
-
-def _after_a_detour(place: str, objection: Objection, file: RobotsFile | None) -> Judged:
-    """The verdict for a page that leads to a closed one for now, as to a captcha or a login."""
-    cause = f"its page redirects for now to {place}, which is closed ({objection.reason})"
-    return Judged(objection._replace(reason="unreachable", cause=cause, is_of_one_page=True), file)
-
-
-def _unreadable(cause: str) -> Judged:
-    verdict = Verdict(allowed=False)
-    return Judged(Objection("unreachable", verdict, cause=cause, is_of_one_page=True))
-
-
-def _by_list(waiting: WaitingItem) -> Judged:
-    """The verdict of the item's list, for a page that we may not read."""
-    rule = waiting["list_noindex_rule"]
-    verdict = Verdict(allowed=False, rule=rule, line=waiting["list_noindex_line"])
-    return Judged(Objection("noindex", verdict) if rule else None, is_by_list=True)

@@ -20,9 +20,10 @@ from ..compat.scraper import Pipelines, Source
 from ..context import Context
 from ..origins.own_requests import stranger
 from ..rules.text import excerpt
-from .pages import ItemPages, Judged
+from .pages import ItemPages
 from .requests import FORMAT, WaitingItem, request_for
 from .urls import ItemUrls, NoPage
+from .verdicts import Judged
 
 _UNJUDGED = "robotstxt/items_unjudged"
 _UNSERIALIZABLE = "scheduler/unserializable"  # Scrapy's count of what a JOBDIR could not take

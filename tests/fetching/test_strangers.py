@@ -10,7 +10,8 @@ from scrapy import Request
 from scrapy.http import Response
 from w3lib.http import basic_auth_header
 
-from scrapy_robots_ru.origins.own_requests import follow_redirect, is_for_stranger, own_request
+from scrapy_robots_ru.origins.chosen import is_for_stranger
+from scrapy_robots_ru.origins.own_requests import follow_redirect, own_request
 from tests.support.crawl import OURS, Follow
 from tests.support.feeds import ON, ReadsAFeed, with_feed
 from tests.support.process import SCRAPY, run

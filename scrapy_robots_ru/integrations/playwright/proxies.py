@@ -7,7 +7,7 @@ from scrapy import Request
 from scrapy.settings import BaseSettings
 from w3lib.http import basic_auth_header
 
-from ...origins.own_requests import WITHOUT_LOGIN, context_without_login, has_login
+from ...origins.plugin_meta import WITHOUT_LOGIN, context_without_login, has_login
 
 
 class _Proxy(TypedDict, total=False):
