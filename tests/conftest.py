@@ -17,11 +17,11 @@ STARTING_IMPORTS = {"History", "SCRAPY"}
 
 
 def pytest_itemcollected(item):
-    """Mark a test as `quick` if it starts nothing."""
+    """Mark a test as `no_crawl` if it starts nothing."""
     if STARTING_FIXTURES & set(item.fixturenames) or STARTING_IMPORTS & set(vars(item.module)):
         return
     if not item.get_closest_marker("slow"):
-        item.add_marker("quick")
+        item.add_marker("no_crawl")
 
 
 @pytest.fixture
