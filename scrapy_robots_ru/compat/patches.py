@@ -1,4 +1,8 @@
-"""Every change that we make to Scrapy's own objects."""
+"""Our changes to Scrapy's settings, engine, downloader and middlewares.
+
+Those to the scheduler, the scraper and the download handlers have modules of their own.
+docs/architecture.md lists them all, each with what a user would lose without it.
+"""
 
 import time
 from collections import deque
