@@ -105,7 +105,7 @@ class MetaRobotsMiddleware(BaseSpiderMiddleware):
         if response is None:  # from `start`
             return item
         passes = self._filters.get(response)
-        if not passes:  # an earlier middleware has raised
+        if not passes:  # an earlier middleware raised, so `process_spider_input` did not run
             passes = self._filter_for(response)
             self._filters[response] = passes
         return item if passes(response, item) else None

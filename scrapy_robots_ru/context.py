@@ -83,11 +83,11 @@ class Context:
         self._closing.append(step)
 
     def after_tasks(self, step: Callable[[], Awaitable[None] | None]) -> None:
-        """Run `step` when our tasks have ended. The step that was given last runs first."""
+        """Run `step` at the close, once our background tasks have ended. The last runs first."""
         self._after_tasks.append(step)
 
     def patch(self, apply: Callable[[Crawler, _T], object], hook: _T) -> None:
-        """Hook into Scrapy as the crawl opens."""
+        """Call `apply`, a function of `compat`, as the crawl opens, to put `hook` into Scrapy."""
         self.on_open(partial(apply, self.crawler, hook))
 
     def every(self, seconds: float, function: Callable[[], object]) -> None:

@@ -4,6 +4,6 @@ from importlib import import_module
 
 
 def unzstd(data: bytes, max_size: int) -> bytes:
-    """As many whole blocks as `data` has. It raises if they are more than `max_size`."""
+    """Decode the whole blocks in `data`. Raises if the result would pass `max_size` bytes."""
     body: bytes = import_module("scrapy.utils._compression")._unzstd(data, max_size=max_size)
     return body

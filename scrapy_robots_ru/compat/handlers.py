@@ -11,12 +11,12 @@ from scrapy import Request
 
 from .queries import EngineView
 
-# What one handler or another spells in its own way.
+# The parts of a URL that some download handler rewrites before it sends the request.
 _MAY_CHANGE = re.compile(r"%(?:2[6BFbf]|3[BDFbdf])|[;\t\r\n]|\?(?:#|$)").search
 
 
 def handler_names(engine: EngineView, scheme: str) -> set[str]:
-    """The classes of the handler, and of the one that a plug-in falls back on."""
+    """The names of the classes and bases of a scheme's handler, and of its fallback, if any."""
     handler = engine.handler(scheme)
     fallback = getattr(handler, "_fallback_handler", None)
     return {kind.__name__ for each in (handler, fallback) for kind in type(each).__mro__}
@@ -29,7 +29,7 @@ def checks_size_first(engine: EngineView, request: Request) -> bool:
 
 
 def url_on_the_wire(engine: EngineView, request: Request) -> str:
-    """The URL as its handler will spell it, where that can be another URL to robots.txt."""
+    """The URL as the download handler will send it. Rules may match that spelling differently."""
     url = request.url
     if not _MAY_CHANGE(url):
         return url

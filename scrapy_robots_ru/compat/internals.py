@@ -7,7 +7,8 @@ from scrapy.crawler import Crawler
 
 NEWEST_TESTED = (2, 19)  # of Scrapy
 
-# Without one of these the crawl stops. They are paths from the engine.
+# Each table maps a path of attributes from the engine to what it is needed for.
+# Without one of these the crawl stops.
 FOR_ROBOTS_TXT = {
     "downloader.fetch": "following a request through the downloader",
     "downloader.middleware.methods": "judging the URL that a browser or a service ended on",
@@ -56,7 +57,7 @@ def is_newer_than_tested() -> bool:
 
 
 def missing(crawler: Crawler, needs: dict[str, str]) -> str:
-    """A sentence for each that this Scrapy lacks, or the empty string."""
+    """Describe those of `needs` that this Scrapy lacks. Empty if it has them all."""
     lacking = {}
     for path, purpose in needs.items():
         try:

@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 Download = Callable[[Request], Awaitable[Response]]
 Transfer = Callable[[Request, Download], Awaitable[Response]]
 ResponseStep = Callable[[Request, Response], object]  # as a middleware's `process_response`
-LeavingStep = Callable[[object, Request], object]  # gives the result back, or another
+LeavingStep = Callable[[object, Request], object]  # returns the result, or one in its place
 
 
 def one_per_crawler(crawler: Crawler, build: Callable[[Crawler], _T]) -> _T:
@@ -53,7 +53,7 @@ def add_component(settings: BaseSettings, name: str, component: type, priority: 
 
 
 def priorities_of(settings: BaseSettings, name: str, component: type) -> list[int | None]:
-    """Those of the entries for `component`, or for a subclass, in the setting `name`."""
+    """The priorities that the setting `name` gives to `component` and to its subclasses."""
     return [value for key, value in settings[name].items() if _is_subclass(key, component)]
 
 
@@ -81,7 +81,7 @@ def remove_stock_middleware(crawler: Crawler) -> None:
 
 
 def is_stock_ban(exception: Exception) -> bool:
-    """Whether Scrapy's own middleware raised it."""
+    """Whether Scrapy's own RobotsTxtMiddleware raised this exception."""
     return type(exception) is IgnoreRequest and str(exception) == "Forbidden by robots.txt"
 
 
@@ -107,7 +107,7 @@ def check_media(crawler: Crawler, check: Callable[[Request, Response], None]) ->
 
 
 def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) -> None:
-    """Make such a response a miss for HTTPCACHE, whose default policy replays anything."""
+    """Make HTTPCACHE miss if the stored response `is_ignored`. By default it replays anything."""
     middleware = crawler.get_downloader_middleware(HttpCacheMiddleware)
     if middleware:
         retrieve = middleware.storage.retrieve_response
@@ -120,7 +120,7 @@ def ignore_in_cache(crawler: Crawler, is_ignored: Callable[[Response], bool]) ->
 
 
 def wrap_transfers(crawler: Crawler, transfers: Sequence[Transfer]) -> None:
-    """Send requests through these on the way from their slot's queue to the download handler."""
+    """Pass each request through `transfers`, between its slot's queue and the download handler."""
     if not transfers:
         return
     engine: Any = crawler.engine
@@ -136,8 +136,10 @@ def wrap_transfers(crawler: Crawler, transfers: Sequence[Transfer]) -> None:
 
 
 def on_leaving(crawler: Crawler, steps: Sequence[LeavingStep]) -> None:
-    """Pass the result of a request that leaves the downloader through these. The error of
-    one step is the next one's result, as a Failure."""
+    """Pass each result through `steps` as its request leaves the downloader.
+
+    If a step raises, the next one gets that error as a Failure.
+    """
     if not steps:
         return
     engine: Any = crawler.engine
@@ -161,8 +163,10 @@ def on_leaving(crawler: Crawler, steps: Sequence[LeavingStep]) -> None:
 
 
 def before_spider_closed(crawler: Crawler, steps: Sequence[Callable[[], None]]) -> None:
-    """Run these after the last download. A handler of `spider_closed` would come too late for
-    the stats that other handlers read, and for the scheduler."""
+    """Run `steps` after the last download, while the scheduler and the stats are still open.
+
+    A handler of `spider_closed` would come too late for other handlers that read the stats.
+    """
     engine: Any = crawler.engine
     close = engine.downloader.close
 
@@ -179,7 +183,10 @@ def before_spider_closed(crawler: Crawler, steps: Sequence[Callable[[], None]]) 
 def let_only_us_stop(
     crawler: Crawler, is_ours: Callable[[Request], bool], receiver: Callable[..., None]
 ) -> Callable[[], None]:
-    """Ignore StopDownload for our requests, unless `receiver` raises it. Returns what ends that."""
+    """Keep the project's signal handlers from cutting our downloads short with StopDownload.
+
+    Only `receiver` may still do so. Returns a function that undoes this change.
+    """
     manager: Any = crawler.signals
     send = manager.send_catch_log
 
@@ -198,8 +205,9 @@ def skip_jitter(engine: EngineView, request: Request, up_to: float) -> None:
     """Let a request that is alone in its slot go once the slot's plain delay has passed, if that
     is under `up_to` seconds. Other sites in the slot keep their jitter."""
     slot = engine.slot(request)
-    with suppress(AttributeError):  # the gaps then stay a little longer
-        since = min(abs(now() - slot.lastseen) for now in (time.time, time.monotonic))  # by version
+    with suppress(AttributeError):  # if Scrapy's slot has changed, the jitter just stays
+        # Which clock `lastseen` is on depends on Scrapy's version.
+        since = min(abs(now() - slot.lastseen) for now in (time.time, time.monotonic))
         if 0 < slot.delay <= min(up_to, since) and len(slot.active) == 1:
             slot.close()  # it only cancels the slot's timer
             slot.lastseen = 0
@@ -212,7 +220,10 @@ def wake(engine: EngineView) -> None:
 
 
 def spider_stays_open(engine: EngineView) -> bool:
-    """Send `spider_idle`, which the engine will not while its scheduler holds requests."""
+    """Send `spider_idle`, and return whether a handler wants to keep the spider open.
+
+    The engine does not send that signal while its scheduler holds requests.
+    """
     crawler = engine._crawler
     results = crawler.signals.send_catch_log(
         signals.spider_idle, spider=crawler.spider, dont_log=(DontCloseSpider, CloseSpider)
@@ -230,7 +241,7 @@ class ConcurrencyLimit:
         self._extra_bytes = 0
 
     def raise_bytes_by(self, extra: int) -> None:
-        """Raise SCRAPER_SLOT_MAX_ACTIVE_SIZE, which stops the engine too."""
+        """Set SCRAPER_SLOT_MAX_ACTIVE_SIZE, the engine's other limit, `extra` above the user's."""
         more = extra - self._extra_bytes
         if not more:
             return
@@ -241,7 +252,10 @@ class ConcurrencyLimit:
             wake(self._engine)
 
     def raise_by(self, extra: int, *, is_full: bool) -> None:
-        """Raise it by `extra`. Where there is no limit, `is_full` sets one."""
+        """Set the limit `extra` above the user's.
+
+        If the user has set no limit, the downloader is instead closed for as long as `is_full`.
+        """
         if not self._engine.is_in_reach:
             return
         downloader = self._engine._downloader

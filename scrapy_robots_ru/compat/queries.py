@@ -53,8 +53,10 @@ def gets_http_auth(crawler: Crawler, request: Request) -> bool:
 
 
 def is_shell_or_fetch(crawler: Crawler) -> bool:
-    """Whether a person waits for one page. `shell` builds its engine before its spider, and
-    `fetch` and `view` give the spider a `start` of their own."""
+    """Whether this is `scrapy shell`, `fetch` or `view`, where a person waits for one page.
+
+    `shell` builds its engine before its spider, and the others replace the spider's `start`.
+    """
     return not crawler.spider or crawler.spider.start.__module__ == "scrapy.commands.fetch"
 
 
@@ -122,13 +124,13 @@ class EngineView:
 
     @property
     def spider_has_finished(self) -> bool:
-        """Whether it is done with its start requests, and with every response so far."""
+        """Whether the spider is done with its start requests, and with every response so far."""
         engine = self._engine
         return engine._start is None and not engine.paused and engine.scraper.slot.is_idle()
 
     @property
     def requests(self) -> Collection[Request]:
-        """Those in the downloader, its middlewares included."""
+        """The requests in the downloader, its middlewares included."""
         active: Collection[Request] = self._downloader.active
         return active
 

@@ -13,7 +13,7 @@ _QUEUES = ("", "/memory", "/disk", "/redis")  # how the scheduler's stats end; "
 
 
 def schedule_once(crawler: Crawler, is_coming_back: Callable[[Request], bool]) -> None:
-    """Send no second `request_scheduled` for such a request, and count it once in the stats."""
+    """Keep a request that `is_coming_back` from counting twice, in signals and in the stats."""
     if internals.missing(crawler, internals.FOR_SCHEDULING_ONCE):
         return
     engine: Any = crawler.engine

@@ -1,7 +1,8 @@
 """Scrapy's default queue looks at every slot for each request. This finds its pick sooner.
 
-It picks the slot with the fewest active requests, and among equals the first in sorted order,
-since 2.15 after its last pick. Few slots are active, so a short walk finds that one.
+The queue picks the slot with the fewest active requests. Among equals it takes the first in sorted
+order; since Scrapy 2.15, the first after its last pick. Most slots have no active request, so a
+short walk through the sorted names finds the same slot.
 """
 
 from bisect import bisect_left, bisect_right, insort

@@ -80,7 +80,7 @@ class Scheduling:
             context.clock.every(UPKEEP_INTERVAL, ending.watch)
 
     def _many_wait(self) -> bool:
-        """Whether more than a few requests wait. The user's queue is asked last: it is slow."""
+        """Whether more than FEW requests wait. The user's queue is slow to count, so it is last."""
         in_downloader = len(self._downloading.tickets.by_request)
         known = in_downloader + sum(each.queue.size for each in self._queues)
         return known > FEW or in_downloader + sum(map(len, self._queues)) > FEW

@@ -21,10 +21,10 @@ from ..rules.lines import MAX_BYTES
 READ_LIMIT = MAX_BYTES + 4
 ENCODED_LIMIT = 2 * READ_LIMIT
 
-_ZSTD_LIMIT = 8 * 2**20  # its decoder gives all or nothing
+_ZSTD_LIMIT = 8 * 2**20  # higher, since the zstd decoder cannot return only the start
 _EMPTY_ZSTD = 13  # bytes; an empty file needs no more
 _GZIP_MAGIC = b"\x1f\x8b"
-_MAX_GZIP_MEMBERS = 100  # each costs a copy of the rest
+_MAX_GZIP_MEMBERS = 100  # decoding each one copies the remaining data
 _WHOLE_RANGE = re.compile(rb"(?i)bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 
 
@@ -42,7 +42,7 @@ class _Decoded(NamedTuple):
 
 
 def encodings_of(headers: Headers) -> list[bytes]:
-    """The response's codings. Other names, such as a charset that has strayed there, are none."""
+    """The codings in Content-Encoding. Unknown names, such as a stray charset, are ignored."""
     names = b",".join(headers.getlist("Content-Encoding")).lower().split(b",")
     return [name.strip() for name in names if name.strip() in _DECODERS]
 
@@ -79,7 +79,7 @@ def _whole_start(response: Response) -> bytes:
 def _decode(name: bytes, data: bytes) -> _Decoded:
     try:
         return _DECODERS[name](data)
-    except Exception as error:  # each library has its own, and one may not be installed
+    except Exception as error:  # each library has its own errors, and one may not be installed
         raise BrokenBody(f"the body cannot be read as {name.decode()}") from error
 
 
@@ -96,7 +96,7 @@ def _gzip(data: bytes) -> _Decoded:
 
 
 def _deflate(data: bytes) -> _Decoded:
-    """Many servers leave the zlib header out, and Scrapy reads that too."""
+    """Decode deflate with or without its zlib header, as Scrapy does: many servers omit it."""
     has_header = data[0] & 0x0F == zlib.DEFLATED  # RFC 1950, 2.2
     stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
     return _Decoded(stream.decompress(data, ENCODED_LIMIT), has_ended=stream.eof)
@@ -109,7 +109,8 @@ def _brotli(data: bytes) -> _Decoded:
 
 
 def _zstd(data: bytes) -> _Decoded:
-    """The decoder does not say whether the stream has ended, but a cut-off block gives nothing."""
+    """Decode zstd. The decoder does not say whether the stream ended, so any output counts as
+    whole: a block that is cut off gives none."""
     body = unzstd(data, _ZSTD_LIMIT)
     return _Decoded(body, has_ended=bool(body) or 0 < len(data) <= _EMPTY_ZSTD)
 

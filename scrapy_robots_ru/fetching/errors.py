@@ -42,7 +42,7 @@ class DownloadErrors:
         return Failed(describe(error), is_transient=_is_transient(self._faults(error)), cause=error)
 
     def is_of_the_network(self, error: Exception) -> bool:
-        """Whether it is, or wraps, an error that we know a download to raise."""
+        """Whether `error` is, or wraps, an error that we know a download to raise."""
         return any(self._faults(error))
 
     def as_in_scrapy(self, result: object, request: Request) -> object:
@@ -71,7 +71,7 @@ class DownloadErrors:
 
 
 def _is_transient(faults: list[Fault | None]) -> bool:
-    """Whether it is worth waiting out. The inner errors decide first: wrappers say less."""
+    """Whether an error is worth waiting out. Its innermost fault counts first, as most precise."""
     for fault in reversed(faults):
         if fault in (Fault.CUT, Fault.PROXY_OUTAGE):
             return True

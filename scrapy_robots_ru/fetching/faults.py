@@ -28,7 +28,7 @@ class Fault(Enum):
 
 
 FaultOf = Callable[[BaseException], Fault | None]
-"""The meaning of one library's errors. None for those of another."""
+"""A function that gives the meaning of one library's errors, and None for any other error."""
 
 _CUT = (
     ConnectionResetError,
@@ -87,5 +87,6 @@ def _classes(module: ModuleType | None, names: tuple[str, ...]) -> tuple[type[Ba
 
 
 def loaded(module: str, *names: str) -> tuple[type[BaseException], ...]:
-    """Those of a module's error classes that exist. It is not imported: then it raised nothing."""
+    """The error classes of these names in a module. A module that is not imported yet has raised
+    nothing, so it is left alone."""
     return _classes(sys.modules.get(module), names)

@@ -27,9 +27,9 @@ from .errors import DownloadErrors
 MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PROXY_AUTHENTICATION_REQUIRED = 407  # a proxy's word, not the site's
+_PROXY_AUTHENTICATION_REQUIRED = 407  # it comes from a proxy, and says nothing of the site
 TRY_AGAIN = (408, 421, 425, 429, 499)  # the last is Scrapy's for a cancelled HTTP/2 stream
-_FETCH_TIME = "X-Robots-Fetch-Time"  # in HTTPCACHE; Date is by the server's clock
+_FETCH_TIME = "X-Robots-Fetch-Time"  # added in HTTPCACHE, since Date is by the server's clock
 _CUT_OFF = "dataloss"  # Scrapy's flag for such a response
 _READ_CUT_OFF = (
     "%s broke off twice after the same bytes. Those are read as the whole file, since "
@@ -93,7 +93,7 @@ class Fetcher:
         return outcome
 
     def _is_retried_at_once(self, attempt: Attempt, outcome: Outcome) -> bool:
-        if isinstance(outcome, Fetched):  # the next proxy may get in
+        if isinstance(outcome, Fetched):  # with rotating proxies, the next one may not be banned
             return outcome.status in self._config.retry_statuses
         if outcome.is_transient:  # our caller waits out an outage, with a backoff
             return False
@@ -189,7 +189,8 @@ class Fetcher:
 
 async def follow(url: str, get: Callable[[str], Awaitable[Response]]) -> list[Hop]:
     """Get `url`, and the target of each redirect up to the limit."""
-    # A loop ends with the count too: a site may redirect to itself once, to set a cookie.
+    # A URL may come twice, since a site may redirect to itself to set a cookie. So only the
+    # count ends a loop.
     hops = [Hop(url, await get(url))]
     while len(hops) <= MAX_REDIRECTS:
         target = redirect_target(hops[-1].url, hops[-1].response)

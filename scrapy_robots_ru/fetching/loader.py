@@ -48,7 +48,7 @@ class Loader:
 
     async def load(self, origin: Origin, file: File, page: Request, *, can_return: bool) -> bool:
         """Wait for the file. False if `page`, which `can_return`, is to wait in the scheduler."""
-        if file.content:  # rules that expire at once must not send it round for ever
+        if file.content:  # wait for a renewal here: new rules may expire before the page is back
             can_return = False
         self.start_if_due(origin, file, page)
         if file.outage:
@@ -63,7 +63,9 @@ class Loader:
             return True
         if can_return and (file.is_down or not file.outage):
             return False
-        if not file.outage and self._clock.stopped:  # without asyncio, the attempt ended at once
+        if (
+            not file.outage and self._clock.stopped
+        ):  # without asyncio, a stop ends an attempt at once
             raise CrawlClosing
         self.retry_policy.announce_end(origin, file)
         return True
@@ -71,7 +73,7 @@ class Loader:
     def start_if_due(
         self, origin: Origin, file: File, page: Request, timeout: float = math.inf
     ) -> None:
-        """Start an attempt that goes the way of `page`, unless one is running or it is too soon."""
+        """Start an attempt with the proxy and the like of `page`, unless one runs or is not due."""
         now = self._clock.now()
         if file.loading_since is not None or now < file.due:
             return
@@ -97,7 +99,7 @@ class Loader:
         timeout = min(timeout, longest)
         outage = file.outage
         is_first_of_several = not outage and self._config.unreachable_wait != 0
-        # After a hang that had all the time, a short attempt finds the site's return sooner.
+        # If the last attempt hung for the whole timeout, a short one notices a recovery sooner.
         follows_a_hang = outage and outage.lasted >= timeout
         if is_first_of_several or follows_a_hang:
             timeout = min(timeout, FIRST_TIMEOUT)
@@ -200,7 +202,7 @@ class Loader:
         self._review(origin, file)
 
     def _review(self, origin: Origin, file: File) -> None:
-        """Wake those whose wait is over."""
+        """Wake the requests whose wait for the file is over."""
         if self._clock.stopped:
             return
         if file.outage and file.outage.is_over and file is not origin.robots:

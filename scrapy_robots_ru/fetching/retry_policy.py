@@ -19,7 +19,11 @@ _KEPT = "The last good copy stays in force"
 
 
 class RetryPolicy:
-    """Decides on each file's outage, with an eye on whether our own network works."""
+    """Decides whether requests wait for a file that fails, and when it is tried again.
+
+    If no site at all answers, the fault may be our own network's. Then only a few origins keep
+    trying, and the others are tried again once any site answers.
+    """
 
     def __init__(self, context: Context) -> None:
         self._clock = context.clock
@@ -28,7 +32,7 @@ class RetryPolicy:
         self._stats = context.stats
         self._announce = context.announce
         self._last_answer = -math.inf  # from any origin
-        # Those that have failed since then, and whether each goes on trying for all.
+        # The origins that have failed since then, and whether each is one that keeps trying.
         self._unanswered: dict[Origin, bool] = {}
         self.many_wait: Callable[[], bool] = lambda: False  # more than FEW, in the whole crawl
 
@@ -67,7 +71,7 @@ class RetryPolicy:
         file.due = outage.next_attempt(now, self.end_of_wait(origin, file), is_urgent=is_urgent)
 
     def _tries_for_all(self, origin: Origin) -> bool:
-        """Whether it is one of the few that keep trying while our own network seems down."""
+        """Whether the origin is among the few that keep trying while our own network seems down."""
         if origin not in self._unanswered:
             is_one_of_few = len(self._unanswered) < NETWORK_PROBES
             self._unanswered[origin] = is_one_of_few or not self.many_wait()

@@ -1,4 +1,4 @@
-"""What one attempt to get a robots.txt comes to."""
+"""One attempt to get a robots.txt or a tdmrep.json, and its result."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
@@ -27,7 +27,7 @@ class Fetched:
 
     @property
     def unreadable(self) -> str | None:
-        """Why this opens the site without being its rules, or its word that it has none."""
+        """Why this answer is neither a robots.txt nor a sign that the site has none, if so."""
         if self.status in NO_FILE:
             return None
         if 300 <= self.status < 400:
@@ -59,12 +59,12 @@ class Attempt:
 
     origin: str
     url: str
-    page: Request  # the fetch goes the same way
+    page: Request  # the fetch uses its proxy, browser and the like
     timeout: float
     _: KW_ONLY
-    is_first: bool = True  # later ones are retries themselves
-    is_robots_txt: bool = True  # any other file is fetched under its rules
-    is_counted: bool = True  # against CLOSESPIDER_PAGECOUNT, until one response has been
+    is_first: bool = True  # later attempts are retries, and so are not retried at once
+    is_robots_txt: bool = True  # any other file is fetched only if robots.txt allows it
+    is_counted: bool = True  # whether its first response counts for CLOSESPIDER_PAGECOUNT
 
     def unreadable(self, fetched: Fetched) -> str | None:
         """Why an answer is neither the file that this attempt is for, nor says that it is gone."""

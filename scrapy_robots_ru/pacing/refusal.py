@@ -12,8 +12,8 @@ _EARLIEST_UNIX_TIME = 1e9  # no site asks for a wait of 31 years
 
 
 def is_refusal(response: Response, statuses: Collection[int]) -> bool:
-    """Whether it has one of the `statuses` that mean "slow down", or is a 403 with Retry-After."""
-    if response.status == FORBIDDEN and "Retry-After" in response.headers:  # even if that is over
+    """Whether a response says "slow down": by one of `statuses`, or as a 403 with Retry-After."""
+    if response.status == FORBIDDEN and "Retry-After" in response.headers:  # even one in the past
         return True
     return response.status in statuses
 
@@ -51,7 +51,7 @@ def _seconds_in(value: bytes, response: Response) -> float:
 
 
 def _seconds_until(moment: float, response: Response) -> float:
-    return moment - (date_in(response, "Date") or time.time())  # its clock may not be ours
+    return moment - (date_in(response, "Date") or time.time())  # the server's clock may differ
 
 
 def date_in(response: Response, header: str) -> float:

@@ -25,7 +25,7 @@ class Doubt(NamedTuple):
 
 
 def kind_without_rules(body: bytes) -> str | None:
-    """What a file without a single group is instead, if that is not plain text."""
+    """For a file with no User-agent line, whether it is "HTML" or "binary data". Otherwise None."""
     kind = None
     for _, key, _, written in lines.records(body):
         if key is lines.USER_AGENT:
@@ -106,7 +106,7 @@ def _miswritten(records: list[Record], names: Sequence[str], group: str | None) 
 
 
 def _tie(for_whole_site: list[lines.Line]) -> Doubt | None:
-    """Where a Disallow for the whole site loses to an Allow, such as a CDN puts before the file."""
+    """Find a Disallow for the whole site that loses to an equal Allow, such as a CDN may add."""
     longest = max((len(rule.value) for rule in for_whole_site), default=0)
     deciding = [rule for rule in for_whole_site if len(rule.value) == longest]
     for rule in deciding:
@@ -123,7 +123,7 @@ def _too_long(body: bytes) -> Doubt | None:
 
 
 def may_hold_rules(error_page: bytes) -> bool:
-    """A quick look at the body of a 404. An HTML page may quote rules, but is not meant as any."""
+    """Whether a 404's body may be a robots.txt. An HTML page is not, even if it quotes one."""
     return not _STARTS_AS_A_PAGE(error_page) and b"agent" in error_page.lower()
 
 

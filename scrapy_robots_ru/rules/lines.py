@@ -73,7 +73,7 @@ _DEBRIS = re.compile(rb"[\x80-\xff?]+").match
 _STARTS_WITH_TAG = re.compile(rb"\s*<").match
 _PRE = re.compile(rb"(?i)<pre\b[^<>]*>")
 _PRE_END = re.compile(rb"(?i)</pre\s*>")
-_ENTITIES = {b"&lt;": b"<", b"&gt;": b">", b"&nbsp;": b" ", b"&amp;": b"&"}  # all that it writes
+_ENTITIES = {b"&lt;": b"<", b"&gt;": b">", b"&nbsp;": b" ", b"&amp;": b"&"}  # a browser's
 _BLANKS = b" \t\v\f\0\x1a"  # with the padding and the end-of-file mark of old editors
 _UTF8_BOM = b"\xef\xbb\xbf"
 _WIDE_BLANKS = " \t\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -136,7 +136,7 @@ def records(body: bytes) -> Iterator[Record]:
 
 
 def debris_before_key(line: bytes) -> bytes:
-    """What stands right before the key, if the line has a key only without it."""
+    """The stray bytes at the start of a line, if they are all that hides its key."""
     debris = _DEBRIS(line)
     if not debris or debris[0] == _UTF8_BOM or _has_key(line):
         return b""

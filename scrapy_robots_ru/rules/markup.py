@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 _BLANK = r"[ \t\n\r\f]"
-# Every branch also ends at the end of the page, so none fails late and is tried again.
+# Every branch also matches up to the end of the page, so unclosed markup causes no backtracking.
 _MARKUP = re.compile(
     r"<!--(?:-?>|(?P<comment>.*?)(?:--!?>|\Z))"
     r"|<(?P<tag>/?[A-Za-z][^ \t\n\r\f/>]*)"
@@ -16,7 +16,7 @@ _RAW_TEXT_END = {
     name: re.compile(rf"</{name}[ \t\n\r\f/>]", re.IGNORECASE)
     for name in ("script", "style", "textarea", "title", "xmp")
 }
-# As SVG's <title/>. The slash may also be the end of a value without quotes.
+# A tag such as SVG's <title/>. A slash that ends a value without quotes does not count.
 _CLOSES_ITSELF = re.compile(r"""(?:\A<\w+|[\s"'][^\s"'=]*)/>\Z""").search
 
 

@@ -37,7 +37,7 @@ _ISO_DATE = re.compile(
     r" ?(?:Z|(?P<zone_hours>[+-]\d\d)(?::?(?P<zone_minutes>\d\d))?)?)?"
 )
 
-# It stops short at anything unusual, since a match that fails could take quadratic time.
+# Matches a meta tag up to its end or to anything unusual. Failing there could take quadratic time.
 _META_TAG = re.compile(
     rb"""(?i:<meta)((?: [a-z-]+="[^"]*")*[ /]*>"""  # the usual form, for speed alone
     rb"""|(?:[^<>"'=]*\w\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>"']*))*[^<>"'=]*>?)"""

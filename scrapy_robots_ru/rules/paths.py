@@ -98,7 +98,7 @@ def _other_spelling_of_inner_url(pattern: str) -> str | None:
 
 
 def without_dots(path_and_query: str) -> str:
-    """What a server makes of `/a/../b` (RFC 3986, 5.2.4)."""
+    """Resolve the dots in a path such as `/a/../b`, as a server does (RFC 3986, 5.2.4)."""
     path, mark, query = path_and_query.partition("?")
     segments = path.split("/")[1:]
     kept: list[str] = []

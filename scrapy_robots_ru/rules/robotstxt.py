@@ -18,7 +18,7 @@ from .usage import TRAINING_GROUP, UsageLines, purposes_of
 
 _ALWAYS_ALLOWED = "/robots.txt"  # RFC 9309, 2.2.2
 
-# Shared by the many origins that need none of their own.
+# Empty objects that origins share, to save memory.
 _NO_INDEX = RuleIndex({})
 _NOTHING_WRITTEN: dict[int, bytes] = {}
 
@@ -67,7 +67,7 @@ class Groups:
                 if after_signal:
                     signalled = set()
                     after_signal = False
-                if after_delay:  # they have their own, and the next is another robot's
+                if after_delay:  # the names so far have their delay; the next one is not theirs
                     slowed = set()
                     after_delay = False
                 name = named_robot(value.decode("latin-1"), wanted)
@@ -219,7 +219,7 @@ class _Stricter(RobotsTxt):
         self, groups: Groups, group: str | None, others: Iterable[str], purposes: Collection[str]
     ) -> None:
         super().__init__(groups, group)
-        groups.site_wide = []  # the others need no copy of them
+        groups.site_wide = []  # the other robots' rules need no copy of sitemaps and the like
         self._others = [RobotsTxt(groups, name) for name in others if name.lower() in groups.rules]
         self._signals = []
         for owner in dict.fromkeys((group, None)) if purposes else ():
@@ -255,7 +255,7 @@ class _Stricter(RobotsTxt):
 
 
 def _indexed(records: Iterable[Record]) -> tuple[RuleIndex, dict[int, bytes]]:
-    """The index, and by line the values that its patterns do not spell out."""
+    """Index the rules. Also returns, by line, the values that differ from their normal form."""
     rules: dict[str, int] = {}
     as_written = {}
     for line, key, value, _ in records:

@@ -27,7 +27,7 @@ _CONNECTIONS = 16
 _ERRORS = (redis.RedisError, OSError, asyncio.TimeoutError)
 
 _KINDS = ("rules", "outage", "failures", "lease", "turn", "site", "pause", "paused")
-# Every command that we use, on every kind of key.
+# Tries every command that we use on every kind of key, so that a wrong ACL fails at start.
 _PROBE = """
 for _, key in ipairs(KEYS) do
   redis.call('SET', key, '', 'PX', 1000)
@@ -53,7 +53,7 @@ def ms(seconds: float) -> int:
 
 
 class Connection:
-    """Sends commands to Redis. While it is away, each comes back at once, with nothing."""
+    """Sends commands to Redis. While Redis is away, each returns a default value at once."""
 
     def __init__(self, context: Context) -> None:
         url = context.config.redis_url or ""
@@ -137,7 +137,8 @@ class Connection:
     async def _execute(self, *command: str | int) -> object:
         """Send one command, within TIMEOUT.
 
-        That runs in steps, so that a callback that blocks the loop uses up only one of them.
+        The time is counted in steps, so that a spider's callback that blocks the event loop uses
+        up only one step, and does not make Redis look away.
         """
         execute: Callable[..., Awaitable[object]] = self._client.execute_command
         running = asyncio.ensure_future(execute(*command))

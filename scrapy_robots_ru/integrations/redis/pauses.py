@@ -12,8 +12,9 @@ from .connection import FORMAT, Connection, ms
 
 PAUSE_POLL = 0.1
 
-# The list has a token that marks each change, and then a line for each paused origin. A script
-# may touch only the keys that it is given, so those after the second are the lines to check.
+# Pauses an origin. KEYS[1] lists all pauses: a token that changes with each write, and then a line
+# with the key of each paused origin. KEYS[2] is this origin's key. A script may touch only the keys
+# that it is given, so the listed ones follow, and those that have expired leave the list.
 _PAUSE = """
 local length, lines, ended = tonumber(ARGV[1]), {ARGV[2], KEYS[2]}, {[KEYS[2]] = true}
 if redis.call('PTTL', KEYS[2]) >= length then return end
@@ -47,7 +48,7 @@ class RedisPauses:
         context.events.on(Paused, self._share)
 
     async def follow(self) -> None:
-        """Read the pauses, now and from now on, so that an origin's first page knows of its own."""
+        """Read the pauses and keep polling them. Even an origin's first page must keep a pause."""
         if not self._is_following:
             self._is_following = True
             self._clock.spawn(self._poll())

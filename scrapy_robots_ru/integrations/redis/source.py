@@ -57,7 +57,7 @@ class SharedSource:
         name = _name(attempt)
         lease = self._redis.key("lease", name)
         token = uuid.uuid4().hex
-        # Another file may first have to wait for its turn.
+        # tdmrep.json has no deadline, since its fetch may first wait for the site's turn.
         deadline = (
             self._clock.now() + attempt.timeout + LEASE if attempt.is_robots_txt else math.inf
         )

@@ -13,8 +13,9 @@ from .connection import FORMAT, Connection, ms
 GRACE = 3.0  # how long a worker may be silent, blocked or dead, before it loses a turn
 _RENEW_EVERY = GRACE / 3
 
-# A turn or a lease is a key that expires, so Redis's clock alone decides. One without an expiry is
-# not ours, and counts as free.
+# TAKE gets a turn or a lease and returns 0, or returns the milliseconds to wait for it.
+# Each is a key that expires, so Redis's clock alone decides. A key without an expiry is not ours,
+# and counts as free.
 # The first key is the origin's, and expires when its next turn is free. A second one is for all
 # names of its site, whose delays may differ: its value less its PTTL is the age of the last turn.
 TAKE = """
@@ -33,7 +34,7 @@ if redis.call('MGET', KEYS[1])[1] ~= ARGV[1] then return 0 end
 for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, ARGV[2]) end
 return 1
 """
-# If a key is no longer ours, the next turn still must not come sooner.
+# Ends a turn. A key that another worker has taken meanwhile is changed only to make it last longer.
 _GIVE_BACK = """
 for at, key in ipairs(KEYS) do
   local value, length = ARGV[2 * at], ARGV[2 * at + 1]
@@ -57,7 +58,7 @@ class _Claim:
 
 
 class RedisTurns:
-    """Takes turns in Redis. Only the next is ever taken, so a dead worker wastes one at most."""
+    """Takes turns in Redis. A worker reserves only the next turn, so a dead one wastes no more."""
 
     def __init__(self, context: Context, connection: Connection) -> None:
         self._clock = context.clock
@@ -129,7 +130,7 @@ class RedisTurns:
             length_ms = ms(origin.delay + GRACE)
             if await self._redis.run(RENEW, claim.keys, claim.token, length_ms, if_away=1):
                 claim.confirmed_at = asked_at
-        elif claim.confirmed_at > -math.inf:  # nothing came for it
+        elif claim.confirmed_at > -math.inf:  # we hold the turn, but no request has used it
             self.give_back(origin, 0)
         else:
             del self._claims[origin]
