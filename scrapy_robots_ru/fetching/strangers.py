@@ -14,9 +14,8 @@ from scrapy.utils.url import url_is_from_any_domain
 
 from ..compat.cookies import add_cookies_from_jar
 from ..compat.patches import Download
-from ..origins.chosen import given_headers, is_for_stranger, is_harmless, target_of
+from ..origins.chosen import given_headers, goes_to_a_service, is_for_stranger, is_harmless
 from ..origins.plugin_meta import remove_plugin_logins
-from ..rules.origin import origin_of
 
 
 class Strangers:
@@ -39,7 +38,7 @@ class Strangers:
         """Remove all that the middlewares have added, as the request goes to its handler."""
         if is_for_stranger(request):
             self._remove_headers(request)
-            if not _goes_to_a_service(request):
+            if not goes_to_a_service(request):
                 self._add_its_own_cookies(request)
                 remove_plugin_logins(request)
                 self._withhold_in_plugins(request)
@@ -47,7 +46,7 @@ class Strangers:
 
     def _remove_headers(self, request: Request) -> None:
         # A service needs the key that its middleware has added, but may pass the defaults on.
-        is_for_service = _goes_to_a_service(request)
+        is_for_service = goes_to_a_service(request)
         for name in list(request.headers):
             if is_harmless(name) or name == b"Proxy-Authorization":  # that one is for the proxy
                 continue
@@ -77,8 +76,3 @@ class Strangers:
         request.headers.pop("Cookie", None)
         if its_own:
             request.headers["Cookie"] = its_own
-
-
-def _goes_to_a_service(request: Request) -> bool:
-    """Whether a middleware has addressed it to another host, which is to fetch its target."""
-    return origin_of(target_of(request)) != origin_of(request.url)

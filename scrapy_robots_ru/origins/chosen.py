@@ -8,7 +8,7 @@ from scrapy import Request
 from scrapy.utils.python import to_bytes
 
 from ..base import metakeys
-from ..rules.origin import host_of, origin_of
+from ..rules.origin import host_of, is_same_host, origin_of
 
 # The headers that say who asks, for what, and by which way. Any other may be a key.
 _HARMLESS_HEADERS = {
@@ -38,6 +38,11 @@ def target_of(request: Request) -> str:
     return page_url if page_url and service_url == request.url else target
 
 
+def goes_to_a_service(request: Request) -> bool:
+    """Whether a middleware has addressed it to another host, which is to fetch its target."""
+    return not is_same_host(request.url, target_of(request))
+
+
 def is_for_stranger(request: Request) -> bool:
     """Whether it is a request of ours, for a site that the user is not known to have chosen."""
     if metakeys.OWN not in request.meta:
@@ -49,7 +54,7 @@ def is_for_stranger(request: Request) -> bool:
 def given_headers(request: Request) -> dict[str, bytes]:
     """The headers that are meant for the request's site, although that is a stranger."""
     origin, headers = request.meta.get(metakeys.GIVEN_HEADERS, (None, {}))
-    return dict(headers) if origin and _is_own_site(request.url, origin) else {}
+    return dict(headers) if origin and _is_own_site(target_of(request), origin) else {}
 
 
 def is_harmless(header_name: str | bytes) -> bool:

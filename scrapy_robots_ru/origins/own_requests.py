@@ -14,7 +14,7 @@ from w3lib.http import basic_auth_header
 from ..base import metakeys
 from ..compat.queries import proxy_of
 from ..rules.origin import origin_of
-from .chosen import given_headers, is_for_stranger, target_of
+from .chosen import given_headers, goes_to_a_service, is_for_stranger, target_of
 from .plugin_meta import curl_login, header_in_meta, only, plugin_meta
 
 _WAY = (
@@ -45,7 +45,10 @@ def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
     browser too.
     """
     is_same_origin = _is_same_origin(url, like.url)
-    is_chosen = _is_same_origin(url, target_of(like)) and not is_for_stranger(like)
+    if is_for_stranger(like):
+        is_chosen = is_same_origin and goes_to_a_service(like)  # the project's own service
+    else:
+        is_chosen = is_same_origin or _is_same_origin(url, target_of(like))
     takes_login = is_same_origin and is_chosen
     meta, headers = proxy_of(like)
     meta |= only(like.meta, _WAY)
@@ -82,8 +85,7 @@ def follow_redirect(url: str, like: Request, *, renders: bool = False) -> Reques
     """`own_request` for a URL that the site of `like` may have redirected to."""
     request = own_request(url, like, renders=renders)
     if not is_for_stranger(like):
-        chosen = like.meta.get(metakeys.CHOSEN_ORIGIN) if metakeys.OWN in like.meta else None
-        request.meta[metakeys.CHOSEN_ORIGIN] = chosen or origin_of(target_of(like))
+        request.meta.setdefault(metakeys.CHOSEN_ORIGIN, origin_of(target_of(like)))
     elif metakeys.GIVEN_HEADERS in like.meta:
         request.meta.setdefault(metakeys.GIVEN_HEADERS, like.meta[metakeys.GIVEN_HEADERS])
     return request

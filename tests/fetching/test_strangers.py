@@ -16,7 +16,7 @@ from tests.support.crawl import OURS, Follow
 from tests.support.feeds import ON, ReadsAFeed, with_feed
 from tests.support.process import SCRAPY, run
 from tests.support.shared import ROOT
-from tests.support.site import RESET, Reply, redirect, rules, tag
+from tests.support.site import RESET, ROBOTS, Reply, redirect, rules, tag
 
 SECRET = "s3cret"
 LOGIN = basic_auth_header("user", SECRET).decode()
@@ -258,6 +258,34 @@ def test_a_service_gets_its_key_and_the_defaults_only_for_the_chosen_site(crawl,
         assert any(hit.path.endswith("robots.txt") for hit in hits)
         keys = {(hit.headers["X-Service-Key"], hit.headers["X-Api-Key"]) for hit in hits}
         assert keys == {("key", key)}
+    assert [hit.headers["X-Api-Key"] for hit in service.hits if hit.path == ROBOTS] == [SECRET]
+
+
+class MovesToAnotherPort:
+    def process_request(self, request):
+        request.headers["X-Token"] = SECRET
+        url = request.url.replace(":1/", self.port)
+        return request.replace(url=url) if url != request.url else None
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        cls.port = f":{crawler.settings['PORT']}/"
+        return cls()
+
+
+def test_a_url_that_a_middleware_mends_is_no_service(crawl, serve):
+    site, third = serve(), serve()
+    feed = with_feed(site, [f"http://{third.host}:1/post"])
+    middlewares = {OURS: 100, MovesToAnotherPort: 543}
+    crawl(
+        feed,
+        spider=ReadsAFeed,
+        DOWNLOADER_MIDDLEWARES=middlewares,
+        PORT=third.port,
+        **SETTINGS,
+        **ON,
+    )
+    assert (third.pages, has_secret(received(third))) == (["/post"], False)
 
 
 @pytest.mark.parametrize("given", [{}, {"X-Given": "yes"}], ids=["project", "-s"])

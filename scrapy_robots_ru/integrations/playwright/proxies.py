@@ -32,6 +32,7 @@ class BrowserProxies:
             "proxy"
         )
         self._contexts: dict[str, ContextOptions] = dict(settings.getdict("PLAYWRIGHT_CONTEXTS"))
+        self._substitutes: dict[str, dict[str, object]] = {}  # for the contexts with a login
         self._limits_contexts = bool(settings.getint("PLAYWRIGHT_MAX_CONTEXTS"))
 
     def note_context(self, page: Request) -> ContextOptions:
@@ -39,16 +40,17 @@ class BrowserProxies:
         name = page.meta.get("playwright_context", "default")
         given: ContextOptions = page.meta.get("playwright_context_kwargs") or ContextOptions()
         options = self._contexts.get(name) or given
-        if given.get("proxy") or has_login(given):
+        if given.get("proxy"):
             self._contexts[name] = options
+        if has_login(options):
+            self._substitutes[name] = context_without_login(name, options)
         return options
 
     def leave_logged_in_context(self, request: Request) -> None:
         """Move the request to a context of our own, if the one that it names has a login."""
+        self.note_context(request)
         name = request.meta.get("playwright_context", "default")
-        options = self._contexts.get(name) or request.meta.get("playwright_context_kwargs") or {}
-        if has_login(options):
-            request.meta.update(context_without_login(name, options))
+        request.meta.update(self._substitutes.get(name, {}))
         is_in_ours = str(request.meta.get("playwright_context")).endswith(WITHOUT_LOGIN)
         if is_in_ours and self._limits_contexts:  # it could wait for a free one for ever
             self.route(request, request)

@@ -1,7 +1,10 @@
 """An item's page is rendered as its list was."""
 
 import pytest
+from scrapy import Request
+from scrapy.settings import Settings
 
+from scrapy_robots_ru.integrations.playwright.proxies import BrowserProxies
 from tests.support.browser import script
 from tests.support.crawl import Follow
 from tests.support.site import Reply, page
@@ -39,6 +42,17 @@ def test_a_contexts_login_stays_with_the_lists_origin(browse, serve):
     assert any(hit.headers["Authorization"] for hit in site.hits if hit.path == "/post")
     assert "/post" in third.pages
     assert not any(hit.headers["Authorization"] or hit.headers["X-Api-Key"] for hit in third.hits)
+
+
+def test_a_context_is_left_if_an_earlier_request_gave_it_a_login():
+    contexts = BrowserProxies(Settings())
+    options = {"http_credentials": {"password": "s3cret"}, "locale": "ru"}
+    meta = {"playwright_context": "shop"}
+    contexts.note_context(Request("http://a/", meta=meta | {"playwright_context_kwargs": options}))
+    request = Request("http://b/", meta=meta)
+    contexts.leave_logged_in_context(request)
+    assert request.meta["playwright_context"] != "shop"
+    assert request.meta["playwright_context_kwargs"] == {"locale": "ru"}
 
 
 @pytest.mark.slow
