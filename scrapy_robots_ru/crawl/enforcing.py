@@ -14,6 +14,7 @@ from ..downloader.admission import Admission
 from ..downloader.gate import ArrivalStep, Gate, Steps
 from ..downloader.refusals import Refusals
 from ..downloader.replacements import admit_page_first
+from ..downloader.second_reading import SecondReading
 from ..downloader.sending import Sending
 from ..integrations import impersonate, poet
 from ..pacing.last_turns import restore_turns, save_turns
@@ -37,7 +38,7 @@ class Enforcing:
         _replace_stock_middleware(context)
 
         admission = Admission(downloading.origins, downloading.loader, downloading.judge, tickets)
-        self.gate = _gate(downloading, admission)
+        self.gate = _gate(context, downloading, admission)
         refusals = Refusals(context, downloading.loader, impersonate.is_proxied)
         self.sending = Sending(context, refusals, tickets, plugins.adapters, poet.is_placeholder)
         context.every(UPKEEP_INTERVAL, tickets.free_the_stuck)
@@ -78,9 +79,12 @@ def _replace_stock_middleware(context: Context) -> None:
     send_robots_parsed(context)
 
 
-def _gate(downloading: Downloading, admission: Admission) -> Gate:
+def _gate(context: Context, downloading: Downloading, admission: Admission) -> Gate:
     tickets = downloading.tickets
     steps: Steps = partial(admit_page_first, admission, downloading.origins, tickets)
+    if downloading.items or downloading.plugins.browser_proxies:  # only those go to strangers
+        second_reading = SecondReading(context.events, downloading.origins, tickets)
+        steps = partial(second_reading.admit, steps)
     on_arrival: list[ArrivalStep] = []
     if downloading.reservations:
         steps = partial(downloading.reservations.admit_after_the_file, steps, tickets)
