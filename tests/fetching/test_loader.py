@@ -210,6 +210,6 @@ def test_summary_is_bounded_and_keeps_the_frequent():
     summary = Summary()
     for number in range(20_000):
         url = f"http://{'often' if number % 9 == 0 else number}/a"
-        summary.add({"reason": "disallow", "url": url, "rule": "rule"})
+        summary.add({"reason": "disallow", "url": url, "rule": "rule"}, "disallow")
     assert "Top sites: http://often (2223);" in summary.describe(dry_run=False)
     assert len(summary._sites.counts) <= 500
