@@ -10,6 +10,7 @@ import scrapy
 
 from scrapy_robots_ru.crawl import RobotsCrawl
 from tests.support.crawl import BY_PRIORITY, OURS, Follow
+from tests.support.media import Media
 from tests.support.nginx import access_log, limited_nginx
 from tests.support.reports import by_origin
 from tests.support.site import HANG, ROBOTS, Reply, page, redirect, rules, tag
@@ -147,6 +148,21 @@ class SchedulesAll(Follow):
         async for request in super().start():
             self.crawler.engine.crawl(request)
         yield {"url": ""}
+
+
+@pytest.mark.virtual
+def test_files_that_a_stop_has_failed_are_left_waiting(summed, serve, tmp_path):
+    files = serve(rules("Crawl-delay: 100"))
+    site = serve(routes={"/": page(*files.urls(5))})
+    result, sites = summed(
+        site.url(),
+        spider=Media,
+        clean=False,
+        ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1},
+        FILES_STORE=str(tmp_path / "files"),
+        CLOSESPIDER_TIMEOUT=20,
+    )
+    assert sites[files.origin]["left_waiting"] == result.stats["robotstxt/left_waiting"] == 4
 
 
 @pytest.mark.virtual
