@@ -25,6 +25,7 @@ class ObservedTallies(SiteTallies):
         super().__init__(context)
         self._dropped_links: WeakSet[Request] = WeakSet()
         self._sent_early: dict[str, list[str]] = defaultdict(list)  # before robots.txt, by origin
+        self._refused: dict[str, set[str]] = defaultdict(set)  # URLs not yet retried, by origin
         self._delayed: dict[str, DelayedSite] = {}  # by the name of their pace
         context.events.on(Dropped, self._note_dropped_link)
 
@@ -32,9 +33,16 @@ class ObservedTallies(SiteTallies):
         if drop.request and drop.objection.reason in ("nofollow", "rel_nofollow"):
             self._dropped_links.add(drop.request)
 
+    def _count_refusal(self, tally: Tally, url: str) -> None:
+        super()._count_refusal(tally, url)
+        self._refused[tally.name].add(url)
+
     def _count_turn(self, tally: Tally, url: str, request: Request) -> None:
         """Count the request if the real crawl would send it. Without rules, decide that later."""
         if request in self._dropped_links or not tally.origin:
+            return
+        if url in self._refused.get(tally.name, ()):  # at its delay, it would need no retry
+            self._refused[tally.name].remove(url)
             return
         rules = tally.origin.robots.content
         if rules:
@@ -46,6 +54,7 @@ class ObservedTallies(SiteTallies):
             tally.turns += 1
 
     def _finish(self, tally: Tally) -> None:
+        self._refused.pop(tally.name, None)
         sent_early = self._sent_early.pop(tally.name, [])
         origin = tally.origin
         if origin and origin.robots.content and origin.delay:

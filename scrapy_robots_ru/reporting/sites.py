@@ -71,7 +71,7 @@ class SiteTallies:
         if is_refusal(response, self._config.backoff_statuses):
             tally = self._tally_of(page)
             if tally:
-                tally.refusals += 1
+                self._count_refusal(tally, page.url)
 
     def count_waiting(self, origins: Origins) -> None:
         """Count the requests that have not been sent. The scheduler must still be open."""
@@ -81,6 +81,9 @@ class SiteTallies:
     def _count_turn(self, tally: Tally, url: str, request: Request) -> None:
         """Count a request towards the time that the origin's Crawl-delay needs."""
         tally.turns += 1
+
+    def _count_refusal(self, tally: Tally, url: str) -> None:
+        tally.refusals += 1
 
     def _rules_loaded(self, event: RulesLoaded) -> None:
         if event.unreadable:

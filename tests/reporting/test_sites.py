@@ -269,9 +269,10 @@ def test_a_dry_run_foresees_the_time_of_the_real_crawl(summed, serve, robots_del
     assert records[real.origin]["least_seconds"] == 225
 
     tried, other = sites()
+    tried.routes["/p0"] = Reply(status=429)  # as it comes too fast; its retries need no time
     record = summed(tried.url(), other.url(), ROBOTSTXT_OBEY=False, **DRY)[1][tried.origin]
     assert (record["dry_run"], record["crawl_delay"], record["least_seconds"]) == (True, 5, 225)
-    assert record["requests"] == len(tried.page_hits) == 91
+    assert record["requests"] == len(tried.page_hits) == 93
     assert record["dropped"] == records[real.origin]["dropped"] == {"disallow": 44, "nofollow": 1}
 
 

@@ -31,6 +31,6 @@ def test_pages_and_frames_are_counted(browse, serve, tmp_path, is_dry_run):
     record = sites[site.origin]
     documents = [path for path in asked(site) if path != "/picture"]
     assert record["requests"] == len(documents) == 6 + is_dry_run
-    assert (record["refusals"], record["least_seconds"]) == (1, 1)
+    assert (record["refusals"], record["least_seconds"]) == (1, 0.8 if is_dry_run else 1)
     assert sites[free.origin]["requests"] == len(asked(free)) == 2
     assert is_dry_run or record["shortest_gap"] > 0.1
