@@ -1,4 +1,4 @@
-"""`scrapy robots check`: a row for each URL. It remembers origins, and never rows."""
+"""`scrapy robots check`: a row for each URL. Its memory grows with the origins, not the URLs."""
 
 import math
 import time

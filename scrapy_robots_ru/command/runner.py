@@ -16,9 +16,9 @@ from .sites import SiteChooser
 from .spool import Entry, Spool
 
 READ_AHEAD = 5_000_000  # URLs past the last row printed; an endless pipe must not fill the disk
-_AT_ONCE = 1000  # tasks started or rows unpacked; downloads stand still meanwhile
+_AT_ONCE = 1000  # tasks started, or rows unpacked, in one go: downloads stand still meanwhile
 _WITHOUT_PAGES = 100  # URLs in one task, which waits for nothing but their robots.txt
-_LOOK_INTERVAL = 0.02  # nothing tells us of the threads' progress, or of a wait that begins
+_LOOK_INTERVAL = 0.02  # seconds between polls: no event tells of the threads' progress
 
 
 class Runner:
@@ -49,7 +49,7 @@ class Runner:
             # As in a crawl, what waits for a turn or for a slow robots.txt takes no room.
             self._start_more(crawl, sites, concurrency + crawl.downloading.tickets.extra.room)
             self._print_more()
-            self._output.count_done(0)  # the bar's clock goes on
+            self._output.count_done(0)  # redraws the bar, with the time that has passed
             pause = 0 if has_read else _LOOK_INTERVAL
             await crawl.context.clock.sleep(pause, or_until=self._has_news)
             if self._error:
@@ -110,7 +110,7 @@ class Runner:
         try:
             for entry in entries:
                 row = await self._check.row(entry.line, crawl)
-                if crawl.context.clock.stopped:  # its error may be only that of the stop
+                if crawl.context.clock.stopped:  # the row's error may be due to the stop
                     return
                 self._spool.finish(entry.number, row)
             self._output.count_done(len(entries))

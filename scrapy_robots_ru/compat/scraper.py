@@ -17,9 +17,9 @@ from twisted.python.failure import Failure
 Source = Response | Request | None  # of an item: a callback's, an errback's, or from `start`
 Scraped = Response | Failure
 
-_LEAST_SIZE = 1024  # that the scraper counts for anything
+_LEAST_SIZE = 1024  # bytes that the scraper counts for a small response or a failure
 
-# Weak, since timers and connections keep the context that they were made in.
+# A weak reference: timers and connections keep their context, and would keep the response alive.
 _scraped: ContextVar[ref[Scraped] | None] = ContextVar("scraped", default=None)
 
 
@@ -96,8 +96,10 @@ def size_in_scraper(result: Scraped) -> int:
 def around_each_file(
     crawler: Crawler, around: Callable[[Request], AbstractContextManager[None]]
 ) -> None:
-    """Enter `around` while an item needs a media pipeline's file. Of all the items that need one
-    file, only the first downloads it."""
+    """Enter `around` for as long as an item waits for a media pipeline's file.
+
+    The downloader could not tell that: of all the items that need a file, only the first asks.
+    """
 
     async def process_within(process: Any, request: Request, *rest: Any) -> Any:
         with around(request):

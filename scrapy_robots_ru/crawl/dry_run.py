@@ -27,7 +27,7 @@ from .downloading import Downloading
 if TYPE_CHECKING:
     from ..integrations.playwright.pages import BrowserPages
 
-PATIENCE = 0.5  # for which a response waits for robots.txt, to know whether its page counts
+PATIENCE = 0.5  # seconds that a response waits for robots.txt, which may forbid its page
 _NO_ANSWER = Failed("no answer before the crawl closed", is_transient=True)
 
 
@@ -116,7 +116,7 @@ class Observer(Gate):
         return super().recover(request, exception)
 
     async def check(self, request: Request, part: Request) -> None:
-        """Judge `part`. If it is forbidden, an enforcing crawl would not get `request`."""
+        """Judge `part`: the request itself, or what is fetched for it. A ban marks `request`."""
         origin = self._downloading.origins.of(part)
         if not origin:
             return

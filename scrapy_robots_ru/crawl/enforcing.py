@@ -66,7 +66,7 @@ class Enforcing:
 
 
 def _replace_stock_middleware(context: Context) -> None:
-    """Take it out of the chain, send its signal, and tell a user who means to turn it off."""
+    """Disable Scrapy's middleware and send its signal, and warn if ROBOTSTXT_OBEY is turned off."""
     settings = context.crawler.settings
     context.on_open(partial(patches.remove_stock_middleware, context.crawler))
     is_for_this_run = (settings.getpriority("ROBOTSTXT_OBEY") or 0) >= SETTINGS_PRIORITIES["spider"]

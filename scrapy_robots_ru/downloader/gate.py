@@ -1,4 +1,7 @@
-"""The downloader's way in and way out. A wait that the crawl's closing ends loses no request."""
+"""Where requests enter our part of the downloader, and where their responses are checked.
+
+If the crawl closes while a request waits here, the request goes back to the scheduler.
+"""
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
@@ -14,7 +17,7 @@ from ..origins.targets import stand_in
 from .ticket import Ticket, Tickets
 
 Steps = Callable[[Request], Awaitable[Request | None]]
-Check = Callable[[Request, Request], Coroutine[Any, Any, object]]  # a request, what came for it
+Check = Callable[[Request, Request], Coroutine[Any, Any, object]]  # (request, a part of its page)
 ArrivalStep = Callable[[Ticket, Response], Awaitable[None]]
 
 
@@ -42,7 +45,7 @@ class Gate:
             return self._tickets.reschedule(request)
 
     def recover(self, request: Request, exception: Exception) -> Request | None:
-        """Keep a request whose wait was behind all middlewares, and so ended as an exception."""
+        """Reschedule a request that was waiting just before its handler when the crawl closed."""
         if isinstance(exception, CrawlClosing) and metakeys.FETCH_ID not in request.meta:
             return self._tickets.reschedule(request)
         return None

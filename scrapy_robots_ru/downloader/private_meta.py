@@ -6,8 +6,8 @@ from scrapy.http import Response
 from ..backlog.returning import restore_filter
 from ..base import metakeys
 
-# All that we put on a spider's request, but for SERVICE_FOR: if the callback retries a request to
-# a service, that must still take the turn of its page's site.
+# The keys that we put on a spider's request. SERVICE_FOR alone stays: if the callback retries a
+# request to a service, the retry must still take the turn of its page's site.
 SPENT = frozenset(
     {
         metakeys.CACHED,

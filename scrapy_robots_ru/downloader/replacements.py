@@ -53,10 +53,11 @@ def _pass_source_on(request: Request, replacement: Request) -> None:
 
 
 def _mark_if_for_a_service(request: Request, replacement: Request, ticket: Ticket | None) -> None:
-    """Mark a request to another origin that takes the place of one that was never sent.
+    """Note which page a replacement stands for, if it seems to be a request to a service.
 
-    If the middleware stands before ours, it may also be mending a URL that nobody will fetch.
-    So there the replacement has to carry the URL.
+    That is one to another origin, in the place of a request that was never sent. A middleware
+    that stands before ours may just be mending a URL, so there the replacement must also hold the
+    page's URL.
     """
     if ticket and ticket.stage is Stage.SENT:
         return
@@ -74,8 +75,10 @@ def _mark_if_for_a_service(request: Request, replacement: Request, ticket: Ticke
 
 
 def fail_replaced_fetch(context: Context, result: object, request: Request) -> object:
-    """Fail our own fetch if a middleware has put an unrelated request, as for a token, in its
-    place. That request would wait for the file, or its answer would be taken for it."""
+    """Fail the request for a site's file if a middleware has replaced it with an unrelated one.
+
+    That one, as for a token, would wait for the file, or its answer would be taken for the file.
+    """
     if not isinstance(result, Request) or metakeys.FETCH_ID not in request.meta:
         return result
     if metakeys.FETCH_ID in result.meta or carries(result, request.url):

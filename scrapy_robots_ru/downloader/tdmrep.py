@@ -64,7 +64,7 @@ class Reservations:
             self._pages.reservations[ticket.request] = f"tdmrep.json is unreadable: {unread}"
 
     def _must_wait(self, ticket: Ticket, origin: Origin) -> bool:
-        """Whether the page waits for the file. One that was given up is only tried again."""
+        """Whether the page waits for the file. If that was given up, it is retried with no wait."""
         file = origin.tdmrep
         meta = ticket.request.meta
         if not file or not origin.robots.content:

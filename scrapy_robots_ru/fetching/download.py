@@ -1,4 +1,4 @@
-"""One HTTP request for a robots.txt: the way its page goes, and with a bounded body."""
+"""One HTTP request for a site's file, sent as its page would be, with a bounded body."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator
@@ -24,7 +24,7 @@ PRIORITY = 1000
 AUTHORIZED = "authorized"  # a response flag
 LONGEST_IN_MIDDLEWARES = 30.0
 
-_HANDLERS_OWN_TIMEOUT_FIRST = 0.25
+_HANDLERS_OWN_TIMEOUT_FIRST = 0.25  # seconds added to our limit, so that its error comes first
 _ZERO_WEIGHT = re.compile(rb";\s*q=0(\.0*)?$", re.IGNORECASE)  # "not acceptable", RFC 9110, 12.4.2
 
 
@@ -68,7 +68,7 @@ class _Progress:
     encodings: list[bytes] = field(default_factory=list)
     received: int = 0  # bytes of the download that is running
     is_authorized: bool = False
-    in_slot: Request | None = None  # as it last reached one
+    in_slot: Request | None = None  # the request, as it last reached a downloader slot
     handlers_error: Exception | None = None
 
 
@@ -80,15 +80,17 @@ class MiddlewareError(Exception):
 
 
 class _Uncounted(IgnoreRequest):
-    """Takes a response past the engine, whose `response_received` CLOSESPIDER_PAGECOUNT counts."""
+    """Carries a response as an exception, so that CLOSESPIDER_PAGECOUNT does not count it."""
 
     def __init__(self, response: Response) -> None:
         self.response = response
 
 
 def hand_over(request: Request, response: Response) -> Response:
-    """Pass on the response to our own request. As with Scrapy's middleware, only one for each
-    site is counted as a page."""
+    """Pass on the response for a site's file, or raise it past the engine's count of pages.
+
+    As with Scrapy's middleware, only one response for each site is counted.
+    """
     if request.meta.get(metakeys.UNCOUNTED):
         raise _Uncounted(response)
     return response
@@ -151,8 +153,10 @@ class FileDownloads:
         return plain
 
     def transfer(self, request: Request, download: patches.Download) -> Awaitable[Response]:
-        """Send any request of ours without the headers that it must not have. Bound a fetch of a
-        site's file in time: not every handler ends one, and the engine would wait."""
+        """Make any request of ours unconditional, and put a time limit on one for a site's file.
+
+        Not every handler has a limit of its own, and the engine would wait for ever.
+        """
         if metakeys.OWN in request.meta:
             remove_conditions(request)
         if metakeys.FETCH_ID not in request.meta:
@@ -177,8 +181,10 @@ class FileDownloads:
         return response
 
     async def _download(self, request: Request, progress: _Progress) -> Response:
-        """Download it, with a limit on its time in the middlewares: one may keep the request for
-        one of its own, which waits for this file."""
+        """Send the request through the engine, with a limit on its time in the middlewares.
+
+        A middleware may hold it until a request of its own is done, which waits for this file.
+        """
         engine = self._crawler.engine
         assert engine
 
@@ -265,5 +271,5 @@ def with_plain_body(response: Response) -> Response:
     headers = response.headers.copy()
     for name in ("Content-Encoding", "Content-Length", "Content-Range"):
         headers.pop(name, None)
-    status = 200 if response.status == 206 else response.status  # or the next line raises
+    status = 200 if response.status == 206 else response.status  # `plain_body` raises if it is cut
     return Response(response.url, status=status, headers=headers, body=plain_body(response))

@@ -11,8 +11,8 @@ from ..base import metakeys
 from ..compat.handlers import checks_size_first
 from ..compat.queries import EngineView
 
-SMALL_BODY = 16 * 2**10  # to read it costs less than a new connection
-MISLABELLED_PAGE = 2**20
+SMALL_BODY = 16 * 2**10  # reading so much costs less than the new connection after a stop
+MISLABELLED_PAGE = 2**20  # so much is read of a type that servers also give to HTML
 
 _MAY_BE_HTML = (b"", b"text/plain", b"text/xml", b"application/xml", b"application/octet-stream")
 
@@ -44,7 +44,8 @@ class HtmlOnly:
         if not request.meta.get(metakeys.HTML_ONLY):
             return
         self._bodies[request] = _Body(request.meta.get("download_maxsize", self._maxsize))
-        if checks_size_first(self._engine, request):  # then we keep that limit in its place
+        # Such a handler would refuse a large file before we see its headers, so we keep the limit.
+        if checks_size_first(self._engine, request):
             request.meta["download_maxsize"] = 0
             request.meta["download_warnsize"] = 0
 

@@ -46,5 +46,5 @@ class Routing:
         if self._browser_proxies and request.meta.get("playwright"):
             self._browser_proxies.leave_logged_in_context(request)
         ignores_proxy = request.meta.get("playwright") or self._zyte_api.call_of(request)
-        if ignores_proxy or not request.meta.get("proxy"):  # the site itself would get it
+        if ignores_proxy or not request.meta.get("proxy"):  # so the site would get the password
             request.headers.pop("Proxy-Authorization", None)

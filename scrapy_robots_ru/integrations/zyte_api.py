@@ -31,7 +31,7 @@ class ZyteApi:
 
     def route(self, request: Request, page: Request) -> None:
         """Send our own request through Zyte API only if `page` goes so: each one is paid for."""
-        # A session's first request would wait for this one.
+        # The request that opens a session would itself wait for this robots.txt.
         request.meta["zyte_api_session_enabled"] = False
         if page.meta.get(AUTOMAP) is False:
             request.meta[AUTOMAP] = False

@@ -44,7 +44,7 @@ class _Visit:
 
     url: str
     drops: list[Dropped] = field(default_factory=list)
-    followers: list[Deferred[None]] = field(default_factory=list)  # others for the same URL
+    followers: list[Deferred[None]] = field(default_factory=list)  # wait for its verdict
 
 
 class ItemPages:
@@ -61,7 +61,7 @@ class ItemPages:
         self._verdicts: OrderedDict[str, Objection | None] = OrderedDict()
         self._visits: dict[Request, _Visit] = {}
         self._first_visits: dict[str, _Visit] = {}  # by URL
-        self._html_only: HtmlOnly | None = None  # built late: every download pays for its signals
+        self._html_only: HtmlOnly | None = None  # built on first use: it slows every download
 
     def known(self, url: str) -> Judged | None:
         """The verdict for a page that needs no request."""
@@ -117,7 +117,7 @@ class ItemPages:
                 wake(follower)
 
     def _outcome(self, result: object, request: Request, drops: list[Dropped]) -> Request | Judged:
-        for drop in drops:
+        for drop in drops:  # what robots.txt had against the request
             if drop.objection.reason != "clean_param":
                 return found_at(drop.url, request, Judged(drop.objection, drop.file))
         if isinstance(result, Failure):
@@ -127,16 +127,16 @@ class ItemPages:
         assert isinstance(result, Request | Judged)
         if isinstance(result, Judged):
             return result
-        if metakeys.ITEM not in result.meta:
+        if metakeys.ITEM not in result.meta:  # a middleware has built a new request
             if result.callback is not NO_CALLBACK and not carries(result, request.url):
-                return result  # as for a token: the middleware keeps ours for later
+                return result  # a middleware fetches a token, say, and will send ours later
             result.meta[metakeys.ITEM] = request.meta[metakeys.ITEM]
             result.dont_filter = True
         make_storable(result)
         is_redirect = _redirects(result) > _redirects(request)
         reasons = result.meta.get("redirect_reasons", [])
         if is_redirect and result.url == request.url and reasons[-1:] == ["meta refresh"]:
-            result.meta["dont_redirect"] = True  # it reloads itself, and no filter would end that
+            result.meta["dont_redirect"] = True  # or a page that reloads itself would loop
         if is_redirect and not is_on_site(self._crawler, result):
             return by_list(request.meta[metakeys.ITEM])
         return result
@@ -148,10 +148,8 @@ class ItemPages:
             return after_a_detour("another URL", ban(error.verdict), file=None)
         if not isinstance(error, Exception):
             return unreadable("its page: cancelled")
-        is_unforeseen = not isinstance(error, _FORESEEN) and not self._errors.is_of_the_network(
-            error
-        )
-        if is_unforeseen and self._context.is_first(_FAILED, type(error).__name__):
+        is_foreseen = isinstance(error, _FORESEEN) or self._errors.is_of_the_network(error)
+        if not is_foreseen and self._context.is_first(_FAILED, type(error).__name__):
             self._context.log.error(
                 _FAILED, printable(origin_of(request.url) or ""), exc_info=error
             )
@@ -172,14 +170,14 @@ class ItemPages:
         return found_at(response.url, request, Judged(objection))
 
     def _is_answer(self, response: Response) -> bool:
-        """Whether the response tells what the page asks for. One that is gone asks for nothing."""
+        """Whether the response is the site's last word, and not a failure or a refusal."""
         status = response.status
         if status in TRY_AGAIN or is_refusal(response, self._backoff_statuses):
             return False
         return status < 300 or 400 <= status < 500
 
     def _objection(self, request: Request, response: Response) -> Objection | None:
-        """What the page has against an item. It is a document, even if it looks like data."""
+        """What the page has against an item. X-Robots-Tag counts here even on JSON or CSV."""
         return objection_to_keeping(self._pages.rules_of(request, response, is_file=True))
 
     def _remember(self, objection: Objection | None, urls: set[str]) -> None:

@@ -12,14 +12,14 @@ from ..base import metakeys
 from ..origins.own_requests import follow_redirect, own_request
 
 FORMAT = 1
-AHEAD_OF_ITS_LIST = 100  # in priority, which retries and DEPTH_PRIORITY change by a few
+AHEAD_OF_ITS_LIST = 100  # added to the priority; retries and DEPTH_PRIORITY change it by a few
 
 
 class WaitingItem(TypedDict):
     """The value of `meta[ITEM]`. docs/resuming.md describes it."""
 
     version: int
-    id: str  # scrapy-redis's priority queue keeps only one of equal requests
+    id: str  # unique, since scrapy-redis's priority queue keeps only one of equal requests
     item: object
     url: str  # before any redirect
     list_url: str | None
@@ -49,7 +49,7 @@ def _with_item(request: Request, waiting: WaitingItem, priority: int) -> Request
 
 
 def make_storable(request: Request) -> None:
-    """Take off what the request has only in the downloader. A queue cannot store either."""
+    """Remove the two functions that the request has in the downloader: no queue can store them."""
     request.meta.pop(metakeys.ON_DROP, None)
     if request.callback is NO_CALLBACK:
         request.callback = None

@@ -1,4 +1,4 @@
-"""ROBOTS_ITEM_URL_FIELD: which page an item names as its own."""
+"""Which page an item names as its own."""
 
 import re
 from enum import Enum, auto
@@ -31,7 +31,7 @@ class NoPage(Enum):
 
 
 class _Restricted(NamedTuple):
-    """What a response said before its callback could change the tree."""
+    """A response's rules and canonical URLs, read before its callback could change the tree."""
 
     rules: PageRules
     canonical_urls: set[str]

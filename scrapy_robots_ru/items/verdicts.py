@@ -14,8 +14,11 @@ _CLOSED = ("disallow", "noindex", "usage")
 
 
 class Judged(IgnoreRequest):
-    """How the request for an item's page ends. A response would be counted as a page, by
-    CLOSESPIDER_PAGECOUNT too, and would pass through the spider's middlewares."""
+    """The verdict for an item, which ends the request for its page in the place of a response.
+
+    A response would count as a page, for CLOSESPIDER_PAGECOUNT too, and would pass through the
+    spider's middlewares. An `objection` of None keeps the item.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ def found_at(url: str, request: Request, judged: Judged) -> Judged:
 
 
 def is_detour(url: str, request: Request) -> bool:
+    """Whether a redirect that is not known to be permanent has led the request to `url`."""
     return route_of(request.meta[metakeys.ITEM]["url"], request, url) is Route.DETOUR
 
 
@@ -48,6 +52,7 @@ def after_a_detour(place: str, objection: Objection, file: RobotsFile | None) ->
 
 
 def unreadable(cause: str) -> Judged:
+    """The verdict for a page that has failed, and so may or may not be closed."""
     verdict = Verdict(allowed=False)
     return Judged(Objection("unreachable", verdict, cause=cause, is_of_one_page=True))
 

@@ -1,6 +1,6 @@
-"""ROBOTS_ITEM_URL_FIELD: an item travels with a scheduled request for its own page.
+"""Takes an item aside between the spider middlewares and the pipelines, until its page is judged.
 
-It leaves its way after the spider middlewares, and comes back to it before the pipelines.
+Meanwhile it travels in the meta of the request for that page.
 """
 
 from collections.abc import Callable
@@ -51,7 +51,7 @@ class WaitingItems:
             WeakValueDictionary()
         )
         self._ids = count()
-        self._away = 0  # of those that this run has sent off
+        self._away = 0  # items that this run has sent off, and that have not come back
         self._unstored: set[str] = set()  # the ids of those that a JOBDIR has left in memory
         self.pipelines = Pipelines(context.crawler)
 
@@ -76,7 +76,7 @@ class WaitingItems:
         return judged is not None and self._keeps(waiting, judged)
 
     def left(self, result: object, request: Request) -> object:
-        """Have the engine bring the item to us, as its request leaves the downloader for good."""
+        """End the request for an item's page with a failure, whose errback takes up the item."""
         if metakeys.ITEM not in request.meta:
             return result
         outcome = self._pages.outcome(result, request)
@@ -86,7 +86,7 @@ class WaitingItems:
         return Failure(outcome)  # type: ignore[no-untyped-call]
 
     def sum_up(self) -> None:
-        """Tell of the items that no page of their own has judged."""
+        """Count and tell the items that were kept unjudged, that still wait, and that are lost."""
         unjudged = self._stats.get_value(_UNJUDGED)
         if unjudged:
             line = f"Items not judged by their own page (no URL, offsite or a 4xx): {unjudged}"
@@ -132,6 +132,7 @@ class WaitingItems:
             )
 
     async def _come_back(self, failure: Failure) -> None:
+        """The errback of the request for an item's page: drop the item, or pass it on."""
         request: Request = failure.request  # type: ignore[attr-defined]
         waiting: WaitingItem = request.meta[metakeys.ITEM]
         if waiting["version"] != FORMAT:

@@ -41,8 +41,8 @@ _CONDITIONS = {
 def own_request(url: str, like: Request, *, renders: bool = False) -> Request:
     """A plain GET for `url` through the proxy, service and cookie jar of `like`.
 
-    It has the credentials of `like` only at the same origin. If it `renders`, it takes the
-    browser too.
+    It has the credentials of `like` only at the same origin, and is for a stranger at any other.
+    If it `renders`, it takes the browser too.
     """
     is_same_origin = _is_same_origin(url, like.url)
     if is_for_stranger(like):
@@ -82,7 +82,10 @@ def stranger(url: str, headers: Mapping[str, bytes] | None = None) -> Request:
 
 
 def follow_redirect(url: str, like: Request, *, renders: bool = False) -> Request:
-    """`own_request` for a URL that the site of `like` may have redirected to."""
+    """Like `own_request`, for a URL to which the site of `like` may have redirected.
+
+    A chosen site stays chosen if it has only moved to https, a subdomain or a parent domain.
+    """
     request = own_request(url, like, renders=renders)
     if not is_for_stranger(like):
         request.meta.setdefault(metakeys.CHOSEN_ORIGIN, origin_of(target_of(like)))

@@ -98,9 +98,9 @@ def only(mapping: Mapping[str, object], keys: tuple[str, ...]) -> dict[str, obje
 
 
 def _browser_meta(like: Request, *, takes_login: bool) -> dict[str, object]:
-    """The browser context of `like`, or for another origin one without its login.
+    """The browser context of `like`, or else one of our own that lacks its login.
 
-    The spider's context keeps all its options: whichever request names it first creates it.
+    With the spider's context go all its options, since the first request to name it creates it.
     """
     meta = only(like.meta, _BROWSER)
     options = like.meta.get("playwright_context_kwargs") or {}
@@ -143,7 +143,7 @@ def _zyte_meta(like: Request, *, renders: bool, takes_login: bool) -> dict[str, 
             continue
         kept = only(params, names)
         meta[meta_key] = kept
-        # Such as `productList`. Only automap would ask for the page by itself.
+        # If the only output was one such as `productList`, ask for the page, as automap would.
         loses_output = any(value is True for name, value in params.items() if name not in names)
         has_page = kept.get("browserHtml") or kept.get("httpResponseBody")
         if meta_key == "zyte_api" and loses_output and not has_page:

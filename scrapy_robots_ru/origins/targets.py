@@ -44,6 +44,7 @@ def page_behind(request: Request) -> Request | None:
     if service_url != request.url:  # spiders copy meta to other requests
         return None
     page = stand_in(page_url, request, source_of(request))
+    # If the page is forbidden, whoever gets the drop must know how the request came there.
     for key in (metakeys.ON_DROP, "redirect_reasons"):
         if key in request.meta:
             page.meta[key] = request.meta[key]
@@ -51,7 +52,10 @@ def page_behind(request: Request) -> Request | None:
 
 
 def stand_in(url: str, request: Request, source_page: str | None) -> Request:
-    """A request for `url` to judge, never to send. Its robots.txt goes the way of `request`."""
+    """A request for a URL that a browser or a service fetches for `request`.
+
+    It is judged and never sent. The robots.txt for it is fetched by the way that `request` takes.
+    """
     page = own_request(url, request, renders=True)
     page.meta[metakeys.SOURCE_PAGE] = source_page
     return page

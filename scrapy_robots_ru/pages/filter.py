@@ -137,7 +137,7 @@ class PageFilter:
             self._events.publish(Dropped(objection, page, page, item=dropped))
 
     def check_file(self, request: Request, response: Response) -> None:
-        """Raise if a media pipeline may not store it."""
+        """Raise if a media pipeline may not store this file."""
         objection = objection_to_keeping(self.rules_of(request, response, is_file=True))
         if objection:
             self._report(objection, response.url, request)

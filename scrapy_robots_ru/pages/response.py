@@ -34,8 +34,8 @@ _DATA_TYPE = re.compile(
 _STARTS_AS_DATA = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:[\[{]\s*["{}\]]|(?:<\?.*?>\s*)?<(?:rss|feed)\b)'
 ).match
-_DEEP = 250
-# A template is not the page's yet. Older libxml2 versions make elements of the text in the others.
+_DEEP = 250  # nested elements; libxml2 stops reading at 256
+# A tag in a template has no effect. In the others it is text, which an older libxml2 still parses.
 _IS_INERT = "ancestor::*[local-name() = 'template'] or ancestor::textarea or ancestor::title"
 
 

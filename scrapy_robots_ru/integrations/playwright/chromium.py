@@ -41,7 +41,7 @@ class Kind(Enum):
 
 
 OnAnswer = Callable[[int, Headers], Awaitable[None]]  # is told a status and its headers
-# It raises to stop a request. If it wants to hear the answer, it returns a listener.
+# A check raises to stop a request. If it wants to hear the answer, it returns a listener.
 Check = Callable[[Visit, str, Kind], Awaitable[OnAnswer | None]]
 
 
@@ -62,7 +62,7 @@ class Chromium:
         self._only_documents = config.browser_scope == "documents"
         self._sites = config.sites
         self._armed: dict[Browser | BrowserContext | Page, asyncio.Future[None]] = {}
-        self._allowing: set[BrowserContext] = set()  # service workers
+        self._allowing: set[BrowserContext] = set()  # those that allow service workers
         self._page_sessions: dict[Page, CDPSession] = {}
         self._unanswered: dict[str, _Unanswered] = {}  # by the id of the request
 
@@ -116,7 +116,7 @@ class Chromium:
             )
         session = await page.context.new_cdp_session(page)
         await self._frames.follow(page, session)
-        await session.send("Network.enable", {"maxTotalBufferSize": 0})  # for the bypass
+        await session.send("Network.enable", {"maxTotalBufferSize": 0})  # the bypass needs it
         self._page_sessions[page] = session
 
     def _script_for(self, context: BrowserContext) -> str:

@@ -59,7 +59,7 @@ class Frames:
     def visit_of_page(
         self, page: Page | None, context: BrowserContext | None, referer: str = ""
     ) -> Visit:
-        """The page's visit. Without one, the likeliest in the context: in doubt, one not exempt."""
+        """The page's visit, or else the likeliest in its context, preferring one not exempt."""
         if page is not None and page in self._visits:
             return self._visits[page]
         return max(

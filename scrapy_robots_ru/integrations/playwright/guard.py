@@ -108,7 +108,7 @@ class GuardedBrowser(BrowserPages):
             raise
 
     async def _admit_first(self, visit: Visit, ticket: Ticket, url: str) -> OnAnswer | None:
-        """Give the request's turn to its document. A route or Chromium may have changed its URL."""
+        """Pass the request's turn on to its document, whose URL a route may have changed."""
         if visit.was_judged(url) or await self._admission.check(visit.part(url)) is ticket.origin:
             return partial(self._hear, visit, ticket, self._clock.now())
         ticket.release_turn()

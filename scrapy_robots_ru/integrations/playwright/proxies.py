@@ -52,7 +52,7 @@ class BrowserProxies:
         name = request.meta.get("playwright_context", "default")
         request.meta.update(self._substitutes.get(name, {}))
         is_in_ours = str(request.meta.get("playwright_context")).endswith(WITHOUT_LOGIN)
-        if is_in_ours and self._limits_contexts:  # it could wait for a free one for ever
+        if is_in_ours and self._limits_contexts:  # ours might never get a place
             self.route(request, request)
             request.meta["playwright"] = False
 
