@@ -11,11 +11,14 @@ from ..base.events import REPLACED
 from ..compat.queries import CUTS_REFERER_LATE
 from ..context import Context
 from ..origins.cache import Origins
+from ..origins.plugin_meta import only
 from ..origins.targets import note_source, page_behind, source_of
 from ..rules.origin import origin_of
 from ..rules.text import printable
 from .admission import Admission
 from .ticket import Stage, Ticket, Tickets
+
+_TRUST = (metakeys.OWN, metakeys.CHOSEN_ORIGIN, metakeys.GIVEN_HEADERS, metakeys.FILE_URL)
 
 
 async def admit_page_first(
@@ -39,6 +42,7 @@ def note_replacement(tickets: Tickets, result: object, request: Request) -> obje
     """If a middleware has put another request in this one's place, tell it what it stands for."""
     if isinstance(result, Request):
         _pass_source_on(request, result)
+        _pass_trust_on(request, result)
         _mark_if_for_a_service(request, result, tickets.get(request))
     return result
 
@@ -50,6 +54,13 @@ def _pass_source_on(request: Request, replacement: Request) -> None:
         note_source(replacement, source)
         if CUTS_REFERER_LATE and urlsplit(replacement.url)[:2] != urlsplit(request.url)[:2]:
             replacement.meta[metakeys.SOURCE_PAGE] = source
+
+
+def _pass_trust_on(request: Request, replacement: Request) -> None:
+    """Keep a stranger a stranger, if a middleware has built our request anew without its meta."""
+    is_rebuilt = metakeys.OWN in request.meta and metakeys.OWN not in replacement.meta
+    if is_rebuilt and carries(replacement, request.url):
+        replacement.meta.update(only(request.meta, _TRUST))
 
 
 def _mark_if_for_a_service(request: Request, replacement: Request, ticket: Ticket | None) -> None:

@@ -261,6 +261,22 @@ def test_a_service_gets_its_key_and_the_defaults_only_for_the_chosen_site(crawl,
     assert [hit.headers["X-Api-Key"] for hit in service.hits if hit.path == ROBOTS] == [SECRET]
 
 
+class BuildsItAnew:
+    def process_request(self, request):
+        if request.url.endswith("/post") and "is_new" not in request.meta:
+            return Request(request.url, meta={"is_new": True}, dont_filter=True)
+        return None
+
+
+def test_a_request_that_a_middleware_builds_anew_is_still_a_strangers(crawl, serve):
+    site, third = serve(), serve()
+    feed = with_feed(site, [site.url("/post"), third.url("/post")])
+    middlewares = {OURS: 100, BuildsItAnew: 543}
+    crawl(feed, spider=ReadsAFeed, DOWNLOADER_MIDDLEWARES=middlewares, **SETTINGS, **ON)
+    assert (third.pages, has_secret(received(third))) == (["/post"], False)
+    assert [hit.headers["X-Api-Key"] for hit in site.hits] == [SECRET] * 3
+
+
 class MovesToAnotherPort:
     def process_request(self, request):
         request.headers["X-Token"] = SECRET
