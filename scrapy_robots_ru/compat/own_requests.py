@@ -11,6 +11,8 @@ from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.http import Response
 
 _APART = "http://robots.invalid/"  # only a part of a key: nothing is sent there
+_CUT = "download_stopped"  # a response flag, which the storages do not keep
+_CUT_HEADER = "X-Robots-Cut"  # stands for that flag in the storage
 
 
 def after_default_headers(crawler: Crawler, step: Callable[[Request], None]) -> None:
@@ -40,11 +42,18 @@ def cache_apart(crawler: Crawler, meta_key: str) -> None:
 
     def retrieve_apart(spider: Spider, request: Request) -> Response | None:
         response: Response | None = retrieve(spider, entry_of(request))
-        if response is None and meta_key in request.meta:
+        if meta_key not in request.meta:
+            return response
+        if response is None:
             response = retrieve(spider, request)
+        elif _CUT_HEADER in response.headers:
+            response.flags.append(_CUT)
         return response
 
     def store_apart(spider: Spider, request: Request, response: Response) -> None:
+        if meta_key in request.meta and _CUT in response.flags:
+            response = response.copy()
+            response.headers[_CUT_HEADER] = "1"
         store(spider, entry_of(request), response)
 
     middleware.storage.retrieve_response = retrieve_apart

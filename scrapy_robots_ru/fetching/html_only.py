@@ -60,13 +60,13 @@ class HtmlOnly:
         elif request.meta.get("download_maxsize") == 0:
             body.limit = body.maxsize
         if isinstance(body_length, int):  # each handler has its own way to say that it is unknown
-            _stop_past_limit(request, body, body_length)
+            _stop_past_limit(body, body_length)
 
     def _on_bytes(self, request: Request, data: bytes) -> None:
         body = self._bodies.get(request)
         if body:
             body.received += len(data)
-            _stop_past_limit(request, body, body.received)
+            _stop_past_limit(body, body.received)
 
     def _on_return(self, request: Request) -> None:
         body = self._bodies.pop(request, None)
@@ -74,7 +74,6 @@ class HtmlOnly:
             request.meta["download_maxsize"] = body.maxsize  # it bounds decompression too
 
 
-def _stop_past_limit(request: Request, body: _Body, size: int) -> None:
+def _stop_past_limit(body: _Body, size: int) -> None:
     if body.limit and size > body.limit:
-        request.meta["dont_cache"] = True  # or HTTPCACHE would give the spider a part for the whole
         raise StopDownload(fail=body.is_html)  # a part of a page may lack its tags

@@ -64,13 +64,18 @@ class NotesSizes(ReadsAFeed):
 
 
 @pytest.mark.parametrize("body", [LARGE, stream], ids=["announced", "streamed"])
-def test_a_body_that_was_cut_is_not_cached_nor_hashed(crawl, serve, tmp_path, body):
+def test_a_body_that_was_cut_is_not_hashed_and_replays_only_for_its_item(
+    crawl, serve, tmp_path, body
+):
     site = serve(routes={"/video": file("video/mp4", body)})
     cache = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path / "cache"), **ON}
     feed = with_feed(site, ["/video", "/page"])
-    crawl(feed, spider=ReadsAFeed, ROBOTS_AUDIT=str(tmp_path / "audit"), **cache)
-    [audit] = (tmp_path / "audit").glob("*.jsonl")
-    records = map(json.loads, audit.read_text().splitlines())
-    assert [each["url"] for each in records if not each["body_sha256"]] == [site.url("/video")]
-    result = crawl(site.url("/video"), site.url("/page"), spider=NotesSizes, **cache)
-    assert (max(result.notes), site.pages.count("/page")) == (len(LARGE), 1)
+    for is_replay in (False, True):
+        folder = tmp_path / f"audit-{is_replay}"
+        settings = {"ROBOTS_AUDIT": str(folder), "HTTPCACHE_IGNORE_MISSING": is_replay, **cache}
+        assert crawl(feed, spider=ReadsAFeed, **settings).kept == ["/page", "/video"]
+        [audit] = folder.glob("*.jsonl")
+        records = map(json.loads, audit.read_text().splitlines())
+        assert [each["url"] for each in records if not each["body_sha256"]] == [site.url("/video")]
+    result = crawl(site.url("/video"), spider=NotesSizes, **cache)
+    assert max(result.notes) == len(LARGE)
