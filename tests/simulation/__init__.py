@@ -7,7 +7,8 @@
     spider.py      the user's project: a spider and its pipelines, which keep a journal
     history.py     runs a plan, with its stops and resumes, and gathers what happened
     statements.py  what must hold of every history
-    losses.py      the only excuses for a page that does not arrive
+    losses.py      when a page may fail to arrive
+    costs.py       how long a crawl may stand idle
     verdict.py     runs one seed, and says what it broke
 
 The statements are worked out from the plan, the sites' answers and stock Scrapy's run of the same

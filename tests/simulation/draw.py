@@ -10,8 +10,10 @@ from itertools import count, pairwise
 
 from scrapy.settings.default_settings import RETRY_HTTP_CODES
 
+from tests.support.crawl import FIFO
+
 from .plan import Page, Plan, Robots, Site, Stop, host_of
-from .troubles import Ban, BannedProxies, ClosedUrls, Faults, Limit, Noise, Wall
+from .troubles import Ban, BannedProxies, ClosedUrls, Faults, Limit, Noise, Quota, Wall
 
 SIZES = [10, 20, 20, 40, 40, 40, 80, 80, 80, 150, 150, 300]  # pages in a crawl
 LARGE = 1200
@@ -35,6 +37,8 @@ class Drawing:
         self.moved_share = self.pick(0, 0, 0.1, 0.5)
         self.dont_retry_share = self.pick(0, 0, 0, 0.2, 1)
         self.file_share = self.pick(0, 0, 0, 0.05, 0.1, 0.5)
+        self.part_share = self.pick(0, 0, 0, 0.1, 1)
+        self.leaf_priority = self.pick(0, 0, 0, 10, -10)
         self.file_host = None
         self.draw_settings()
         self.draw_sites()
@@ -59,6 +63,8 @@ class Drawing:
             settings["CONCURRENT_REQUESTS_PER_DOMAIN"] = self.pick(1, 2, 16, 32)
         if self.chance(0.2):
             settings["SCHEDULER_PRIORITY_QUEUE"] = "scrapy.pqueues.ScrapyPriorityQueue"
+        if self.chance(0.2):  # breadth first
+            settings |= {"DEPTH_PRIORITY": 1, **FIFO}
         if self.chance(0.35):
             settings["ROBOTS_ITEM_URL_FIELD"] = "url"
         if self.chance(0.1):
@@ -103,6 +109,9 @@ class Drawing:
         if self.file_share and self.chance(0.5):
             self.file_host = self.add_site("files.test", math.ceil(self.size * self.file_share))
             self.file_host.shapes = ["files"]
+            if self.chance(0.4):  # its rules change while files wait for their turns
+                self.file_host.robots = Robots(delay=30, changes_after=10)
+                self.plan.settings["ROBOTS_CACHE_TTL"] = 50
         # Sites behind one firewall, or on one platform, have the same trouble.
         common_trouble = self.trouble_kind() if self.chance(0.3) else None
         for site, size in zip(sites, sizes, strict=True):
@@ -132,7 +141,7 @@ class Drawing:
         if robots.exists and self.chance(0.35):
             robots.delay = min(self.pick(0.5, 2, 10, 30), math.ceil(LONGEST_SITE / size))
         if robots.exists and self.chance(0.15):
-            robots.changes_at = self.pick(1, 10, 60)
+            robots.changes_after = self.pick(1, 10, 60)
         if self.chance(0.1):
             robots.latency = self.pick(2, 20)
         if self.chance(0.15):
@@ -155,10 +164,10 @@ class Drawing:
         return [page for shape in site.shapes for page in shapes[shape](site, each)]
 
     def plain_list(self, site, size):
-        return [self.with_file(self.leaf(site, "p")) for _ in range(size)]
+        return [self.with_attachments(self.leaf(site, "p")) for _ in range(size)]
 
     def chain(self, site, size):
-        pages = [self.with_file(self.page(site, "page")) for _ in range(size)]
+        pages = [self.with_attachments(self.page(site, "page")) for _ in range(size)]
         for page, following in pairwise(pages):
             page.links.append(following.url)
         return pages[:1]
@@ -172,7 +181,7 @@ class Drawing:
                 page = self.tagged(self.page(target, "topic"))
                 hubs.append(page)
             else:
-                page = self.with_file(self.leaf(target, "p"))
+                page = self.with_attachments(self.leaf(target, "p"))
             parent.links.append(page.url)
         return hubs[:1]
 
@@ -226,6 +235,7 @@ class Drawing:
     def leaf(self, site, section):
         """A page that leads nowhere, and so may be closed in any way without ending the crawl."""
         page = self.tagged(self.page(site, self.section_or_forbidden(section)))
+        page.priority = self.leaf_priority
         if self.chance(self.moved_share):
             target = self.any_site() if self.chance(0.3) else site
             page.moved_to = self.url(target, self.section_or_forbidden(section))
@@ -243,20 +253,29 @@ class Drawing:
             page.says_in_header = self.chance(0.3)
         return page
 
-    def with_file(self, page):
+    def with_attachments(self, page):
+        own_site = self.plan.sites[host_of(page.url)]
         if self.chance(self.file_share):
-            site = self.file_host or self.plan.sites[host_of(page.url)]
+            site = self.file_host or own_site
             section = "private" if self.chance(self.forbidden_share) else "files"
-            page.file = Page(self.url(site, section) + ".pdf", content_type="application/pdf")
+            if site.robots.changes_after and self.chance(0.5):
+                section = "late"
+            page.file = self.attachment(self.url(site, section) + ".pdf", "application/pdf")
             page.file.says = "noindex" if self.chance(self.tagged_share) else ""
             page.file.says_in_header = True
-            self.plan.pages[page.file.url] = page.file
+        if self.chance(self.part_share):
+            section = self.section_or_forbidden("price")
+            page.part = self.attachment(self.url(own_site, section), "application/json")
         return page
+
+    def attachment(self, url, content_type):
+        self.plan.pages[url] = Page(url, content_type=content_type, bypasses_the_scheduler=True)
+        return self.plan.pages[url]
 
     # Troubles
 
     def trouble_kind(self):
-        kinds = [self.limit, self.limit, self.limit, self.noise, self.noise, self.closed_urls]
+        kinds = [self.limit] * 3 + [self.noise] * 2 + [self.closed_urls] * 3
         kinds += [self.ban, self.ban, self.faults, self.wall]
         if self.plan.proxy == "rotating":
             kinds += [self.banned_proxies] * 5
@@ -285,14 +304,21 @@ class Drawing:
         if "POSTs" in site.shapes:
             scopes += ["POST"] * 3
         scope = self.pick(*scopes)
-        limit = Limit(
-            count=max(min(self.pick(1, 2, 5, 10, 20, 60), most_count), least_count),
+        count = max(min(self.pick(1, 2, 5, 10, 20, 60), most_count), least_count)
+        kind = self.pick("bucket", "sliding", "fixed")
+        status = self.refusal_status()
+        says_when = self.chance(0.3)
+        shut_for = period / count if kind == "bucket" else period
+        # A plain limit is over within a minute. One that answers 503 is nginx's, and much quicker.
+        is_plain = says_when or shut_for <= (10 if status == 503 else 60)
+        limit = (Limit if is_plain else Quota)(
+            count=count,
             period=period,
-            kind=self.pick("bucket", "sliding", "fixed"),
+            kind=kind,
             scope=scope,
             cached_share=self.pick(0, 0.3) if scope == "uncached" else 0,
-            status=self.refusal_status(),
-            says_when=self.chance(0.3),
+            status=status,
+            says_when=says_when,
         )
         return self.in_mid_crawl(limit, size)
 
@@ -310,24 +336,32 @@ class Drawing:
         return BannedProxies(count=self.rng.randint(1, 4), retry_after=self.pick(0, 0, 60))
 
     def closed_urls(self, site, size, starts):
-        total = math.ceil(size * self.pick(0.02, 0.1, 0.1, 0.5, 1))
         closed = ClosedUrls(
-            count=total,
-            in_a_row=min(self.pick(1, 10, 30, total), total),
-            has_own_section=self.chance(0.6),
+            count=math.ceil(size * self.pick(0.01, 0.05, 0.1, 0.1, 0.5, 1)),
+            where=self.pick("in rows", "in rows", "last", "scattered", "scattered"),
             status=self.refusal_status(),
+            retry_after=self.pick(0, 0, 0, 5, 30, 120),
         )
-        served = self.rng.choice(starts)
-        served_section = served.url.split("/")[3].split("-")[0]
-        section = "closed" if closed.has_own_section else served_section
-        if section in ("private", "late"):
-            section = "p"
-        pages = [self.page(site, section) for _ in range(total)]
+        if closed.where == "scattered":  # pages, items' pages, files and parts alike
+            on_site = [page for url, page in self.plan.pages.items() if host_of(url) == site.host]
+            leaves = [page for page in on_site if not page.links and not page.entries]
+            pages = self.rng.sample(leaves, min(closed.count, len(leaves)))
+        else:
+            pages = self.add_closed_pages(site, closed, starts)
         closed.urls = {page.url for page in pages}
-        for first in range(0, total, closed.in_a_row):
-            place = self.rng.randint(0, len(starts))
-            starts[place:place] = pages[first : first + closed.in_a_row]
         return closed
+
+    def add_closed_pages(self, site, closed, starts):
+        """Put them among the start pages, in a section of their own or in one that is served."""
+        section = self.rng.choice(starts).url.split("/")[3].split("-")[0]
+        if section in ("private", "late") or self.chance(0.4):
+            section = "closed"
+        pages = [self.page(site, section) for _ in range(closed.count)]
+        in_a_row = self.pick(10, 30, closed.count)
+        for first in range(0, closed.count, in_a_row):
+            place = len(starts) if closed.where == "last" else self.rng.randint(0, len(starts))
+            starts[place:place] = pages[first : first + in_a_row]
+        return pages
 
     def ban(self, site, size, starts):
         after_pages = self.pick(0, self.rng.randint(1, size))

@@ -41,6 +41,9 @@ class History:
         self.answers_for = _by_url(answer for each in self.answers.values() for answer in each)
         self.losses_of = _by_url(loss for run in self.runs for loss in run.losses)
         self.arrived = {url for run in self.runs for url in run.pages + run.files}
+        self.served = {
+            url for url, answers in self.answers_for.items() if any(a.is_served for a in answers)
+        }
         self.items = [item for run in self.runs for item in run.items]
 
     @cached_property
@@ -57,6 +60,11 @@ class History:
     def answers_about(self, page):
         """The answers for a page and for its redirect."""
         return [answer for url in page.urls for answer in self.answers_for[url]]
+
+    def is_first_refusal(self, answer):
+        """Whether it is a refusal, and the first for its URL."""
+        refusals = (each for each in self.answers_for[answer.url] if each.is_refusal)
+        return answer is next(refusals, None)
 
     def run_at(self, time):
         return [run for run in self.runs if run.began <= time][-1]
@@ -100,6 +108,7 @@ class History:
             pipelines[Files] = 2
         return {
             "DOWNLOADER_MIDDLEWARES": middlewares,
+            "FETCHES_ENTRIES": self._is_stock and plan.judges_entries,
             "ITEM_PIPELINES": pipelines,
             "FILES_STORE": str(self._folder / "files"),
             "JOBDIR": str(self._folder / "job") if plan.has_jobdir else None,

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from .troubles import Limit
+
 FORBIDDEN = "/private"  # by each robots.txt that has rules
 FORBIDDEN_LATER = "/late"  # once that robots.txt has changed
 RESERVED = "/reserved"  # by each tdmrep.json
@@ -15,12 +17,6 @@ def host_of(url):
 
 def path_of(url):
     return urlsplit(url).path
-
-
-def section_of(url):
-    """The first step of its path, if anything follows that; docs/pace.md."""
-    first, _, rest = path_of(url)[1:].partition("/")
-    return first if rest else None
 
 
 @dataclass
@@ -37,6 +33,9 @@ class Page:
     links: list = field(default_factory=list)  # the URLs that the spider asks for next
     entries: list = field(default_factory=list)  # a list gives an item for each of these pages
     file: "Page" = None  # what its item has the FilesPipeline fetch
+    part: "Page" = None  # what its callback fetches with `download_async`
+    priority: int = 0
+    bypasses_the_scheduler: bool = False  # it is a file or a part
 
     @property
     def final_url(self):
@@ -47,8 +46,8 @@ class Page:
         return [self.url, self.moved_to] if self.moved_to else [self.url]
 
     @property
-    def is_file(self):
-        return self.content_type == "application/pdf"
+    def attachments(self):
+        return [each for each in (self.file, self.part) if each]
 
     @property
     def is_data(self):
@@ -75,7 +74,7 @@ class Robots:
     exists: bool = True
     delay: float = 0
     latency: float = 0
-    changes_at: float = None
+    changes_after: float = None  # seconds from the first request for it
     fault: str = None  # 503, 429, timeout or dns
     down_from: float = 0
     down_for: float = 0
@@ -86,8 +85,8 @@ class Robots:
             facts.append(f"Crawl-delay {self.delay}")
         if self.latency:
             facts.append(f"comes in {self.latency} s")
-        if self.changes_at:
-            facts.append(f"changes at {self.changes_at} s")
+        if self.changes_after:
+            facts.append(f"changes after {self.changes_after} s")
         if self.fault:
             facts.append(f"{self.fault} from {self.down_from} s for {self.down_for} s")
         return ", ".join(facts)
@@ -102,6 +101,10 @@ class Site:
     has_tdmrep: bool
     troubles: list = field(default_factory=list)
     shapes: list = field(default_factory=list)  # how the spider goes through it, in words
+
+    @property
+    def has_one_plain_limit(self):
+        return [type(trouble) for trouble in self.troubles] == [Limit]
 
 
 @dataclass

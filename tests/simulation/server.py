@@ -1,6 +1,7 @@
 """Answers as a drawn site would, and notes each answer."""
 
 import json
+import math
 from dataclasses import dataclass
 
 from tests.support.site import HANG, ROBOTS, Reply, page, redirect, rules, tag
@@ -49,7 +50,7 @@ class Answer:
 
     @property
     def is_banned_for_good(self):
-        return isinstance(self.trouble, Ban) and not self.trouble.is_cured_by_waiting
+        return isinstance(self.trouble, Ban) and self.trouble.seconds == math.inf
 
     @property
     def gives_rules(self):
@@ -109,7 +110,8 @@ class Server:
         robots = self.site.robots
         if not robots.exists:
             return ()
-        if robots.changes_at and now >= robots.changes_at:
+        first_asked = self.answers[0].asked_at if self.answers else now
+        if robots.changes_after and now >= first_asked + robots.changes_after:
             return FORBIDDEN, FORBIDDEN_LATER
         return (FORBIDDEN,)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import scrapy
+from scrapy.http.request import NO_CALLBACK
 from scrapy.pipelines.files import FilesPipeline
 from scrapy.utils.asyncio import call_later
 
@@ -38,7 +39,9 @@ class Journal:
     finish_reason: str = None
     pages: list = field(default_factory=list)  # the URLs whose callback ran
     items: list = field(default_factory=list)  # their ids
-    files: list = field(default_factory=list)  # the URLs that were stored
+    files: list = field(
+        default_factory=list
+    )  # the URLs of the files that were stored, and of parts
     losses: list = field(default_factory=list)
     pipeline_starts: list = field(default_factory=list)
     most_held: int = 0  # responses whose items were in the pipelines at once
@@ -76,18 +79,39 @@ class PlannedSpider(scrapy.Spider):
         meta = {"dont_retry": True} if page.dont_retry else {}
         if self.plan.proxy == "gateway":
             meta["proxy"] = "http://gateway.test"
-        return scrapy.Request(page.url, method=page.method, meta=meta, errback=self.failed)
+        return scrapy.Request(
+            page.url, method=page.method, meta=meta, priority=page.priority, errback=self.failed
+        )
 
-    def parse(self, response):
+    async def parse(self, response):
         page = self.pages[response.url]
         self.journal.pages.append(page.url)
+        if page.part:
+            await self.fetch_part(page.part)
         for number, entry in enumerate(page.entries):
             yield {"id": page.item_id(number), "url": entry.url, "from": page.url}
+            if self.settings.getbool("FETCHES_ENTRIES"):  # so that stock has the same work
+                yield self.request(entry).replace(callback=self.ignore, priority=1)
         if not page.entries:
             files = [page.file.url] if page.file else []
             yield {"id": page.url, "url": response.url, "from": page.url, "file_urls": files}
         for link in page.links:
             yield self.request(self.pages[link])
+
+    async def fetch_part(self, part):
+        request = self.request(part).replace(callback=NO_CALLBACK, errback=None)
+        try:
+            response = await self.crawler.engine.download_async(request)
+        except Exception as error:
+            self.lost(part.url, f"a part's {type(error).__name__}")
+            return
+        if response.status == 200:
+            self.journal.files.append(part.url)
+        else:
+            self.lost(part.url, f"a part's {response.status}")
+
+    def ignore(self, response):
+        pass
 
     def failed(self, failure):
         self.lost(failure.request.url, failure.type.__name__)

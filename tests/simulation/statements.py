@@ -1,22 +1,22 @@
 """What must hold of every crawl. Each statement yields a line for each breach that it finds."""
 
-import math
 import re
 from collections import Counter
 from itertools import pairwise
 
 from tests.support.site import ROBOTS
 
+from .costs import HEARTBEATS, idle_seconds, may_idle
 from .draw import SCRAPER_ROOM
-from .losses import OUTAGE_WAIT, TRIES, is_excused
-from .plan import FORBIDDEN, RESERVED, host_of, path_of
+from .losses import TRIES, is_excused
+from .plan import FORBIDDEN, FORBIDDEN_LATER, RESERVED, host_of, path_of
 from .server import TDMREP
-from .troubles import LONGEST_PAUSE, Ban
+from .troubles import Ban
 
 INSTANT = 0.001  # a few turns of the event loop
-PROBES = 100  # requests that one run may spend on a site that refuses, beyond Scrapy's tries
-IDLE = 10  # seconds in a run: two of the engine's heartbeats
-LONGEST_ROBOTS_PAUSE = 600  # between two attempts at robots.txt; docs/reference.md
+PROBES = 100  # requests that one run may spend on a site that refuses, beyond one for each URL
+LONGEST_PAUSE = 300  # ROBOTS_MAX_CRAWL_DELAY
+IN_THE_SLOT = 60  # seconds for which a request that we have let go may wait in Scrapy
 
 
 # 1. No forbidden URL is asked for, and no closed item is kept.
@@ -35,10 +35,22 @@ def nothing_forbidden_is_asked_for(history):
                 yield f"{answer.url} was asked for before robots.txt had answered"
             elif path_of(answer.url).startswith((in_force or known)[-1].forbids):
                 yield f"{answer.url} is forbidden, and was asked for at {answer.asked_at:.2f} s"
+            elif is_allowed_by_stale_rules(history, answer):
+                yield f"{answer.url} was asked for at {answer.asked_at:.2f} s, by expired rules"
     for page in history.plan.spider_pages():
         for url in page.links:
             if is_nofollow_link(history, page, url) and history.answers_for[url]:
                 yield f"{url} was asked for, although {page.url} says {page.says}"
+
+
+def is_allowed_by_stale_rules(history, answer):
+    site = history.plan.sites[host_of(answer.url)]
+    lifetime = history.plan.settings.get("ROBOTS_CACHE_TTL")
+    if not (lifetime and site.robots.changes_after and is_healthy(history, site.host)):
+        return False
+    changed_at = history.answers[site.host][0].asked_at + site.robots.changes_after
+    known_by = changed_at + site.robots.latency + lifetime + IN_THE_SLOT
+    return path_of(answer.url).startswith(FORBIDDEN_LATER) and answer.asked_at > known_by
 
 
 def no_closed_item_is_kept(history):
@@ -93,7 +105,7 @@ def only_what_was_asked_for_is_sent(history):
     wanted = Counter()
     for page in history.plan.spider_pages():
         wanted.update(page.urls)
-        wanted.update(page.file.urls if page.file else [])
+        wanted.update(each.url for each in page.attachments)
         if history.plan.judges_entries:
             wanted.update(url for entry in page.entries for url in entry.urls)
     for url, answers in history.answers_for.items():
@@ -129,9 +141,16 @@ def crawl_delay_is_kept(history):
 def retry_after_is_kept(history):
     for answers in history.answers.values():
         pages = [answer for answer in answers if not answer.is_robots_txt]
-        refusals = [answer for answer in pages if answer.retry_after]
+        # A page that asks again may be dead, and a site that only refuses may be left to Scrapy.
+        refusals = [
+            answer
+            for before, answer in pairwise([None, *pages])
+            if answer.retry_after
+            and history.is_first_refusal(answer)
+            and (before is None or before.is_served)
+        ]
         if history.plan.proxy:  # later ones may be meant for one proxy; docs/pace.md
-            refusals = refusals[:1]
+            refusals = [each for each in pages if each.retry_after][:1]
         for refusal in refusals:
             end = refusal.given_at + min(refusal.retry_after, LONGEST_PAUSE)
             for answer in pages:
@@ -142,7 +161,7 @@ def retry_after_is_kept(history):
                     )
 
 
-# 3. The crawl ends, and a site that only refuses gets a bounded number of requests.
+# 3. The crawl ends, little later than stock's, and a site that only refuses is spared.
 
 
 def the_crawl_ends(history):
@@ -154,48 +173,21 @@ def the_crawl_ends(history):
         yield f"its last run closed with {last.finish_reason}"
 
 
-def it_idles_only_as_long_as_its_troubles_need(history):
-    sizes = Counter(map(host_of, history.pages))
-    allowed = IDLE
-    for host, site in history.plan.sites.items():
-        allowed += sum(trouble.may_cost(site, sizes[host]) for trouble in site.troubles)
-        if site.robots.fault:
-            outage = site.robots.down_for if site.robots.down_for < math.inf else OUTAGE_WAIT
-            allowed += outage + min(outage, LONGEST_ROBOTS_PAUSE)
-    for run in history.runs:
-        idle = idle_seconds(history, run)
-        if idle > allowed and not run.was_cut_off:
-            yield f"a run was idle for {idle:.0f} s, where {allowed:.0f} s would do"
-
-
-def idle_seconds(history, run):
-    """The time in which nothing was downloaded or processed, and nobody had asked for a wait."""
-    plan = history.plan
-    own_delay = 1.5 * plan.settings.get("DOWNLOAD_DELAY", 0)  # with its jitter
-    busy = [(start, start + plan.pipeline_seconds) for start in run.pipeline_starts]
-    for host, answers in history.answers.items():
-        for answer in answers:
-            told = max(plan.sites[host].robots.delay, min(answer.retry_after, LONGEST_PAUSE))
-            # Scrapy before 2.16 rests 0.1 s at two points of each request's way.
-            busy.append((answer.asked_at, answer.given_at + told + own_delay + 0.2))
-    idle = 0
-    reached = run.began
-    for start, end in sorted([*busy, (run.ended, run.ended)]):
-        if start <= run.ended:
-            idle += max(start - reached, 0)
-            reached = max(reached, end)
-    return idle
+def it_idles_little_longer_than_stock(history):
+    idle = idle_seconds(history)
+    if idle > HEARTBEATS and not history.runs[-1].was_cut_off and idle > may_idle(history):
+        yield f"it was idle for {idle:.0f} s, where {may_idle(history):.0f} s would do"
 
 
 def a_site_that_only_refuses_is_spared(history):
     for host, answers in history.answers.items():
         refused = [each for each in answers if each.is_banned_for_good and not each.is_for_rules]
         urls = {answer.url for answer in refused}
-        if len(refused) > TRIES * len(urls) + PROBES * len(history.runs):
+        if len(refused) > (TRIES + 1) * len(urls) + PROBES * len(history.runs):
             yield f"{host} refused everything, and got {len(refused)} requests for {len(urls)} URLs"
 
 
-# 4. Every open page and item arrives, once, over all resumes, but for the excuses in losses.py.
+# 4. Every open page and item arrives, once, over all resumes, but for what losses.py allows.
 # What does not arrive has an errback or a record.
 
 
@@ -214,6 +206,9 @@ def everything_open_arrives(history):
                 asked.append(history.pages[url])
             elif not history.losses_of[url]:
                 yield f"the link to {url} was dropped without a record"
+        if page.part and page.part.url not in history.arrived:
+            is_open = not is_forbidden(history, page.part)
+            yield from account_for(history, page.part, "part", is_open=is_open)
         if page.entries:
             yield from account_for_entries(history, page, kept)
         elif not kept[page.url]:
@@ -271,7 +266,8 @@ def few_responses_are_held(history):
             )
 
 
-# 6. No ERROR calls a healthy site unreachable, and none is unforeseen.
+# 6. The log calls no healthy site unreachable, claims no limit without proof, and has no
+# unforeseen ERROR.
 
 ERROR = re.compile(r"^\S+ \S+ \[(?P<logger>\S+)\] (?:ERROR|CRITICAL): (?P<text>.*)", re.MULTILINE)
 LOGS_FAILED_DOWNLOADS = ("scrapy.downloadermiddlewares.retry", "scrapy.pipelines.")
@@ -286,8 +282,14 @@ def errors_are_true(history):
                         yield f"{host} is healthy, but the log says: {error['text'][:200]}"
             elif not error["logger"].startswith(LOGS_FAILED_DOWNLOADS):
                 yield f"the log says: {error['text'][:200]}"
+        if re.search("limits its rate|slowed to", run.log) and not served_a_refused_url(history):
+            yield "the log speaks of a rate, although no refused request was served"
         if "never awaited" in run.log:
             yield "a coroutine was never awaited"
+
+
+def served_a_refused_url(history):
+    return any(each.is_refusal for url in history.served for each in history.answers_for[url])
 
 
 def is_healthy(history, host):
@@ -305,7 +307,7 @@ STATEMENTS = {
     crawl_delay_is_kept: 2,
     retry_after_is_kept: 2,
     the_crawl_ends: 3,
-    it_idles_only_as_long_as_its_troubles_need: 3,
+    it_idles_little_longer_than_stock: 3,
     a_site_that_only_refuses_is_spared: 3,
     everything_open_arrives: 4,
     few_responses_are_held: 5,

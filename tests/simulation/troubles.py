@@ -1,7 +1,6 @@
 """The ways in which a site fails to serve a page.
 
-A trouble's `reply` is the answer that it gives in place of the page, or None. Its `may_cost` is the
-time for which it may leave the crawl idle in one run, beyond what the site has asked for.
+A trouble's `reply` is the answer that it gives in place of the page, or None.
 """
 
 import math
@@ -10,15 +9,6 @@ from dataclasses import dataclass, field, fields
 
 from tests.support.limits import Bucket, Window
 from tests.support.site import HANG, Reply
-
-# How long a site that refuses is waited for (docs/pace.md), in seconds.
-SHORT_PATIENCE = 100
-PATIENCE = 1800
-PATIENCE_WITH_RETRY_AFTER = 7200
-LONGEST_PAUSE = 300  # ROBOTS_MAX_CRAWL_DELAY
-
-WRONG_GUESS = 300  # seconds that it may take to find that refusals are no limit
-WRONG_GUESS_IN_A_CHAIN = 1200
 
 
 @dataclass
@@ -48,16 +38,12 @@ class Trouble:
     seconds: float = math.inf  # and lasts so long
     began: float = field(default=None, repr=False)
 
-    is_cured_by_waiting = False
     covers_robots_txt = False
 
     def is_on(self, pages_served, now):
         if self.began is None and pages_served >= self.after_pages:
             self.began = now
         return self.began is not None and now < self.began + self.seconds
-
-    def may_cost(self, site, pages):
-        return 0
 
     def __str__(self):
         values = {each: getattr(self, each.name) for each in fields(self) if each.repr}
@@ -67,7 +53,7 @@ class Trouble:
 
 @dataclass(kw_only=True)
 class Limit(Trouble):
-    """So many requests in so many seconds."""
+    """So many requests in so many seconds: a plain limit."""
 
     count: int
     period: float
@@ -77,8 +63,6 @@ class Limit(Trouble):
     status: int = 429
     says_when: bool = False
     meter: object = field(default=None, repr=False)
-
-    is_cured_by_waiting = True
 
     def __post_init__(self):
         if self.kind == "bucket":
@@ -104,9 +88,9 @@ class Limit(Trouble):
             return not visit.was_served and luck("cached", visit.url) >= self.cached_share
         return True
 
-    def may_cost(self, site, pages):
-        least = (pages / self.count + 1) * self.period
-        return 4 * least
+
+class Quota(Limit):
+    """A limit that shuts a crawl out for long and does not say so, and so looks like a ban."""
 
 
 @dataclass(kw_only=True)
@@ -131,9 +115,6 @@ class Noise(AtRandom):
     def reply(self, visit):
         return refusal(self.status, self.retry_after) if self.strikes(visit) else None
 
-    def may_cost(self, site, pages):
-        return WRONG_GUESS_IN_A_CHAIN if "chain" in site.shapes else WRONG_GUESS
-
 
 @dataclass(kw_only=True)
 class Faults(AtRandom):
@@ -156,29 +137,19 @@ class BannedProxies(Trouble):
         banned = [f"http://proxy{number}.test" for number in range(0, 5 * self.count, 5)]
         return refusal(429, self.retry_after) if visit.proxy in banned else None
 
-    def may_cost(self, site, pages):
-        return WRONG_GUESS_IN_A_CHAIN if "chain" in site.shapes else WRONG_GUESS
-
 
 @dataclass(kw_only=True)
 class ClosedUrls(Trouble):
     """URLs that are always refused, in a section of their own or among pages that are served."""
 
     count: int
-    in_a_row: int
-    has_own_section: bool
+    where: str
     status: int = 429
+    retry_after: int = 0
     urls: set = field(default_factory=set, repr=False)
 
     def reply(self, visit):
-        return Reply(status=self.status) if visit.url in self.urls else None
-
-    def may_cost(self, site, pages):
-        # Their retries come last, and make one more row.
-        rows = math.ceil(self.count / self.in_a_row) + 1
-        if self.has_own_section and site.has_sections:
-            return WRONG_GUESS + rows * 1.5 * SHORT_PATIENCE
-        return WRONG_GUESS + rows * (PATIENCE + LONGEST_PAUSE)
+        return refusal(self.status, self.retry_after) if visit.url in self.urls else None
 
 
 @dataclass(kw_only=True)
@@ -189,22 +160,8 @@ class Ban(Trouble):
     retry_after: int = 0
     covers_robots_txt: bool = False
 
-    @property
-    def is_cured_by_waiting(self):
-        return self.seconds < math.inf
-
     def reply(self, visit):
         return refusal(self.status, self.retry_after)
-
-    def may_cost(self, site, pages):
-        if not self.after_pages:
-            patience = SHORT_PATIENCE
-        elif self.retry_after:
-            patience = PATIENCE_WITH_RETRY_AFTER
-        else:
-            patience = PATIENCE
-        waited = min(self.seconds, patience)
-        return waited + min(waited, LONGEST_PAUSE) + WRONG_GUESS
 
 
 @dataclass(kw_only=True)
