@@ -2,8 +2,19 @@
 
 from scrapy.settings.default_settings import DOWNLOADER_MIDDLEWARES_BASE
 
+from tests.support.broken import BROKEN
 from tests.support.habits import STOCK
-from tests.support.limits import LIMITS, OnlyFor, Refuses, Window, busy, under_limit
+from tests.support.limits import (
+    LIMITS,
+    Bucket,
+    Chained,
+    OnlyFor,
+    Refuses,
+    Window,
+    busy,
+    under_limit,
+)
+from tests.support.site import chain
 from tests.support.virtual import During, World
 
 from .common import crawl_in
@@ -29,6 +40,14 @@ def run(_options):
         print(f"  {name:<40}{time:.2f} of the least time, {refusals:.0%} refusals", flush=True)
     for name in other_sites():
         print(f"  {name:<40}{figures(name)}; stock: {figures(name, **STOCK)}", flush=True)
+    for name, (case, _) in BROKEN.items():
+        print(f"  {name:<62}{cost(case)}; stock: {cost(case, **STOCK)}", flush=True)
+
+
+def cost(case, **stock):
+    world = World()
+    got = case(crawl_in(world), world, **stock)
+    return f"{got} pages, {world.now:.0f} s"
 
 
 def other_sites():
@@ -42,6 +61,8 @@ def other_sites():
         "POST, 60 a minute": (OnlyFor(Window(60, 60), "POST"), pages(600), "POST", {}),
         "POST, 100 in 15 minutes": (OnlyFor(Window(100, 900), "POST"), pages(600), "POST", {}),
         "100 an hour, with Retry-After": (quota, pages(300), "GET", {}),
+        "Paginated, 2 a second, 429": (Chained(Bucket(2, 5), chain(80)), ["/0"], "GET", {}),
+        "Paginated, 2 a second, 503": (Chained(Bucket(2, 5, 503), chain(80)), ["/0"], "GET", {}),
         "15 minutes of 503": (During(3, 903, busy(503)), pages(600), "GET", STARTPROJECT),
         "10% of 429 at random": (Refuses(0.1), pages(1000), "GET", {}),
         "70% of 429 at random": (Refuses(0.7), pages(800), "GET", {}),

@@ -217,9 +217,9 @@ class BacklogQueue:
         if state in (OriginState.DOWN, OriginState.LOADING):
             self._loader.keep_trying(origin)
             return False
-        if origin.held and state is not OriginState.GIVEN_UP:  # those are first
-            return False
-        return state is not OriginState.PACED or origin.pace.is_due(origin)
+        if state is OriginState.PACED:
+            return origin.pace.is_due(origin)
+        return state is OriginState.GIVEN_UP or not origin.held  # those are first
 
     def _pass_or_park(self, request: Request) -> Request | None:
         """Let a request from the user's queue go, or move it to its backlog."""

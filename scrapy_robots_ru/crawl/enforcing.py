@@ -48,7 +48,9 @@ class Enforcing:
 
         job_folder = context.crawler.settings["JOBDIR"]
         if job_folder:
-            context.on_open(partial(_resume_turns, context, downloading.paces, job_folder))
+            path = Path(job_folder, "robots-turns.json")
+            downloading.paces.is_resumed = path.exists()
+            context.on_open(partial(_resume_turns, context, downloading.paces, path))
         scheduling = Scheduling(context, downloading)
         if config.backoff:
             context.patch(
@@ -94,9 +96,8 @@ def _gate(context: Context, downloading: Downloading, admission: Admission) -> G
     return Gate(tickets, steps, lambda _, part: admission.check(part), on_arrival)
 
 
-def _resume_turns(context: Context, paces: Paces, folder: str) -> None:
+def _resume_turns(context: Context, paces: Paces, path: Path) -> None:
     """Keep the pauses that the last run of this job left, and save this run's at its close."""
-    path = Path(folder, "robots-turns.json")
     for name, seconds in restore_turns(path, paces.name_of).items():
         paces.of(name).backoff.pause(seconds)
     context.on_close(lambda: save_turns(path, paces.pauses()))

@@ -39,9 +39,6 @@ class Admission:
             rewritten = self._judge.decide(page, origin, rules, may_rewrite=page is ticket.request)
             if rewritten:
                 return rewritten
-            given_up = origin.given_up(page.url)
-            if given_up:
-                self._judge.decide(page, origin, given_up)
             # 3. The turn. It may come hours later, so the rules are then asked again.
             if not (origin.is_paced and takes_turns) or has_waited or self._has_turn(ticket):
                 break

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.http import Response
@@ -11,19 +10,14 @@ from ..base import metakeys
 from ..base.events import Blocked
 from ..context import Context
 from ..fetching.loader import Loader
-from ..pacing.rate import Refund, Refusal
-from ..pacing.refusal import is_refusal, is_vague, retry_after
+from ..pacing.patience import Refusal
+from ..pacing.rate import Refund
+from ..pacing.refunds import counted_refunds, note_refusal, was_refused
+from ..pacing.refusal import is_refusal, retry_after
 from .ticket import Ticket
 
-MAX_REFUNDS = 18  # counted ones, for one request; a closed URL must not be tried for ever
-
-
-class _Refunds(NamedTuple):
-    """What a refused request carries in its meta, as a list."""
-
-    url: str = ""
-    counted: int = 0
-    run: str = ""  # that met its last refusal; releases before 0.5.0 did not store it
+MAX_REFUNDS = 6  # counted ones, for one request; a closed URL must not be tried for ever
+BACK_OF_THE_QUEUE = -1000  # a priority
 
 
 class Refusals:
@@ -33,7 +27,6 @@ class Refusals:
         self, context: Context, loader: Loader, is_proxied: Callable[[Request], bool]
     ) -> None:
         self._clock = context.clock
-        self._run = context.run
         self._events = context.events
         self._stats = context.stats
         self._statuses = context.config.backoff_statuses
@@ -51,40 +44,43 @@ class Refusals:
             return
         url = ticket.page.url
         if origin.backs_off and response.status < 500:
-            origin.pace.backoff.served(origin.name, url, departed)
+            is_retry = was_refused(ticket.request)
+            origin.pace.backoff.served(origin.name, url, departed, was_refused=is_retry)
         if origin.wall.is_met(url, response.status):
             self._events.publish(Blocked(origin.name))
 
     def _refused(self, ticket: Ticket, response: Response, departed: float) -> None:
         origin = ticket.origin
         request = ticket.request
-        refunds = _refunds_of(request)
         refusal = Refusal(
             url=ticket.page.url,
             departed=departed,
             arrived=self._clock.now(),
+            status=response.status,
             retry_after=retry_after(response, self._statuses),
             body_hash=hash(request.body),
-            refunds=refunds.counted,
-            is_first=refunds.run != self._run,
+            refunds=counted_refunds(request),
+            is_new=not was_refused(request),
             is_proxied=self._is_proxied(request),
-            is_vague=is_vague(response),
         )
-        refund = origin.pace.backoff.refused(origin.name, response.status, refusal)
+        refund = origin.pace.backoff.refused(origin.name, refusal)
         if origin.only_refuses and not ticket.position:  # no queue is going to keep it
             refund = Refund.NONE
-        ticket.on_retry = partial(self._refund, refund)
+        if refund is Refund.COUNTED and refusal.refunds >= MAX_REFUNDS:
+            refund = Refund.NONE
+        retries = request.meta.get("retry_times", 0)
+        if retries and refund is not Refund.NONE:
+            # RetryMiddleware sees it next, and would give it up if this was its last try.
+            request.meta["retry_times"] = retries - 1
+        is_paused = origin.pace.backoff.is_probing
+        ticket.on_retry = partial(self._refund, refund, retries, is_paused=is_paused)
 
-    def _refund(self, refund: Refund, retry: Request) -> None:
-        """Take a retry off the request's count. Whether to retry at all stays Scrapy's choice."""
-        count = _refunds_of(retry).counted
-        is_counted = refund is Refund.COUNTED and count < MAX_REFUNDS
-        retry.meta[metakeys.REFUNDS] = [retry.url, count + 1 if is_counted else count, self._run]
-        if is_counted or refund is Refund.FREE:
-            retry.meta["retry_times"] -= 1
-            self._stats.inc_value("robotstxt/refunded_retries")
-
-
-def _refunds_of(request: Request) -> _Refunds:
-    stored = _Refunds(*request.meta.get(metakeys.REFUNDS, ()))
-    return stored if stored.url == request.url else _Refunds()  # spiders copy meta
+    def _refund(self, refund: Refund, retries: int, retry: Request, *, is_paused: bool) -> None:
+        """Keep a retry at its request's count. Whether to retry at all stays Scrapy's choice."""
+        note_refusal(retry, is_counted=refund is Refund.COUNTED)
+        if refund is Refund.NONE:
+            return
+        retry.meta["retry_times"] = retries
+        self._stats.inc_value("robotstxt/refunded_retries")
+        if is_paused:  # it may be a dead page, so other requests try the site first
+            retry.priority = min(retry.priority, BACK_OF_THE_QUEUE)

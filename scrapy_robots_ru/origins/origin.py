@@ -151,6 +151,10 @@ class Origin:
         return self.state is OriginState.PACED
 
     @property
+    def has_backlog(self) -> bool:
+        return bool(self.backlogs)
+
+    @property
     def current_rules(self) -> CachedRobotsTxt | None:
         """The rules, if they can be used without asking the site."""
         return self.robots.content if self._clock.now() < self.robots.due else None
@@ -170,8 +174,8 @@ class Origin:
 
     @property
     def only_refuses(self) -> bool:
-        """Whether the site has refused every page for longer than our patience lasts."""
-        return self.backs_off and self.pace.backoff.is_patience_over
+        """Whether the site has refused every page for the longest wait."""
+        return self.backs_off and self.pace.backoff.is_unreachable
 
     @property
     def cause_of_unread_tdmrep(self) -> str | None:
@@ -199,13 +203,6 @@ class Origin:
         """Whether any request or fetch uses it. If not, it may be forgotten."""
         is_busy = any(file.waiters or file.loading_since is not None for file in self.files)
         return bool(self.queued or self.backlogs or self.tickets or is_busy)
-
-    def given_up(self, url: str) -> Failed | None:
-        """Why a request for `url` fails unsent, if the site is given up for its refusals."""
-        backoff = self.pace.backoff
-        if backoff.has_paused and self.backs_off and backoff.has_given_up(url):
-            return Failed(backoff.cause, is_transient=True)
-        return None
 
     def set_rules(self, rules: CachedRobotsTxt, due: float) -> None:
         """Put the rules and their delay in force, until they are `due` to be fetched again."""

@@ -7,7 +7,8 @@ from logging import WARNING
 from ..base.clock import Timer
 from ..base.events import Paused
 from ..context import Context
-from .rate import Decision, Rate, RateState, Refund, Refusal, section_of
+from .patience import Patience, Refusal
+from .rate import Decision, Rate, RateState, Refund
 
 FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
 LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
@@ -20,23 +21,26 @@ _ECHO = 0.05  # seconds by which our own pause may have grown when it comes back
 
 _PAUSED = "%s answered %d, so it is paused for %.3g s (see ROBOTS_BACKOFF)"
 _CAPPED = "%s asks for a Retry-After of %.0f s; ROBOTS_MAX_CRAWL_DELAY caps it at %g s"
-_SLOWED = "%s limits its rate, so it is slowed to %s, and sped up while it serves pages"
+_SLOWED = "%s keeps refusing requests, so it is %s, and sped up while it serves pages"
 _LEFT = (
-    "%s still answers %d, so it is no longer waited for. Until it serves a page, its requests "
-    "are left to Scrapy's own retries"
+    "%s still answers %d after a wait of %.0f s. Until it serves a page, its requests are left to "
+    "Scrapy's own retries. Set ROBOTS_UNREACHABLE_WAIT to wait longer"
 )
 
 
 class Backoff:
     """Tells the rule of a site's answers, and the site's pace what follows from them."""
 
-    def __init__(self, context: Context, site: str, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, context: Context, site: str, on_change: Callable[[], None], *, is_resumed: bool
+    ) -> None:
         self._context = context
         self._clock = context.clock
         self._config = context.config
         self._site = site
         self._on_change = on_change
-        self._rate = Rate(context.config.max_crawl_delay)
+        patience = Patience(context.config.unreachable_wait, is_resumed=is_resumed)
+        self._rate = Rate(context.config.max_crawl_delay, patience)
         self._decision = Decision()
         self._forgetting = Timer(context.clock, self._forget)
         self._origin = site  # the one that refused last
@@ -46,6 +50,7 @@ class Backoff:
         self._first_departed = math.inf
         self._free_gap = math.inf  # between answers, before the first pause
         self._paused_in_all = 0.0  # seconds, up to the end of the present pause
+        self._has_served_a_refused_request = False
         self.has_paused = False
         self.was_left = False  # to Scrapy, at some time in this run
 
@@ -72,32 +77,41 @@ class Backoff:
         return self.is_probing or bool(self.gap or self.pause_left)
 
     @property
-    def is_patience_over(self) -> bool:
-        """Whether the site has refused everything for so long that it counts as unreachable."""
-        return self._decision.is_patience_over
+    def is_unreachable(self) -> bool:
+        """Whether the site has refused everything for the longest wait."""
+        return self._decision.is_unreachable
 
-    def has_given_up(self, url: str) -> bool:
-        """Whether the URL's part of the site has refused so much that its requests fail unsent."""
-        sections = self._decision.given_up
-        return bool(sections) and section_of(url) in sections
+    @property
+    def refused_for(self) -> float:
+        """The seconds for which it has refused everything."""
+        return self._decision.refused_for
 
     @property
     def cause(self) -> str:
-        """Why patience is over, or the site is given up."""
-        minutes = round(self._decision.refused_for / 60)
-        return f"HTTP {self._status} to every page for {minutes} minutes"
+        """Why the site counts as unreachable."""
+        return f"HTTP {self._status} to every page for {round(self.refused_for / 60)} minutes"
+
+    @property
+    def slowdown(self) -> str:
+        """The gap in words. Without proof of a limit it names no rate: pages may just be broken."""
+        if not self._has_served_a_refused_request:
+            return "slowed down"
+        if self.gap < 1:
+            return f"slowed to {1 / self.gap:.3g} pages a second"
+        return f"slowed to {60 / self.gap:.3g} pages a minute"
 
     def paused_until(self, *, in_downloader: bool) -> float:
-        """When the pause ends. What waits in the downloader cannot be kept for resume, so it
-        stops waiting for our guesses when patience is over."""
-        if in_downloader and self.is_patience_over:
-            return self._decision.asked_until
+        """When the pause ends. What waits in the downloader cannot be kept for resume, so it does
+        not wait for a site that is unreachable."""
+        if in_downloader and self.is_unreachable:
+            return -math.inf
         return self._decision.paused_until
 
-    def served(self, origin: str, url: str, departed: float) -> None:
+    def served(self, origin: str, url: str, departed: float, *, was_refused: bool) -> None:
         """Hear of a page."""
-        decision = self._rate.served(url, departed)
+        decision = self._rate.served(url, departed, was_refused=was_refused)
         self._pages += 1
+        self._has_served_a_refused_request |= was_refused
         if not self.has_paused:
             self._count_answer(departed)
             return
@@ -106,17 +120,15 @@ class Backoff:
         if was_slowed:
             self._report_slowdown(origin, departed)
 
-    def refused(self, origin: str, status: int, refusal: Refusal) -> Refund:
+    def refused(self, origin: str, refusal: Refusal) -> Refund:
         """Hear of a refusal, and return the refund for the request's retry."""
         self._origin = origin
-        self._status = status
+        self._status = refusal.status
         self._count_answer(refusal.departed)
         before = self._decision
         decision = self._rate.refused(refusal)
-        wait = self._config.unreachable_wait
-        longest = LONGEST_BAN if wait is None else wait
-        if decision.is_patience_over and decision.refused_for >= longest:
-            decision = self._rate.leave()
+        if decision.is_unreachable and decision.refused_for >= LONGEST_BAN:
+            decision = self._rate.leave(refusal.arrived)
         self._follow(decision)
         if decision.paused_until > before.paused_until:
             self._report_pause(refusal, is_new=refusal.departed >= before.paused_until)
@@ -128,7 +140,7 @@ class Backoff:
             self._follow(self._rate.asked_to_wait(seconds, self._clock.now()))
 
     def leave_to_scrapy(self) -> None:
-        self._follow(self._rate.leave())
+        self._follow(self._rate.leave(self._clock.now()))
 
     def _follow(self, decision: Decision) -> None:
         was_slowed = self.is_slowed
@@ -137,7 +149,8 @@ class Backoff:
         self._paused_in_all = paused_so_far + self.pause_left
         if decision.state is RateState.LEFT:
             self.was_left = True
-            self._context.announce(_LEFT, self._origin, self._status, level=WARNING)
+            waited = decision.refused_for
+            self._context.announce(_LEFT, self._origin, self._status, waited, level=WARNING)
         if self.is_slowed and not self.has_paused:
             self.has_paused = True
             if self._answers:
@@ -174,9 +187,4 @@ class Backoff:
         if self.gap and context.is_first("slowed", self._site):
             context.stats.inc_value("robotstxt/slowed")
         if self.gap and is_costly and context.is_first("costly", self._site):
-            context.announce(_SLOWED, origin, rate_of(self.gap), level=WARNING)
-
-
-def rate_of(gap: float) -> str:
-    """A gap in seconds, in words."""
-    return f"{1 / gap:.3g} pages a second" if gap < 1 else f"{60 / gap:.3g} pages a minute"
+            context.announce(_SLOWED, origin, self.slowdown, level=WARNING)

@@ -18,6 +18,7 @@ from ..context import Context
 from .backoff import Backoff
 from .last_turns import LAST_TURNS, LastTurn
 from .names import pace_name
+from .refunds import was_refused
 
 POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
 _UNUSED_OFFER = 1.0  # after so long, a turn that one backlog has not taken is offered to the next
@@ -35,6 +36,9 @@ class PacedOrigin(Protocol):
 
     @property
     def waits_for_turns(self) -> bool: ...
+
+    @property
+    def has_backlog(self) -> bool: ...
 
     def review_backlogs(self) -> None: ...
 
@@ -72,6 +76,7 @@ class _Waiter(NamedTuple):
     """A turn in the queue for it. The least goes first."""
 
     is_early: bool  # it has yet to pass its slot
+    was_refused: bool
     rank: int  # the negative of its priority
     order: int
     turn: Turn
@@ -84,6 +89,7 @@ class Paces:
         self._context = context
         self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
         self.shared: SharedTurns | None = None
+        self.is_resumed = False  # an earlier run of this job has crawled
         self.order = count()
         self.name_of = partial(pace_name, by_domain=context.config.paces_by_domain)
 
@@ -104,7 +110,8 @@ class Paces:
 class Pace:
     """Gives a site's turn to one request at a time, when its delay, pause and gap have passed.
 
-    Requests that wait in the downloader go before origins with a backlog.
+    Requests that wait in the downloader go before origins with a backlog. In a pause, one that was
+    refused goes last: it may be a dead page, which would keep the site paused.
     """
 
     def __init__(self, context: Context, name: str, paces: Paces) -> None:
@@ -112,7 +119,9 @@ class Pace:
         self._clock = context.clock
         self._paces = paces
         self.name = name
-        self.backoff = Backoff(context, name, lambda: self._advance_in(0))
+        self.backoff = Backoff(
+            context, name, lambda: self._advance_in(0), is_resumed=paces.is_resumed
+        )
         self.turn: Turn | None = None
         self._waiters: list[_Waiter] = []  # a heap
         self._backlogged: dict[PacedOrigin, None] = {}
@@ -136,7 +145,7 @@ class Pace:
 
     def is_due(self, origin: PacedOrigin) -> bool:
         """Whether a backlog of the origin may send now. If not, it is reviewed when it may."""
-        wait = math.inf if self._waiters else self._wait_time(origin)
+        wait = math.inf if self._waiters_go_first() else self._wait_time(origin)
         if not wait:
             return True
         self._backlogged[origin] = None
@@ -149,7 +158,7 @@ class Pace:
         is_holder = instead_of is not None and instead_of.is_held
         if is_holder:
             self._clear_turn()
-        if (self._waiters and not is_holder) or self._wait_time(turn.origin):
+        if (self._waiters_go_first() and not is_holder) or self._wait_time(turn.origin):
             if is_holder:
                 self._advance_in(0)
             return False
@@ -160,6 +169,7 @@ class Pace:
         """Queue for the turn. `turn.granted` fires when it comes."""
         waiter = _Waiter(
             is_early=turn.spacing is None,
+            was_refused=turn.spacing is None and was_refused(turn.request),
             rank=-turn.request.priority,
             order=next(self._paces.order),
             turn=turn,
@@ -201,12 +211,21 @@ class Pace:
         if self._clock.stopped:
             return
         woken = self._advance_waiters()
-        due = [] if self._waiters else self._advance_backlogged()
+        due = [] if self._waiters_go_first() else self._advance_backlogged()
         # Last: without asyncio, a woken request runs at once and calls us again.
         for origin in due:
             origin.review_backlogs()
         for turn in woken:
             wake(turn.granted)
+
+    def _waiters_go_first(self) -> bool:
+        """Whether a request in the downloader gets the next turn, rather than a backlog."""
+        return bool(self._waiters) and not self._gives_way(self._waiters[0])
+
+    def _gives_way(self, waiter: _Waiter) -> bool:
+        """Whether the waiter takes a turn only after its origin's backlog has let it pass."""
+        is_probe = self.backoff.is_probing and not self.backoff.is_unreachable
+        return waiter.was_refused and is_probe and waiter.turn.origin.has_backlog
 
     def _advance_waiters(self) -> list[Turn]:
         """Grant the turn to the first waiter if it is due, and return those to wake."""
@@ -214,7 +233,8 @@ class Pace:
         while self._waiters:
             turn = self._waiters[0].turn
             if not turn.granted.called:  # or it was cancelled
-                wait = self._wait_time(turn.origin, in_downloader=True)
+                late_by = _UNUSED_OFFER if self._gives_way(self._waiters[0]) else 0
+                wait = self._wait_time(turn.origin, in_downloader=True, late_by=late_by)
                 if wait:
                     self._advance_in(wait)
                     break
@@ -249,8 +269,10 @@ class Pace:
             self._wake_at = moment
             self._timer.set(seconds)
 
-    def _wait_time(self, origin: PacedOrigin, *, in_downloader: bool = False) -> float:
-        """Seconds until a request of the origin may have the turn."""
+    def _wait_time(
+        self, origin: PacedOrigin, *, in_downloader: bool = False, late_by: float = 0
+    ) -> float:
+        """Seconds until a request of the origin may have the turn, if it is `late_by` so many."""
         if self.turn:
             return math.inf
         now = self._clock.now()
@@ -264,9 +286,9 @@ class Pace:
             due = max(due, last.seen_at + delay, self._seen_at + delay)
             if last.is_taken:
                 due = max(due, now + delay / POLLS_PER_DELAY)
-            elif due <= now and self._paces.shared:
+            elif due + late_by <= now and self._paces.shared:
                 return self._paces.shared.wait_time(origin)
-        return max(due - now, 0)
+        return max(due + late_by - now, 0)
 
     def _grant(self, turn: Turn) -> None:
         self.turn = turn

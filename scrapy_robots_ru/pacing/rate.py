@@ -10,12 +10,12 @@ A site is in one of these states:
 
     State    A refusal                                   A page
     FREE     adds to a score; at the threshold, PAUSED   takes a little off the score
-    PAUSED   starts a longer pause                       ends the pause: FREE or SPACED
+    PAUSED   starts the next pause; past patience, LEFT  ends the pause: FREE or SPACED
     SPACED   adds to the score; at 2, PAUSED             shortens the gap; when it is gone, FREE
-    LEFT     if it makes the run site-wide, PAUSED       FREE
+    LEFT     changes nothing                             FREE
 
-A Retry-After pauses the site in any state. Unless the site is left, so does a request's sixth
-refusal, and each after that.
+A few refusals pause the site whatever the score; see `_pauses_alone`. patience.py says how long a
+site stays PAUSED, and what a *run* and a *new* request are.
 
 A *lap* runs from the end of one pause to the end of the next, and the gap is a little more than the
 lap's time for a page. So a first pause sets no gap: it may have been an outage, and the burst
@@ -23,21 +23,14 @@ before it says nothing of the rate. Under a real limit, every lap gives about th
 random refusals each gives a longer one, since its pause comes on top of the last gap. So a gap that
 keeps growing is dropped, and it takes more refusals to start the next.
 
-A *run* is the refusals since the last page. It is *site-wide* if it is in parts of the site that
-have served pages. Such a run looks like a spent quota or a ban, and has our patience for long. A
-run on a site that has served nothing has it briefly. When patience is over, the decision says so,
-and the crawl keeps the site's requests or calls `leave`. Any other run looks like closed URLs, and
-is soon LEFT to Scrapy's own retries. When what looked like a ban has been left, and has refused
-1,000 different requests in a row, or has itself told us to wait for two hours on end, the sections
-of the run are *given up*.
-
 There is no Scrapy and no clock here: an answer brings its times with it.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+
+from .patience import UNAVAILABLE, Patience, Refusal, Run, Waiting
 
 # The score. Each refusal adds 1.
 FIRST_THRESHOLD = 4
@@ -50,7 +43,9 @@ REPEATS = 6  # refusals of one request pause the site whatever the score, before
 
 # Pauses.
 SHORTEST_PAUSE = 0.2
-PAUSE_SHARE = 0.5  # of the time paused so far
+PAUSE_STEP = 0.1  # for each new request of a run
+LONGEST_STEPPED_PAUSE = 10.0
+PAUSE_SHARE = 0.5  # of the time paused so far, after a retry
 LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banned proxy
 
 # The gap.
@@ -63,21 +58,12 @@ SHORTEST_GAP = 0.005
 LARGEST_STEP = 1.5  # the most that one lap's growth counts for: it may have held an outage
 USELESS_GROWTH = 2
 
-# Patience.
-MAX_SECTIONS = 16  # on a site with more, every section counts as having served
-SITE_WIDE_REFUSALS = 4
-SHORT_PATIENCE = 100.0
-LONG_PATIENCE = 1800.0
-ASKED_PATIENCE = 7200.0  # for a site that says when to come back
-LEAST_REFUSALS = 16  # before a long patience ends; under a Crawl-delay they come slowly
-GIVE_UP_AFTER = 1000  # different requests in a run
-
 
 class RateState(Enum):
     FREE = auto()  # nothing is held back
     PAUSED = auto()  # after each pause, one request at a time tries the site
     SPACED = auto()  # requests go a gap apart
-    LEFT = auto()  # to Scrapy: no pause of our own choosing, and no refund
+    LEFT = auto()  # to Scrapy: no pause and no refund
 
 
 class Refund(Enum):
@@ -85,19 +71,7 @@ class Refund(Enum):
 
     NONE = auto()
     COUNTED = auto()  # a request has only a few of these
-    FREE = auto()  # for a probe, so that the last few pages outlast a limit's window
-
-
-class Refusal(NamedTuple):
-    url: str
-    departed: float
-    arrived: float
-    retry_after: float = 0  # seconds
-    body_hash: int = 0  # an API takes different requests at one URL
-    refunds: int = 0  # that were counted for this request so far
-    is_first: bool = True  # this run of the crawl has not seen the request refused before
-    is_proxied: bool = False
-    is_vague: bool = False  # a proxy or a broken page answers the same
+    FREE = auto()  # in a pause, so that the last few pages outlast a limit's window
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,24 +83,8 @@ class Decision:
     paused_until: float = -math.inf
     asked_until: float = -math.inf  # the part of that which is the site's word, not our guess
     refused_for: float = 0  # seconds from the start of the pause to the run's last refusal
-    is_patience_over: bool = False
-    given_up: frozenset[str] = frozenset()  # the sections whose requests fail unsent
+    is_unreachable: bool = False  # it is PAUSED after the longest wait, so a queue may keep it
     refund: Refund = Refund.NONE  # for the request that was just refused
-
-
-@dataclass(slots=True)
-class _Run:
-    """The refusals since the last page."""
-
-    first_departed: float
-    length: int = 0
-    telling: int = 0  # those that point at the site as a whole
-    requests: set[tuple[str, int]] = field(default_factory=set)
-    sections: set[str] = field(default_factory=set)
-
-    @property
-    def is_site_wide(self) -> bool:
-        return self.telling >= min(SITE_WIDE_REFUSALS, len(self.requests))
 
 
 @dataclass(slots=True)
@@ -139,15 +97,13 @@ class _Lap:
 class Rate:
     """One site's rule. `longest` caps its pauses and its gap, in seconds."""
 
-    def __init__(self, longest: float) -> None:
+    def __init__(self, longest: float, patience: Patience) -> None:
         self._longest = longest
-        self._sections: set[str] = set()  # those that have served a page
+        self._patience = patience
         self._lone_pauses = 0
-        self._has_paused = False
         self._state = RateState.FREE
         self._score = 0.0
         self._threshold = FIRST_THRESHOLD
-        self._run: _Run | None = None
         self._paused_since = -math.inf
         self._paused_until = -math.inf
         self._asked_until = -math.inf
@@ -159,58 +115,44 @@ class Rate:
     def start_afresh(self) -> Decision:
         """Forget what refusals have taught, as for a site that has long been left alone."""
         self._threshold = FIRST_THRESHOLD
-        self._run = None
+        self._patience.run = None
+        self._patience.waiting = Waiting.UNTRIED
         self._drop_gap()
         return self._decide()
 
-    def served(self, url: str, departed: float) -> Decision:
+    def served(self, url: str, departed: float, *, was_refused: bool = False) -> Decision:
         """Take an answer that is a page: neither a refusal nor a server's error."""
-        if len(self._sections) <= MAX_SECTIONS:
-            self._sections.add(section_of(url))
-        if self._state is RateState.FREE and not (self._score or self._run or self._lap):
+        self._patience.served(url, departed)
+        has_waited = self._paused_since > -math.inf and self._state is not RateState.LEFT
+        if was_refused and has_waited:
+            self._patience.waiting = Waiting.HELPED
+        if self._state is RateState.FREE and not (self._score or self._lap):
             return self._decision  # as for nearly every page
-        # Refusals come back sooner than pages, so "in a row" goes by departure.
-        run = self._run
-        if run and departed >= run.first_departed:
-            self._run = None
         if self._state is RateState.FREE:
             self._score = max(self._score - FREE_PAYOFF, 0)
         elif self._state is RateState.SPACED:
             self._score = max(self._score - SPACED_PAYOFF, 0)
             self._shorten_gap(departed)
         elif departed >= self._paused_since:
-            self._end_pause(departed, run)
+            self._end_pause(departed)
         if self._lap:
             self._lap.pages += 1
         return self._decide()
 
     def refused(self, refusal: Refusal) -> Decision:
         """Take an answer that is a refusal."""
-        if refusal.is_vague and refusal.is_proxied:  # it is the proxy's own
+        if self._is_left_to_scrapy(refusal):
             return self._decide()
-        # The retries of broken pages gather at the end of a crawl, and would look like a limit.
-        may_be_broken_page = refusal.is_vague and not self._has_paused
-        if may_be_broken_page and not refusal.is_first:
-            return self._decide()
-        was_site_wide = self._run is not None and self._run.is_site_wide
-        run = self._add_to_run(refusal)
-        if self._state is RateState.LEFT and run.is_site_wide and not was_site_wide:
-            self._state = RateState.PAUSED  # the probes were all retries, and have hidden a limit
-        if self._state is RateState.LEFT:
-            return self._refused_while_left(refusal, run)
+        run = self._patience.refused(refusal)
         self._score += 1
-        is_probe = self._state is RateState.PAUSED and refusal.departed >= self._paused_since
-        if (
-            self._state is RateState.PAUSED
-            or self._is_score_enough()
-            or self._pauses_alone(refusal)
-        ):
-            self._pause(refusal)
         if self._state is RateState.PAUSED:
-            refund = Refund.FREE if is_probe else Refund.COUNTED
-            return self._refused_while_paused(refusal, run, refund)
-        is_alone = may_be_broken_page and self._score <= 1
-        return self._decide(Refund.NONE if is_alone else Refund.COUNTED)
+            return self._pause(run, refusal, Refund.FREE)
+        if self._is_score_enough() or self._pauses_alone(run, refusal):
+            self._begin_pause(refusal.arrived)
+            # Or a dead page could pause its site again and again, between pages that are served.
+            refund = Refund.FREE if run.began_with(refusal) else Refund.COUNTED
+            return self._pause(run, refusal, refund)
+        return self._decide(Refund.COUNTED if self._has_met_a_limit() else Refund.NONE)
 
     def asked_to_wait(self, seconds: float, now: float) -> Decision:
         """Take a pause that another worker or an earlier run has met."""
@@ -221,94 +163,89 @@ class Rate:
         self._obey(seconds, now)
         return self._decide()
 
-    def leave(self) -> Decision:
+    def leave(self, now: float) -> Decision:
         """Stop waiting for the site, and leave its requests to Scrapy's retries."""
         self._drop_gap()
+        self._patience.lose()
         self._state = RateState.LEFT
         self._paused_until = self._asked_until
-        return self._decide()
+        return self._decide(refused_for=self._waited(now))
 
-    def _add_to_run(self, refusal: Refusal) -> _Run:
-        run = self._run or _Run(refusal.departed)
-        self._run = run
-        section = section_of(refusal.url)
-        run.length += 1
-        if len(run.requests) < GIVE_UP_AFTER:  # a closed section may have millions
-            run.requests.add((refusal.url, refusal.body_hash))
-            run.sections.add(section)
-        # The retries of closed URLs gather too. They tell only where a limit was met before.
-        if self._has_served(section) and (refusal.is_first or self._lap):
-            run.telling += 1
-        return run
+    def _is_left_to_scrapy(self, refusal: Refusal) -> bool:
+        """Whether the refusal gets no pause and no refund."""
+        if self._state is RateState.LEFT:
+            return True
+        if refusal.is_proxied and refusal.status == UNAVAILABLE and not refusal.retry_after:
+            return True  # it is the proxy's own
+        is_in_vain = self._state is RateState.FREE and self._patience.waiting is Waiting.IN_VAIN
+        return is_in_vain and not refusal.is_new
 
-    def _has_served(self, section: str) -> bool:
-        return section in self._sections or len(self._sections) > MAX_SECTIONS
-
-    def _may_be_ban(self, run: _Run) -> bool:
-        return run.is_site_wide or not self._sections
+    def _has_met_a_limit(self) -> bool:
+        """Whether the score has paused the site before, or waiting for it has helped."""
+        has_scored = self._lap is not None or self._threshold > FIRST_THRESHOLD
+        return has_scored or self._patience.waiting is Waiting.HELPED
 
     def _is_score_enough(self) -> bool:
         return self._score >= (SPACED_THRESHOLD if self._gap else self._threshold)
 
-    def _pauses_alone(self, refusal: Refusal) -> bool:
+    def _pauses_alone(self, run: Run, refusal: Refusal) -> bool:
         """Whether the refusal pauses the site with no other evidence."""
+        if not refusal.is_new and run.began_with(refusal):  # a paginated crawl has no other
+            return True
+        if not refusal.is_new and not self._has_met_a_limit():  # it may well be a dead page
+            return False
         if refusal.refunds + 1 >= REPEATS:
             return True
-        if not refusal.retry_after:
-            return False
-        if not refusal.is_proxied:
-            return True
-        self._lone_pauses += 1
-        return self._lone_pauses <= LONE_PROXY_PAUSES
-
-    def _pause(self, refusal: Refusal) -> None:
-        now = refusal.arrived
-        left_before_the_pause = refusal.departed < self._paused_until
-        if self._state is not RateState.PAUSED:
-            self._begin_pause(now)
-        if not left_before_the_pause:
-            seconds = max(PAUSE_SHARE * (now - self._paused_since), SHORTEST_PAUSE, self._gap)
-            self._paused_until = now + min(seconds, self._longest)
-        self._obey(refusal.retry_after, now)
+        if refusal.retry_after and refusal.is_proxied:
+            self._lone_pauses += 1
+            return self._lone_pauses <= LONE_PROXY_PAUSES
+        return refusal.retry_after > 0
 
     def _begin_pause(self, now: float) -> None:
         self._state = RateState.PAUSED
         self._paused_since = now
-        self._has_paused = True
+
+    def _pause(self, run: Run, refusal: Refusal, refund: Refund) -> Decision:
+        """Set when the site is tried next, or leave it if patience is over."""
+        now = refusal.arrived
+        waited = self._waited(now)
+        patience = self._patience.seconds(run, refusal)
+        time_left = patience - waited
+        # If a retry is refused after the wait that was asked for, another such wait has to fit.
+        is_probe = refusal.departed >= self._paused_since
+        is_asked_again = is_probe and not refusal.is_new
+        asked_again = min(refusal.retry_after, self._longest) if is_asked_again else 0
+        if time_left <= asked_again and patience < self._patience.longest(refusal):
+            return self.leave(now)
+        is_unreachable = time_left <= 0
+        if refusal.departed >= self._paused_until:  # or it set out before the present pause
+            if refusal.is_new and not is_unreachable:
+                seconds = min(PAUSE_STEP * len(run.new_requests), LONGEST_STEPPED_PAUSE)
+            else:
+                seconds = PAUSE_SHARE * waited
+            seconds = min(max(seconds, SHORTEST_PAUSE, self._gap), self._longest)
+            self._paused_until = now + (seconds if is_unreachable else min(seconds, time_left))
+        self._obey(refusal.retry_after, now)
+        return self._decide(refund, waited, is_unreachable=is_unreachable)
+
+    def _waited(self, now: float) -> float:
+        """For how long the run has been waited for. Another worker's pause may be older."""
+        run = self._patience.run
+        return now - max(self._paused_since, run.began) if run else 0
 
     def _obey(self, seconds: float, now: float) -> None:
         if seconds > 0:
             self._asked_until = max(self._asked_until, now + min(seconds, self._longest))
             self._paused_until = max(self._paused_until, self._asked_until)
 
-    def _refused_while_paused(self, refusal: Refusal, run: _Run, refund: Refund) -> Decision:
-        refused_for = refusal.arrived - self._paused_since
-        if run.is_site_wide:
-            patience = ASKED_PATIENCE if refusal.retry_after else LONG_PATIENCE
-            is_over = refused_for >= patience and run.length >= LEAST_REFUSALS
-        else:
-            is_over = refused_for >= SHORT_PATIENCE
-        if is_over and not self._may_be_ban(run):
-            return self.leave()
-        return self._decide(refund, refused_for, is_patience_over=is_over)
-
-    def _refused_while_left(self, refusal: Refusal, run: _Run) -> Decision:
-        self._obey(refusal.retry_after, refusal.arrived)
-        decision = self._decide(refused_for=refusal.arrived - self._paused_since)
-        # Scrapy's retries would each wait out a Retry-After, and the crawl would last for days.
-        is_kept_out = refusal.retry_after and decision.refused_for >= ASKED_PATIENCE
-        if (is_kept_out or len(run.requests) >= GIVE_UP_AFTER) and self._may_be_ban(run):
-            return replace(decision, given_up=frozenset(run.sections))
-        return decision
-
-    def _end_pause(self, now: float, run: _Run | None) -> None:
+    def _end_pause(self, now: float) -> None:
         self._paused_until = self._asked_until
-        if not self._is_score_enough():  # one refusal alone made this pause, or the site was left
-            self._state = RateState.SPACED if self._gap else RateState.FREE
-        elif run and not any(map(self._has_served, run.sections)):
-            self._go_back_in_doubt()
-        else:
+        if self._lap:
+            self._patience.earn(now - self._paused_since)
+        if self._is_score_enough():
             self._end_lap(now)
+        else:  # one refusal alone made this pause, or the site was left
+            self._state = RateState.SPACED if self._gap else RateState.FREE
 
     def _end_lap(self, now: float) -> None:
         lap = self._lap
@@ -354,7 +291,7 @@ class Rate:
         refund: Refund = Refund.NONE,
         refused_for: float = 0,
         *,
-        is_patience_over: bool = False,
+        is_unreachable: bool = False,
     ) -> Decision:
         self._decision = Decision(
             state=self._state,
@@ -362,15 +299,7 @@ class Rate:
             paused_until=self._paused_until,
             asked_until=self._asked_until,
             refused_for=refused_for,
-            is_patience_over=is_patience_over,
+            is_unreachable=is_unreachable,
             refund=refund,
         )
         return self._decision
-
-
-def section_of(url: str) -> str:
-    """The first step of the URL's path, if anything follows that. The rest share the section ""."""
-    target = url.partition("://")[2].partition("/")[2].partition("#")[0]
-    path, _, query = target.partition("?")
-    first_step, _, rest = path.partition("/")
-    return first_step if rest or query else ""

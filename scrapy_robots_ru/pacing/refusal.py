@@ -7,7 +7,6 @@ from email.utils import mktime_tz, parsedate_tz
 from scrapy.http import Response
 
 FORBIDDEN = 403
-_UNAVAILABLE = 503
 _EARLIEST_UNIX_TIME = 1e9  # no site asks for a wait of 31 years
 
 
@@ -16,11 +15,6 @@ def is_refusal(response: Response, statuses: Collection[int]) -> bool:
     if response.status == FORBIDDEN and "Retry-After" in response.headers:  # even one in the past
         return True
     return response.status in statuses
-
-
-def is_vague(response: Response) -> bool:
-    """Whether a refusal is a bare 503, which a proxy or a broken page gives too."""
-    return response.status == _UNAVAILABLE and not retry_after(response, [_UNAVAILABLE])
 
 
 def retry_after(response: Response, statuses: Collection[int]) -> float:

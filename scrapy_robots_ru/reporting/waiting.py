@@ -5,7 +5,6 @@ from datetime import timedelta
 from ..context import Context
 from ..origins.cache import Origins
 from ..origins.origin import WAITING, Origin
-from ..pacing.backoff import rate_of
 from ..rules.text import first_few, printable
 
 
@@ -79,7 +78,7 @@ def _outlook(origin: Origin) -> str:
         parts.append(f"paused for {duration(pause)}")
     gap = _learned_gap(origin)
     if gap > origin.delay:
-        parts.append(f"slowed to {rate_of(gap)}")
+        parts.append(origin.pace.backoff.slowdown)
     elif origin.delay:
         parts.append(f"about {duration(_seconds_left(origin))} at its Crawl-delay")
     return ", ".join(parts) or f"waiting for {origin.missing_file or 'an answer after a pause'}"

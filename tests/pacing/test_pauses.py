@@ -24,8 +24,8 @@ def test_three_seconds_of_429_cost_no_page(crawl, serve, time_alone, reactor):
     site, healthy = serve(default=During(0, 3, busy())), serve(routes=chain(20))
     result = crawl(*site.urls(60), healthy.url("/0"), **reactor)
     assert len(result.items) == 80
-    assert result.stats["robotstxt/paused"] == 7
-    assert result.stats["retry/count"] == result.stats["robotstxt/refunded_retries"] <= 16 + 6
+    assert 3 <= result.stats["robotstxt/paused"] <= 4
+    assert result.stats["retry/count"] - 3 == result.stats["robotstxt/refunded_retries"] <= 16 + 3
     assert healthy.hits[-1].time < alone * 1.01 + 0.02
 
 
@@ -42,9 +42,10 @@ def test_retry_after(crawl, serve, status, after):
 def test_without_a_usable_header_the_pause_grows(crawl, serve, after):
     site = serve(default=During(0, 20, busy(after=after)))
     crawl(*site.urls(30))
-    probes = [hit.time for hit in site.page_hits if 1 < hit.time < 20]
-    assert len(probes) > 5
-    assert [b / a for a, b in pairwise(probes)] == pytest.approx([1.5] * len(probes[1:]), abs=0.05)
+    probes = [hit.time for hit in site.page_hits if 0.5 < hit.time < 20]
+    steps = [b - a for a, b in pairwise(b - a for a, b in pairwise(probes))]
+    assert len(steps) > 5
+    assert steps == pytest.approx([0.1] * len(steps), abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +80,8 @@ def test_switched_off_for_one_site(crawl, serve):
 
 def test_the_cap(crawl, serve):
     site = serve(default=[busy(after=86_400), busy(after=9000), page()])
-    result = crawl(site.url(), ROBOTS_MAX_CRAWL_DELAY=50)
-    assert times(site) == [0, 50, 100]
+    result = crawl(site.url(), ROBOTS_MAX_CRAWL_DELAY=40)
+    assert times(site) == [0, 40, 80]
     assert len(result.logged("WARNING", "asks for a Retry-After")) == 1
 
 
@@ -102,17 +103,13 @@ def test_a_pause_outlasts_a_stop_and_loses_nothing(crawl, serve, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("robots", [None, rules("Crawl-delay: 5")])
-def test_a_site_that_never_serves_is_an_outage(crawl, serve, world, tmp_path, robots):
-    site, job = serve(robots, default=busy()), str(tmp_path / "job")
-    kept = crawl(*site.urls(100), JOBDIR=job)
-    assert (kept.stats["finish_reason"], kept.errors) == ("robots_unreachable", [])
-    assert 100 < world.now < 160
-    assert kept.logged("WARNING", "(100, HTTP 429 to every page for 2")
-    assert kept.logged("WARNING", "which gets past closed URLs")
-    for settings in ({}, {"ROBOTS_UNREACHABLE_WAIT": 0, "JOBDIR": job}):
-        result = crawl(*site.urls(100), **settings)
-        assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 100
-        assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1
+def test_a_site_that_never_serves_is_left_to_scrapy(crawl, serve, world, tmp_path, robots):
+    site = serve(robots, default=busy())
+    result = crawl(*site.urls(30), JOBDIR=str(tmp_path / "job"))
+    assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 30
+    assert result.stats["finish_reason"] == "finished"
+    assert 100 < world.now < (110 if robots is None else 110 + 3 * 30 * 5)
+    assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1
 
 
 class NotesSharedPauses(Follow):

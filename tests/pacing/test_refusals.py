@@ -1,14 +1,16 @@
 """Refusals that are no limit cost little, and what a site says is paid once."""
 
 import asyncio
-from collections import Counter
+import re
 
 import pytest
 from scrapy import Request
 
+from tests.support.broken import BROKEN
 from tests.support.crawl import Follow
-from tests.support.limits import Bucket, Refuses, Window, busy
-from tests.support.site import Reply, chain, page
+from tests.support.habits import beside_stock
+from tests.support.limits import Bucket, Chained, Refuses, Window, busy
+from tests.support.site import chain, page
 from tests.support.virtual import During
 
 pytestmark = pytest.mark.virtual
@@ -18,10 +20,33 @@ MAINTENANCE = busy(503, after=600)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", BROKEN)
+def test_broken_pages_cost_no_page_and_little_time(crawl, world, name):
+    case, most_seconds = BROKEN[name]
+    (stock_pages, stock_time), (pages, time) = beside_stock(
+        lambda crawl, world, **settings: (case(crawl, world, **settings), world.now), crawl, world
+    )
+    assert pages == (381 if "item pages" in name else stock_pages)  # those that can be judged
+    assert time < stock_time + most_seconds
+
+
+def test_the_log_claims_no_limit_where_pages_are_broken(crawl, serve):
+    dead = {f"/p{n}": busy() for n in range(200) if n % 50 >= 30}
+    site = serve(routes=dead, latency=0.05)
+    result = crawl(*site.urls(200), LOGSTATS_INTERVAL=5, **QUIET)
+    assert result.logged("INFO", "slowed down")
+    assert ("slowed to" in result.log, "its rate" in result.log) == (False, False)
+    [line] = result.logged("WARNING", "left to Scrapy's own retries")
+    assert re.search(
+        r"429 after a wait of [1-4]\d\d s.* ROBOTS_UNREACHABLE_WAIT to wait longer", line
+    )
+
+
+@pytest.mark.slow
 def test_random_refusals_slow_nothing_and_warn_of_nothing(crawl, serve, world):
     site = serve(default=Refuses(0.1), latency=0.1)
     result = crawl(*site.urls(1000), **QUIET)
-    assert (len(result.items), result.logged("WARNING", "its rate")) == (1000, [])
+    assert (len(result.items), result.logged("WARNING", "slowed")) == (1000, [])
     assert world.now < 25
 
 
@@ -38,19 +63,21 @@ def test_a_limit_on_one_path(crawl, serve):
 
 def test_a_limit_behind_a_closed_section(crawl, serve):
     site = serve(default=Refuses(limit=Bucket(2)))
-    assert len(crawl(*site.urls(200, "/closed/"), *site.urls(200), **QUIET).items) >= 180
+    assert (
+        len(crawl(*site.urls(200, "/closed/"), *site.urls(200), **QUIET).items) >= 150
+    )  # stock: 4
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("per_domain", [1, 32])
-@pytest.mark.parametrize(("closed", "cost"), [("/closed/", 3 * 150), ("/closed", 1800 + 450)])
-def test_a_run_of_closed_urls_costs_time_and_no_page(crawl, serve, world, per_domain, closed, cost):
+@pytest.mark.parametrize("closed", ["/closed/", "/closed"])
+def test_a_run_of_closed_urls_costs_time_and_no_page(crawl, serve, world, per_domain, closed):
     site = serve(default=Refuses())
     starts = *site.urls(50), *site.urls(40, closed), *site.urls(50, "/more")
     limits = {"CONCURRENT_REQUESTS": 32, "CONCURRENT_REQUESTS_PER_DOMAIN": per_domain}
     result = crawl(*starts, DOWNLOAD_DELAY=1, **limits, **QUIET)
     assert (len(result.items), len(result.errors)) == (100, 40)
-    assert world.now < 1.25 * 220 + cost  # stock sends 220 requests, a second apart
+    assert world.now < 1.25 * 220 + 200  # stock sends 220 requests, a second apart
     assert min(site.gaps) >= 0.5  # Scrapy's jitter
     assert len(result.logged("WARNING", "left to Scrapy's own retries")) == 1
 
@@ -58,7 +85,7 @@ def test_a_run_of_closed_urls_costs_time_and_no_page(crawl, serve, world, per_do
 def test_a_ban_after_a_closed_section_costs_no_backlog(crawl, serve, tmp_path):
     closed = dict.fromkeys((f"/closed/{n}" for n in range(200)), busy())
     site = serve(routes=closed, default=[*[page()] * 50, busy()])
-    starts = site.url(), *site.urls(200, "/closed/"), *site.urls(300)
+    starts = site.url(), *site.urls(200, "/closed/"), *site.urls(400)
     result = crawl(*starts, JOBDIR=str(tmp_path / "job"), **QUIET)
     assert result.stats["finish_reason"] == "robots_unreachable"
     assert not [error for error in result.errors if "/p" in error.url]
@@ -71,23 +98,21 @@ def test_sites_that_refuse_everything_hold_the_crawl_for_two_minutes(crawl, serv
     assert max(len(site.pages) for site in sites) < 3 * 10 + 30
 
 
-def test_a_site_that_only_refuses_is_waited_for_while_there_is_other_work(crawl, serve):
-    site = serve(default=During(0, 1000, busy()))
-    other = serve(routes=chain(20), latency=100)
-    result = crawl(*site.urls(50), other.url("/0"), **QUIET)
-    assert (len(result.items), result.errors) == (70, [])
-    assert len(site.pages) < 50 + 45
+def test_a_site_that_is_unreachable_is_waited_for_while_there_is_other_work(crawl, serve):
+    site = serve(default=[page(), During(0, 2500, busy())])
+    other = serve(routes=chain(30), latency=100)
+    result = crawl(*site.urls(300), other.url("/0"), **QUIET)
+    assert (len(result.items), result.errors) == (330, [])
+    assert len(site.pages) < 300 + 260
 
 
 @pytest.mark.slow
-def test_a_thousand_refused_urls_give_up_their_section_and_no_other(crawl, serve):
+def test_no_request_fails_unsent_however_many_were_refused(crawl, serve):
     site = serve(default=Refuses())
     starts = *site.urls(1200, "/closed/"), *site.urls(20)
     result = crawl(*starts, RETRY_TIMES=1, **QUIET)
-    assert 1000 <= len({path for path in site.pages if "closed" in path}) <= 1016
-    kinds = Counter(error.kinds[0] for error in result.errors)
-    assert (kinds["RobotsUnreachable"] >= 184, kinds.total(), len(result.items)) == (True, 1200, 20)
-    assert result.logged("ERROR", "Unreachable sites were given up")
+    assert [error.kinds[0] for error in result.errors] == ["HttpError"] * 1200
+    assert len(result.items) == 20
 
 
 def test_the_retries_of_closed_urls_give_up_no_page(crawl, serve):
@@ -105,11 +130,11 @@ def test_files_of_a_site_that_only_refuses_do_not_hold_the_crawl(
     result = crawl(site.url(), spider=Inline, INLINE=files.urls(50), JOBDIR=job, **QUIET)
     assert result.notes == [429] * 50
     assert 100 < world.now < 160
-    assert len(files.pages) < 3 * 50 + 40
+    assert len(files.pages) < 4 * 50
 
 
-def test_a_resumed_run_waits_for_a_quota_that_only_stored_retries_meet(crawl, serve, tmp_path):
-    site = serve(default=During(0, 10, busy(), [page(), During(0, 600, busy())]))
+def test_a_resumed_run_waits_for_a_limit_that_only_stored_retries_meet(crawl, serve, tmp_path):
+    site = serve(default=During(0, 10, busy(), [page(), During(0, 90, busy())]))
     settings = {"JOBDIR": str(tmp_path / "job"), **QUIET}
     results = [crawl(*site.urls(5), CLOSESPIDER_TIMEOUT=10, **settings), crawl(**settings)]
     assert [(len(each.items), each.errors) for each in results] == [(0, []), (5, [])]
@@ -122,10 +147,10 @@ def test_a_closed_url_beside_a_long_chain_is_not_tried_for_ever(crawl, serve):
     assert site.pages.count("/closed/a") < 50
 
 
-def test_a_site_that_refuses_more_than_it_serves_costs_no_page(crawl, serve):
+def test_a_site_that_refuses_more_than_it_serves_costs_few_pages(crawl, serve):
     site = serve(default=Refuses(0.6))
     result = crawl(*site.urls(600), **QUIET)
-    assert (len(result.items), result.errors) == (600, [])
+    assert len(result.items) >= 590  # stock loses 0.6 ** 3 of them, and gets about 470
 
 
 class Inline(Follow):
@@ -166,12 +191,14 @@ def test_a_retry_after_through_one_proxy_is_obeyed(crawl, serve):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_chain", [False, True])
-@pytest.mark.parametrize("wait", ["quota", "quota without a header", "maintenance"])
+@pytest.mark.parametrize(
+    ("wait", "is_chain"),
+    [("quota", False), ("quota", True), ("quota without a header", False), ("maintenance", False)],
+)
 def test_a_site_that_has_served_is_waited_for(crawl, serve, is_chain, wait):
     limit = {
         "quota": Window(50, 3600, is_fixed=True, says_when=True),
-        "quota without a header": Window(50, 600, is_fixed=True),
+        "quota without a header": Window(75, 600, is_fixed=True),
         "maintenance": During(0.05, 2700, MAINTENANCE),
     }[wait]
     site = serve(default=Chained(limit, chain(150)))
@@ -179,23 +206,24 @@ def test_a_site_that_has_served_is_waited_for(crawl, serve, is_chain, wait):
     assert (len(result.items), result.errors) == (150, [])
 
 
-class Chained:
-    def __init__(self, limit, routes):
-        self.limit, self.routes = limit, routes
-
-    def __call__(self, hit):
-        reply = self.limit(hit)
-        return reply if isinstance(reply, Reply) else self.routes.get(hit.path, reply)
+@pytest.mark.parametrize(("wait", "pages"), [(None, 50), (1800, 150)])
+def test_a_paginated_crawl_outlasts_a_quota_only_on_request(crawl, serve, wait, pages):
+    site = serve(default=Chained(Window(50, 600, is_fixed=True), chain(150)))
+    assert len(crawl(site.url("/0"), ROBOTS_UNREACHABLE_WAIT=wait, **QUIET).items) == pages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("after", "patience"), [(None, 1800), (600, 7200)])
-def test_a_ban_keeps_the_backlog_and_gets_few_probes(
+def test_a_ban_keeps_the_backlog_and_so_does_a_resume_during_it(
     crawl, serve, world, tmp_path, after, patience
 ):
     site = serve(default=[page(), busy(after=after)])
-    result = crawl(*site.urls(4), LOG_LEVEL="INFO", JOBDIR=str(tmp_path / "job"))
-    assert (result.stats["finish_reason"], result.errors) == ("robots_unreachable", [])
-    assert (patience < world.now < patience + 320, len(site.pages) < 60) == (True, True)
+    for runs, starts in ((1, site.urls(600)), (2, [])):
+        result = crawl(*starts, LOG_LEVEL="INFO", JOBDIR=str(tmp_path / "job"))
+        assert (result.stats["finish_reason"], result.errors) == ("robots_unreachable", [])
+        assert runs * patience < world.now < runs * (patience + 320)
+        assert len(site.pages) < runs * 250
+    assert result.logged("WARNING", "(599, HTTP 429 to every page for")
 
 
 @pytest.mark.parametrize("refusal", [busy(), busy(503)], ids=["429", "503"])

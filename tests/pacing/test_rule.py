@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from scrapy_robots_ru.pacing.rate import Decision, Rate, RateState, Refund, Refusal, section_of
+from scrapy_robots_ru.pacing.patience import Patience, Refusal, section_of
+from scrapy_robots_ru.pacing.rate import Decision, Rate, RateState, Refund
 
 approx = pytest.approx
 
@@ -15,8 +16,8 @@ LATENCY = 0.001
 class Site:
     """Answers the rule's requests one at a time, each as soon as the last decision lets it go."""
 
-    def __init__(self, longest=300):
-        self.rate = Rate(longest)
+    def __init__(self, longest=300, wait=None, is_resumed=False):
+        self.rate = Rate(longest, Patience(wait, is_resumed=is_resumed))
         self.decision = Decision()
         self.now = 0.0
         self.number = 0
@@ -35,9 +36,9 @@ class Site:
         self.number += 1
         return f"http://site.test{path or f'/p{self.number}'}", departed
 
-    def serve(self, times=1, path=None):
+    def serve(self, times=1, path=None, **more):
         for _ in range(times):
-            self.decision = self.rate.served(*self.depart(path))
+            self.decision = self.rate.served(*self.depart(path), **more)
         return self
 
     def refuse(self, times=1, path=None, section=None, **more):
@@ -55,6 +56,11 @@ class Site:
 
     def refusals_to_pause(self, **more):
         return self.refuse_until(lambda decision: decision.state is RateState.PAUSED, **more)
+
+    def waited_for(self, **more):
+        """The seconds of such refusals until the site is left, or counts as unreachable."""
+        self.refuse_until(lambda it: it.state is RateState.LEFT or it.is_unreachable, **more)
+        return approx(self.decision.refused_for, abs=0.01)
 
     def lap(self, pages, seconds):
         """A whole lap of so many pages and seconds."""
@@ -100,13 +106,19 @@ def test_four_refusals_pause_and_a_page_takes_a_quarter_off():
     assert in_a_lap().serve(100).refusals_to_pause() == 4
 
 
-def test_a_pause_is_half_the_time_paused_so_far_within_bounds():
-    site = Site(longest=10).serve().refuse(4)
+def test_a_pause_grows_with_each_new_request_within_bounds():
+    site = Site().serve().refuse(4)
+    assert site.pause == approx(0.4)
+    assert site.refuse(46).pause == approx(5)
+    assert site.refuse(100).pause == approx(10)
+    assert Site(longest=3).serve().refuse(50).pause == approx(3)
+
+
+def test_after_a_retry_a_pause_is_half_the_time_paused_so_far():
+    site = Site().serve().refuse(4, is_new=False)
     began = site.now
     assert site.pause == approx(0.2)
-    site.refuse(6)
-    assert site.pause == approx((site.now - began) / 2)
-    assert site.refuse(10).pause == approx(10)
+    assert site.refuse(6, is_new=False).pause == approx((site.now - began) / 2)
 
 
 def test_a_pause_is_no_shorter_than_the_gap():
@@ -179,25 +191,34 @@ def test_a_gap_at_the_cap_is_not_useless():
         assert site.lap(pages=3, seconds=seconds).decision.gap == 300
 
 
-def test_a_pause_for_a_section_that_has_never_served_makes_no_lap():
-    site = Site().serve()
-    thresholds = []
-    for _ in range(5):
-        thresholds.append(site.refusals_to_pause(section="closed"))
-        assert (site.serve().state, site.decision.gap) == (RateState.FREE, 0)
-    assert thresholds == [4, 16, 64, 256, 256]
+def in_doubt():
+    """A site where slowing down has not helped."""
+    return spaced().lap(pages=10, seconds=100).lap(pages=10, seconds=1000)
 
 
 def test_a_requests_sixth_refusal_pauses_by_itself_and_makes_no_lap():
-    assert Site().serve().refuse(refunds=4).state is RateState.FREE
-    site = in_a_lap().refuse(refunds=5)
+    assert in_a_lap().refuse(refunds=4, is_new=False).state is RateState.FREE
+    site = in_a_lap().refuse(refunds=5, is_new=False)
     assert (site.state, site.pause) == (RateState.PAUSED, approx(0.2))
     assert (site.serve().state, site.decision.gap) == (RateState.FREE, 0)
 
 
-def test_requests_to_one_url_are_told_apart_by_their_bodies():
-    site = Site().serve().refuse(path="/api", body_hash=1)
-    assert not is_waited_for(site, path="/api", body_hash=2, is_first=False)
+def test_a_request_that_is_refused_twice_in_a_run_pauses_by_itself():
+    def again(**more):
+        return Site().serve().refuse(path="/api", body_hash=1).refuse(is_new=False, **more).state
+
+    assert again(path="/api", body_hash=1) is RateState.PAUSED
+    assert again(path="/api", body_hash=2) is RateState.FREE
+    assert again(path="/other", body_hash=1) is RateState.FREE
+
+
+def test_an_old_retrys_retry_after_is_obeyed_only_where_a_limit_was_met():
+    again = {"retry_after": 30, "is_new": False}
+    assert Site().serve().refuse(retry_after=30).serve(4).refuse(**again).pause == 0
+    helped = Site().serve().refuse(retry_after=30).serve(4, was_refused=True)
+    assert helped.refuse(**again).pause == approx(30)
+    assert in_a_lap().refuse(**again).pause == approx(30)
+    assert Site().serve(was_refused=True).refuse(**again).pause == 0
 
 
 def test_retry_after_pauses_at_once_up_to_the_cap():
@@ -215,8 +236,8 @@ def test_a_shorter_retry_after_does_not_undo_a_longer_one():
 
 
 def test_our_own_pause_holds_beside_the_sites():
-    assert Site().refuse(retry_after=40).refuse().pause == approx(20, abs=0.01)
-    assert Site().refuse(retry_after=40).refuse(retry_after=1).pause == approx(20, abs=0.01)
+    site = Site().refuse(retry_after=40).refuse(retry_after=1, is_new=False)
+    assert site.pause == approx(20, abs=0.01)
 
 
 def test_a_pause_whose_run_was_broken_by_a_slow_page_still_makes_a_lap():
@@ -225,13 +246,6 @@ def test_a_pause_whose_run_was_broken_by_a_slow_page_still_makes_a_lap():
     site.refuse()
     site.rate.served("http://site.test/slow", departed)
     assert site.serve().lap(pages=10, seconds=10).state is RateState.SPACED
-
-
-def test_a_page_ends_a_run_whose_score_is_paid():
-    site = Site().serve().refuse(path="/last")
-    for _ in range(4):
-        site.rate.served("http://site.test/slow", -1)
-    assert not is_waited_for(site.serve(), path="/last", is_first=False)
 
 
 def test_a_lone_retry_after_makes_no_lap():
@@ -254,126 +268,125 @@ def test_another_workers_pause():
     site.decision = site.rate.asked_to_wait(30, site.now)
     assert (site.state, site.pause) == (RateState.PAUSED, approx(30))
     assert site.serve().state is RateState.FREE
-    site.rate.leave()
+    site.rate.leave(site.now)
     assert site.rate.asked_to_wait(30, site.now).state is RateState.LEFT
 
 
-def test_a_bare_503_may_be_a_broken_page_or_a_proxy():
+def test_another_workers_pause_does_not_use_up_our_patience():
     site = Site().serve()
-    assert site.refuse(is_vague=True).decision.refund is Refund.NONE
-    assert site.refuse(is_vague=True).decision.refund is Refund.COUNTED
-    assert site.refuse(20, is_vague=True, is_first=False).decision == Decision()
-    assert site.refuse(20, is_vague=True, is_proxied=True).decision == Decision()
-    assert site.refusals_to_pause(is_vague=True) == 2
-    assert in_a_lap().refusals_to_pause(is_vague=True, is_first=False) == 4
+    site.decision = site.rate.asked_to_wait(300, site.now)
+    assert site.waited_for(is_new=False) == 100
+    assert site.now > 400
 
 
-def test_only_a_probes_refund_is_free():
-    site = Site().serve()
-    refunds = [site.refuse().decision.refund for _ in range(5)]
-    assert refunds == [*[Refund.COUNTED] * 4, Refund.FREE]
-    assert site.rate.refused(Refusal("http://site.test/a", 0, site.now)).refund is Refund.COUNTED
-    assert site.serve().refuse().decision.refund is Refund.COUNTED
+def test_a_bare_503_through_a_proxy_is_the_proxys():
+    assert Site().serve().refuse(20, status=503, is_proxied=True).decision == Decision()
+    assert Site().serve().refusals_to_pause(status=503) == 4
+    assert Site().serve().refusals_to_pause(status=503, is_proxied=True, retry_after=5) == 1
+
+
+def test_refunds_are_free_in_a_pause_and_counted_where_a_limit_was_met():
+    def refunds(site, **more):
+        return [site.refuse(**more).decision.refund for _ in range(5)]
+
+    assert refunds(Site().serve()) == [Refund.NONE] * 3 + [Refund.FREE] * 2
+    assert refunds(in_a_lap()) == [Refund.COUNTED] * 3 + [Refund.FREE] * 2
+    assert refunds(in_a_lap(), is_new=False) == [Refund.COUNTED] * 4 + [Refund.FREE]
+    assert refunds(in_doubt()) == [Refund.COUNTED] * 5
 
 
 def test_another_workers_pause_ends_our_doubt():
-    site = Site().serve().refuse(4, section="closed").serve()
+    site = in_doubt()
     site.decision = site.rate.asked_to_wait(1, site.now)
     assert site.serve().refusals_to_pause() == 4
 
 
-@pytest.mark.parametrize(
-    ("pages", "more", "patience"), [(0, {}, 100), (1, {}, 1800), (1, {"retry_after": 5}, 7200)]
-)
-def test_patience_with_a_ban_ends_and_the_site_stays_paused(pages, more, patience):
-    site = Site().serve(pages)
-    site.refuse_until(lambda decision: decision.is_patience_over, **more)
-    assert patience <= site.decision.refused_for < min(1.5 * patience, patience + 301)
-    assert site.refuse(1200, **more).state is RateState.PAUSED
-    assert not site.serve().decision.is_patience_over
+@pytest.mark.parametrize(("status", "first_wait"), [(429, 100), (503, 10)])
+def test_each_new_request_in_a_section_that_has_served_adds_ten_seconds(status, first_wait):
+    def waited_for(site, **more):
+        return site.refuse(7, status=status, **more).waited_for(status=status, is_new=False)
+
+    assert waited_for(Site().serve()) == first_wait + 70
+    assert waited_for(Site().serve(), path="/same") == first_wait + 10
+    assert waited_for(Site().serve(path="/find/1"), section="find") == first_wait + 70
+    assert waited_for(Site().serve(path="/list/1"), section="find") == first_wait
+    assert waited_for(Site()) == first_wait
+    assert waited_for(Site(is_resumed=True)) == first_wait + 70
 
 
-def test_a_long_patience_lasts_sixteen_refusals():
-    site = Site().serve().refuse(4)
-    site.now += 10_000
-    assert site.refuse_until(lambda decision: decision.is_patience_over) == 12
-
-
-def is_waited_for(site, **more):
-    """Whether the site is still paused after ten minutes of such refusals."""
-    end = site.now + 600
-    site.refuse_until(lambda decision: site.now > end or decision.state is RateState.LEFT, **more)
-    return site.state is RateState.PAUSED and not site.decision.is_patience_over
-
-
-def test_which_runs_are_site_wide():
-    assert is_waited_for(Site().serve(path="/find/1"), section="find")
-    assert not is_waited_for(Site().serve(path="/list/1"), section="find")
-    assert not is_waited_for(Site().serve().refuse(3), section="closed")
-    assert is_waited_for(Site().serve().refuse(4), section="closed")
-    assert is_waited_for(Site().serve().refuse(path="/next"), path="/next", is_first=False)
-    assert not is_waited_for(Site().serve(), is_first=False)
-    assert is_waited_for(in_a_lap(), is_first=False)
-
-
-@pytest.mark.parametrize(("sections", "expected"), [(16, False), (17, True)])
-def test_on_a_site_with_many_sections_all_count_as_having_served(sections, expected):
+@pytest.mark.parametrize(("sections", "seconds"), [(256, 100), (257, 1800)])
+def test_on_a_site_with_many_sections_all_count_as_having_served(sections, seconds):
     site = Site()
     for number in range(sections):
         site.serve(path=f"/section{number}/a")
-    assert is_waited_for(site, section="new") is expected
+    assert site.waited_for(section="new") == seconds
 
 
-@pytest.mark.parametrize(("departed", "expected"), [(0, True), (1, False)])
-def test_a_run_is_ended_only_by_a_page_that_left_after_it_began(departed, expected):
+@pytest.mark.parametrize(("after", "longest"), [(0, 1800), (60, 7200)])
+def test_after_the_longest_wait_the_site_is_unreachable_and_stays_paused(after, longest):
+    site = Site().serve()
+    site.waited_for(retry_after=after)
+    assert longest <= site.decision.refused_for <= longest + after + 1
+    assert (site.refuse(1200).state, site.pause) == (RateState.PAUSED, approx(300))
+    assert not site.serve().decision.is_unreachable
+
+
+@pytest.mark.parametrize(("after", "seconds"), [(30, 130), (120, 120), (300, 300), (3600, 3600)])
+def test_a_page_that_asks_again_is_waited_for_only_if_that_fits(after, seconds):
+    site = Site().serve().refuse(path="/dead", retry_after=after)
+    site.waited_for(path="/dead", retry_after=after, is_new=False)
+    assert after <= site.decision.refused_for <= seconds + 1
+    assert in_a_lap().refuse(retry_after=after, is_new=False).pause == approx(min(after, 300))
+
+
+@pytest.mark.parametrize(("departed", "seconds"), [(0, 110), (0.5005, 110), (1, 100)])
+def test_a_run_is_ended_only_by_a_page_that_left_after_it_began(departed, seconds):
     site = Site().serve()
     site.now = 0.5
     site.refuse(path="/last")
     site.rate.served("http://site.test/slow", departed)
-    assert is_waited_for(site, path="/last", is_first=False) is expected
+    assert site.waited_for(path="/last", is_new=False) == seconds
 
 
-def test_closed_urls_are_left_to_scrapy_and_never_given_up():
-    site = Site().serve()
-    site.refuse_until(lambda decision: decision.state is RateState.LEFT, section="closed")
-    assert (100 <= site.now < 151, site.pause) == (True, 0)
-    site.refuse(1500, section="closed")
+def left(**options):
+    site = Site(**options).serve()
+    site.waited_for(section="closed")
+    return site
+
+
+def test_a_site_that_is_left_gets_no_pause_and_no_refund_until_it_serves():
+    site = left().refuse(1500).refuse(retry_after=9)
     assert (site.state, site.pause, site.decision.refund) == (RateState.LEFT, 0, Refund.NONE)
-    assert not site.decision.given_up
-    assert site.refuse(section="closed", retry_after=9).pause == approx(9)
-    assert site.state is RateState.LEFT
     assert (site.serve().state, site.refusals_to_pause()) == (RateState.FREE, 4)
 
 
-def test_a_site_that_was_left_for_its_retries_is_paused_again_by_new_refusals():
-    site = Site().serve()
-    site.refuse_until(lambda decision: decision.state is RateState.LEFT, is_first=False)
-    assert (site.refusals_to_pause(), site.pause > 50) == (4, True)
-    assert is_waited_for(site)
+def test_after_a_wait_in_vain_the_next_is_brief_until_waiting_helps():
+    assert left().serve().waited_for(section="closed") == 10
+    assert left().serve().refuse(50, is_new=False).state is RateState.FREE
+    assert left().serve(was_refused=True).waited_for(section="closed") == 10
+    assert left().serve().refuse(4).serve(was_refused=True).waited_for(section="closed") == 100
 
 
-def test_a_ban_that_is_left_is_given_up_at_a_thousand_different_requests():
-    site = spaced().refuse(29).refuse(section="find")
-    site.decision = site.rate.leave()
-    assert (site.state, site.pause, site.decision.gap) == (RateState.LEFT, 0, 0)
-    assert not site.refuse(2000, "/again").decision.given_up
-    assert site.refuse_until(lambda decision: decision.given_up) == 969
-    assert (site.decision.given_up, site.pause) == ({"", "find"}, 0)
-    assert (site.serve().state, site.decision.given_up) == (RateState.FREE, set())
+@pytest.mark.parametrize(("pause", "seconds"), [(20, 100), (200, 400), (1000, 900)])
+def test_a_pause_that_a_limit_has_needed_lengthens_the_wait(pause, seconds):
+    site = in_a_lap().refuse(4)
+    site.now += pause
+    assert site.serve().waited_for(is_new=False) == seconds
+    assert site.serve().waited_for(section="closed") == 10
 
 
-def test_a_ban_that_is_left_is_given_up_when_it_has_asked_for_two_hours():
-    site = Site().refuse(retry_after=60)
-    site.decision = site.rate.leave()
-    assert site.refuse_until(lambda decision: decision.given_up, retry_after=60) == 120
-    assert not site.refuse().decision.given_up
+@pytest.mark.parametrize(("wait", "seconds"), [(0, 100), (500, 500), (5000, 5000)])
+def test_the_users_wait_takes_the_place_of_ours(wait, seconds):
+    site = Site(wait=wait).serve()
+    assert (site.waited_for(), site.state) == (seconds, RateState.LEFT)
+    assert site.serve().waited_for() == 10
 
 
 def test_starting_afresh_forgets_all_but_the_sections():
-    site = spaced().refuse(4, section="closed").serve().refuse(3, "/next")
+    site = left().serve().refuse(3)
     site.decision = site.rate.start_afresh()
-    assert site.refusals_to_pause(path="/next") == 4
-    assert is_waited_for(site)
+    assert site.refusals_to_pause() == 4
+    assert site.waited_for(is_new=False) == 140
     assert spaced().rate.start_afresh().gap == 0
 
 
@@ -397,7 +410,8 @@ def test_any_answers_keep_the_rule_within_its_cap_and_the_sites_word(seed):
         if rng.random() < share:
             asked = rng.choice([0, 0, 3, 500])
             site.refuse(section=rng.choice([None, "closed"]), retry_after=asked)
-            assert min(asked, 50) - 1e-6 <= site.pause <= 50 + 1e-6
+            least = 0 if site.state is RateState.LEFT else min(asked, 50)
+            assert least - 1e-6 <= site.pause <= 50 + 1e-6
         else:
             assert site.serve().state in (RateState.FREE, RateState.SPACED)
         assert 0 <= site.decision.gap <= 50

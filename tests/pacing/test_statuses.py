@@ -57,8 +57,8 @@ def test_the_cache_replays_no_status_of_the_setting(crawl, serve, tmp_path):
 @pytest.mark.parametrize("after", [EPOCH + 40, 1000 * (EPOCH + 40)])
 def test_a_retry_after_that_is_a_unix_time(crawl, serve, after):
     site = serve(default=[busy(after=after), busy(after=EPOCH + 9000), page()])
-    result = crawl(site.url())
-    assert [round(hit.time) for hit in site.page_hits] == [0, 40, 340]
+    result = crawl(*site.urls(2), CONCURRENT_REQUESTS=1)
+    assert [round(hit.time) for hit in site.page_hits] == [0, 40, 340, 340]
     assert result.logged("WARNING", "asks for a Retry-After of 8960 s")
 
 

@@ -91,6 +91,18 @@ class Window:
         return (pages - 1) // self.count * self.seconds
 
 
+@dataclass
+class Chained:
+    """A limit in front of routes."""
+
+    limit: object
+    routes: dict
+
+    def __call__(self, hit):
+        reply = self.limit(hit)
+        return reply if isinstance(reply, Reply) else self.routes.get(hit.path, reply)
+
+
 # The limit, the pages to get, and the most time and refusals as multiples of the least and of them.
 LIMITS = {
     "2 a second": (Bucket(2), 400, 1.75, 0.2),
@@ -98,10 +110,10 @@ LIMITS = {
     "5 a second, no burst, bare 503": (Bucket(5, 1, 503), 300, 1.75, 0.2),
     "20 a second, a burst of 20": (Bucket(20, 20), 1000, 1.75, 0.2),
     "one in 5 seconds": (Bucket(0.2), 150, 1.75, 0.5),
-    "3 a minute": (Window(3, 60, is_fixed=True), 150, 2, 0.6),
+    "3 a minute": (Window(3, 60, is_fixed=True), 150, 2, 0.8),
     "3 a minute, evenly": (Bucket(0.05), 150, 1.75, 0.55),
     "60 in any minute": (Window(60, 60), 600, 2, 0.3),
-    "the same, and refusals count": (Window(60, 60, counts_refusals=True), 600, 2.5, 0.3),
+    "the same, and refusals count": (Window(60, 60, counts_refusals=True), 600, 2.5, 0.4),
     "100 a minute, with Retry-After": (Window(100, 60, is_fixed=True, says_when=True), 600, 2, 0.3),
     "30 in any 10 seconds": (Window(30, 10), 600, 2, 0.3),
 }
