@@ -10,6 +10,7 @@ from ..context import Context
 from ..fetching.loader import Loader
 from ..origins.origin import Origin
 from ..rules.text import first_few, printable
+from .keeping import JobOutages
 from .queue import SchedulerQueue
 
 CLOSE_REASON = "robots_unreachable"
@@ -18,19 +19,20 @@ _KEPT = (
     "The crawl closes and keeps them. To resume, run it again; to give them up, add "
     "-s ROBOTS_UNREACHABLE_WAIT=0"
 )
-_GETS_PAST = (
-    ". A site that refuses pages is then left to Scrapy's retries, which gets past closed URLs"
-)
-_NOT_KEPT = (
-    "They go to their errbacks. With JOBDIR they would be kept for resume, and "
-    "ROBOTS_UNREACHABLE_WAIT sets how long they wait"
+_GETS_PAST = ". A site that refuses pages is then left to Scrapy's own retries"
+_NOT_KEPT = "They go to their errbacks. ROBOTS_UNREACHABLE_WAIT sets how long they wait"
+_NOT_WORTH_IT = (
+    "They go to their errbacks, since the JOBDIR keeps only a large backlog, and only for the "
+    "first twelve hours of an outage"
 )
 
 
 class Ending:
     """Closes the crawl, or gives up the backlogs, once nothing else is left to wait for."""
 
-    def __init__(self, context: Context, loader: Loader, queues: list[SchedulerQueue]) -> None:
+    def __init__(
+        self, context: Context, loader: Loader, queues: list[SchedulerQueue], job: JobOutages | None
+    ) -> None:
         self._clock = context.clock
         self._engine = context.engine
         self._log = context.log
@@ -38,6 +40,7 @@ class Ending:
         self._stop = context.stop
         self._loader = loader
         self._queues = queues
+        self._job = job
         self._alone_since: float | None = None
         self._next_question = 0.0
         self._first_end = 0.0  # of the outages' waits, at the last look
@@ -121,32 +124,40 @@ class Ending:
         return False
 
     def _end(self, origins: set[Origin]) -> None:
-        in_memory = [each.queue for each in self._queues if not each.queue.storage.is_durable]
-        are_kept = len(in_memory) < len(self._queues)
+        """Give up the sites that no queue is going to keep, or else close the crawl."""
+        queues = [each.queue for each in self._queues]
+        in_memory = [queue for queue in queues if not queue.storage.is_durable]
+        if len(in_memory) == len(queues):
+            self._give_up(origins, _NOT_KEPT)
+        elif self._job and (unkept := self._job.not_worth_keeping(origins)):
+            self._give_up(unkept, _NOT_WORTH_IT)
+        elif any(queue.size for queue in in_memory):  # these could not be stored, so they go first
+            for queue in in_memory:
+                queue.abandon(origins)
+        else:
+            refuses = any(origin.only_refuses for origin in origins)
+            self._warn(origins, _KEPT + _GETS_PAST if refuses else _KEPT)
+            self._stop(CLOSE_REASON)
+
+    def _give_up(self, origins: set[Origin], result: str) -> None:
         refusing = [origin for origin in origins if origin.only_refuses]
-        if refusing and not are_kept:
-            # That a site will refuse these too is a guess, so they are sent and not failed.
-            for origin in refusing:
-                origin.pace.backoff.leave_to_scrapy()
-            return
-        # Beside a JOBDIR, those that cannot be stored go to their errbacks first.
-        if not are_kept or not any(queue.size for queue in in_memory):
-            sites = []
-            total = sum(origin.waiting for origin in origins)
-            for origin in sorted(origins, key=lambda each: -each.waiting):
-                name = printable(origin.name)
-                sites.append(f"{name} ({origin.waiting}, {origin.cause_of_outage})")
-                if origin.robots.outage:
-                    origin.robots.outage.is_announced = True
-            message = "Only unreachable sites are left, with %d requests: %s. %s."
-            result = _KEPT if are_kept else _NOT_KEPT
-            if refusing:
-                result += _GETS_PAST
-            self._log.warning(message, total, first_few(sites), result)
-            if are_kept:
-                self._stop(CLOSE_REASON)
-        for queue in in_memory:
-            queue.abandon()
+        # That a site will refuse these too is a guess, so they are sent and not failed.
+        for origin in refusing:
+            origin.pace.backoff.leave_to_scrapy()
+        if not refusing:  # or the others can wait on, while the crawl has that work
+            self._warn(origins, result)
+            for each in self._queues:
+                each.queue.abandon(origins)
+
+    def _warn(self, origins: set[Origin], result: str) -> None:
+        sites = []
+        for origin in sorted(origins, key=lambda each: -each.waiting):
+            sites.append(f"{printable(origin.name)} ({origin.waiting}, {origin.cause_of_outage})")
+            if origin.robots.outage:
+                origin.robots.outage.is_announced = True
+        total = sum(origin.waiting for origin in origins)
+        message = "Only unreachable sites are left, with %d requests: %s. %s."
+        self._log.warning(message, total, first_few(sites), result)
 
 
 def _end_of_wait(origin: Origin) -> float | None:

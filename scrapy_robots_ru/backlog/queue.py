@@ -173,11 +173,12 @@ class BacklogQueue:
         backlog = self._next_ready()
         return None if backlog is None else self._take(backlog)
 
-    def abandon(self) -> None:
-        """Let all that waits now go, to fail in the middleware."""
+    def abandon(self, origins: set[Origin]) -> None:
+        """Let all that waits for these origins go now, to fail in the middleware."""
         for backlog in list(self.backlogs.values()):
-            backlog.is_abandoned = True
-            backlog.review()
+            if backlog.origin in origins:
+                backlog.is_abandoned = True
+                backlog.review()
 
     def take_returned(self) -> Iterator[tuple[Key, Request]]:
         """Take out the returned requests, the last first, so that a stack keeps their order."""

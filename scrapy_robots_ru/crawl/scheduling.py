@@ -4,6 +4,7 @@ from functools import partial
 
 from ..backlog.ending import Ending
 from ..backlog.foreign import ForeignScheduler
+from ..backlog.keeping import JobOutages
 from ..backlog.local import LocalQueue
 from ..backlog.queue import BacklogQueue, BuildQueue, SchedulerQueue
 from ..compat import internals, queues, rescheduling
@@ -76,8 +77,17 @@ class Scheduling:
             )
         scrapy_redis.read_start_urls(context, self._queues)
         if self._config.unreachable_wait is None:
-            ending = Ending(context, self._downloading.loader, self._queues)
+            ending = Ending(context, self._downloading.loader, self._queues, self._job_outages())
             context.clock.every(UPKEEP_INTERVAL, ending.watch)
+
+    def _job_outages(self) -> JobOutages | None:
+        """What a JOBDIR knows of outages. A queue in Redis belongs to no single run."""
+        storages = [each.queue.storage for each in self._queues]
+        if not any(storage.is_durable and not storage.is_shared for storage in storages):
+            return None
+        job = JobOutages(self._context, self._context.crawler.settings["JOBDIR"])
+        self._context.on_close(partial(job.save, self._downloading.origins))
+        return job
 
     def _many_wait(self) -> bool:
         """Whether more than FEW requests wait. The user's queue is slow to count, so it is last."""

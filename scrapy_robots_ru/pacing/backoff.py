@@ -45,12 +45,12 @@ class Backoff:
         self._forgetting = Timer(context.clock, self._forget)
         self._origin = site  # the one that refused last
         self._status = 0  # of that refusal
-        self._pages = 0
         self._answers = 0
         self._first_departed = math.inf
         self._free_gap = math.inf  # between answers, before the first pause
         self._paused_in_all = 0.0  # seconds, up to the end of the present pause
         self._has_served_a_refused_request = False
+        self.pages = 0  # that the site has served in this run
         self.has_paused = False
         self.was_left = False  # to Scrapy, at some time in this run
 
@@ -110,7 +110,7 @@ class Backoff:
     def served(self, origin: str, url: str, departed: float, *, was_refused: bool) -> None:
         """Hear of a page."""
         decision = self._rate.served(url, departed, was_refused=was_refused)
-        self._pages += 1
+        self.pages += 1
         self._has_served_a_refused_request |= was_refused
         if not self.has_paused:
             self._count_answer(departed)
@@ -183,7 +183,7 @@ class Backoff:
     def _report_slowdown(self, origin: str, now: float) -> None:
         context = self._context
         taken = now - self._first_departed
-        is_costly = taken > max(MANY_TIMES * self._pages * self._free_gap, NOTICEABLE)
+        is_costly = taken > max(MANY_TIMES * self.pages * self._free_gap, NOTICEABLE)
         if self.gap and context.is_first("slowed", self._site):
             context.stats.inc_value("robotstxt/slowed")
         if self.gap and is_costly and context.is_first("costly", self._site):

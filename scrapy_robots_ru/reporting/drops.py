@@ -22,6 +22,11 @@ from .record import (
 )
 from .summary import MostFrequent, Summary
 
+_GIVEN_UP = (
+    "Unreachable sites were given up, so %d request(s) were never sent: %s. If a site's robots.txt "
+    'always fails and you may crawl it anyway, set ROBOTS_SITES = {"HOST": {"robotstxt": False}}'
+)
+
 _HEADLINES = {
     "disallow": "Forbidden by robots.txt",
     "unreachable": "Not sent, since robots.txt is unreachable",
@@ -111,8 +116,7 @@ class DropReporter:
         total = self._given_up.total
         if total and not self._config.dry_run:
             sites = [f"{site} ({count})" for site, count in self._given_up.counts.most_common()]
-            message = "Unreachable sites were given up, so %d request(s) were never sent: %s"
-            self._log.error(message, total, first_few(sites))
+            self._log.error(_GIVEN_UP, total, first_few(sites))
 
     def _close(self) -> None:
         """Log the summary, and close the report."""

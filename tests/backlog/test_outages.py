@@ -201,7 +201,7 @@ def test_an_earlier_middleware_sees_each_request_before_it_waits(crawl, serve, j
         {ExemptsTheApi: 50, "scrapy_robots_ru.RobotsTxtMiddleware": 100},
     )
     result = crawl(
-        *site.urls(50), *site.urls(50, "/api"), DOWNLOADER_MIDDLEWARES=middlewares, **job
+        *site.urls(60), *site.urls(50, "/api"), DOWNLOADER_MIDDLEWARES=middlewares, **job
     )
     assert (len(result.items), result.stats["finish_reason"]) == (50, "robots_unreachable")
-    assert (site.page_hits[-1].time < 5, result.stats["robotstxt/left_waiting"]) == (True, 50)
+    assert (site.page_hits[-1].time < 5, result.stats["robotstxt/left_waiting"]) == (True, 60)

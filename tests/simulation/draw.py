@@ -43,6 +43,7 @@ class Drawing:
         self.draw_settings()
         self.draw_sites()
         self.draw_stops()
+        self.draw_nights()
 
     def pick(self, *choices):
         return self.rng.choice(choices)
@@ -96,6 +97,11 @@ class Drawing:
                 break_seconds=self.pick(0, 0, 10, 3600),
             )
             self.plan.stops.append(stop)
+
+    def draw_nights(self):
+        self.plan.is_nightly = self.plan.has_jobdir and self.chance(0.3)
+        if self.plan.is_nightly and self.chance(0.7):
+            self.any_site().robots = Robots(fault="503", down_for=self.pick(20 * 3600, math.inf))
 
     # Sites and their pages
 

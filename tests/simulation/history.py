@@ -17,6 +17,7 @@ from .spider import Files, FirstPipeline, LastPipeline, PlannedSpider, RotatingP
 KEPT = "robots_unreachable"  # the finish reason of a crawl that keeps requests for later
 RESUMES = 2  # of such a crawl, before its user gives the rest up
 BREAK = 3600  # seconds before each
+DAY = 86_400
 
 
 class History:
@@ -66,6 +67,11 @@ class History:
         refusals = (each for each in self.answers_for[answer.url] if each.is_refusal)
         return answer is next(refusals, None)
 
+    def pages_in(self, run):
+        """At least the responses that the run got, and not many more."""
+        answers = [each for site in self.answers.values() for each in site if not each.is_for_rules]
+        return len(run.pages) + sum(run.began <= each.asked_at <= run.ended for each in answers)
+
     def run_at(self, time):
         return [run for run in self.runs if run.began <= time][-1]
 
@@ -81,7 +87,7 @@ class History:
             self._run()
         for _ in range(RESUMES):
             if self.runs[-1].finish_reason == KEPT:
-                self._world.now += BREAK
+                self._world.now += DAY if self.plan.is_nightly else BREAK
                 self._run()
         if self.runs[-1].finish_reason == KEPT:
             self.gave_up_at = self._world.now

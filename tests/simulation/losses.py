@@ -8,6 +8,7 @@ from .plan import FORBIDDEN_LATER, host_of, path_of
 
 TRIES = 3  # RETRY_TIMES, and the first
 OUTAGE_WAIT = 120  # seconds; docs/outages.md
+LONGEST_KEPT = 12 * 3600  # by a JOBDIR
 
 
 def is_excused(history, page, lost_at):
@@ -62,7 +63,15 @@ def had_no_rules(history, page, url, lost_at):
     if is_dead_host or lost_at >= history.gave_up_at:
         return True
     is_stored = history.plan.has_jobdir and not page.bypasses_the_scheduler
-    return not is_stored and lost_at - failed[0].asked_at >= OUTAGE_WAIT
+    is_kept = is_stored and were_worth_keeping(history, history.run_at(lost_at))
+    return lost_at - failed[0].asked_at >= (LONGEST_KEPT if is_kept else OUTAGE_WAIT)
+
+
+def were_worth_keeping(history, run):
+    """Whether the run gave up more requests than it got pages."""
+    lost = {loss.url for loss in run.losses if loss.reason.startswith("unreachable")}
+    stored = [url for url in lost if not history.pages[url].bypasses_the_scheduler]
+    return len(stored) > history.pages_in(run)
 
 
 def robots_answers(history, url, until):

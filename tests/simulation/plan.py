@@ -126,6 +126,7 @@ class Plan:
     reactor: str = "asyncio"
     proxy: str = None  # gateway or rotating
     has_jobdir: bool = False
+    is_nightly: bool = False  # a job that keeps requests is run again the next night
     has_cache: bool = False
     pipeline_seconds: float = 0
     stops: list = field(default_factory=list)
@@ -147,7 +148,7 @@ class Plan:
         if self.proxy:
             options.append(f"{self.proxy} proxy")
         if self.has_jobdir:
-            options.append("JOBDIR")
+            options.append("a nightly JOBDIR" if self.is_nightly else "JOBDIR")
         if self.has_cache:
             options.append("HTTPCACHE")
         if self.pipeline_seconds:

@@ -46,6 +46,7 @@ class Journal:
     pipeline_starts: list = field(default_factory=list)
     most_held: int = 0  # responses whose items were in the pipelines at once
     most_waiting: int = 0  # those of them that waited for a file
+    left_waiting: int = 0
     log: str = ""
 
 
@@ -144,6 +145,7 @@ class PlannedSpider(scrapy.Spider):
     def closed(self, reason):
         self.journal.ended = now()
         self.journal.finish_reason = reason
+        self.journal.left_waiting = self.crawler.stats.get_value("robotstxt/left_waiting", 0)
 
 
 class Pipeline:

@@ -8,6 +8,7 @@ from tests.support.site import ROBOTS
 
 from .costs import HEARTBEATS, idle_seconds, may_idle
 from .draw import SCRAPER_ROOM
+from .history import KEPT
 from .losses import TRIES, is_excused
 from .plan import FORBIDDEN, FORBIDDEN_LATER, RESERVED, host_of, path_of
 from .server import TDMREP
@@ -173,6 +174,18 @@ def the_crawl_ends(history):
         yield f"its last run closed with {last.finish_reason}"
 
 
+def a_site_that_stays_down_starves_no_other(history):
+    kept = [run for run in history.runs if run.finish_reason == KEPT]
+    for run in kept:
+        healthy = [url for url in run.pages if is_healthy(history, host_of(url))]
+        if run.left_waiting <= min(len(healthy), 1000):
+            yield f"a run got {len(healthy)} pages, and did not finish for {run.left_waiting} more"
+    if history.plan.is_nightly and len(kept) > 1:
+        down = [host for host in history.plan.sites if not is_healthy(history, host)]
+        if len(down) == 1:
+            yield f"the job did not finish on {len(kept)} nights, for {down[0]}"
+
+
 def it_idles_little_longer_than_stock(history):
     idle = idle_seconds(history)
     if idle > HEARTBEATS and not history.runs[-1].was_cut_off and idle > may_idle(history):
@@ -307,6 +320,7 @@ STATEMENTS = {
     crawl_delay_is_kept: 2,
     retry_after_is_kept: 2,
     the_crawl_ends: 3,
+    a_site_that_stays_down_starves_no_other: 3,
     it_idles_little_longer_than_stock: 3,
     a_site_that_only_refuses_is_spared: 3,
     everything_open_arrives: 4,
