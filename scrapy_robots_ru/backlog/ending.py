@@ -1,6 +1,33 @@
-"""How a crawl ends when only unreachable origins are left."""
+"""How a crawl ends when only unreachable sites are left.
+
+Scrapy closes a spider when it is idle, and a spider with a backlog never is. So `Ending.watch`
+looks at the crawl every second, and does what the engine would. The crawl is in one of two states:
+
+    BUSY      something else is going on: a download, a callback, or a request that can be sent.
+              Backlogs wait, since that costs nothing.
+    STALLED   all that is left waits for unreachable sites. Each site gets the rest of its two
+              minutes, and one attempt at robots.txt that starts after the crawl has stalled.
+
+`watch` moves it from one to the other. When every site of a STALLED crawl has had its time, the
+spider gets `spider_idle`. Unless it raises DontCloseSpider or schedules more, the crawl ends: the
+requests are kept for resume, or go to their errbacks. keeping.py says which, for a JOBDIR.
+
+Some spiders fetch their next batch on `spider_idle`, and must not lose two minutes for each batch.
+Others log out there, and must not get the signal early. So the spider has a state too:
+
+    UNKNOWN        it has scheduled nothing after a `spider_idle`. It gets the signal only when
+                   the sites have had their time.
+    MAY_HAVE_MORE  it has done so, or has since asked to stay open. A STALLED crawl sends it the
+                   signal at once, and then every five seconds.
+    RAN_DRY        it has done so, but had no answer to the last signal. It is treated as UNKNOWN
+                   until it schedules a request or asks to stay open.
+
+The spider moves itself, by what it does on the signal.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from scrapy import signals
 
@@ -27,6 +54,24 @@ _NOT_WORTH_IT = (
 )
 
 
+class SpiderState(Enum):
+    """What the spider is known to do on `spider_idle`."""
+
+    UNKNOWN = auto()
+    MAY_HAVE_MORE = auto()
+    RAN_DRY = auto()
+
+
+@dataclass(slots=True)
+class Stall:
+    """A time in which only unreachable sites are left. A BUSY crawl has none."""
+
+    since: float
+    requests: int = 0  # in backlogs, at the last look
+    first_end: float = 0  # of the sites' waits, at the last look
+    next_signal: float = 0  # when the spider may get `spider_idle` again
+
+
 class Ending:
     """Closes the crawl, or gives up the backlogs, once nothing else is left to wait for."""
 
@@ -41,55 +86,52 @@ class Ending:
         self._loader = loader
         self._queues = queues
         self._job = job
-        self._alone_since: float | None = None
-        self._next_question = 0.0
-        self._first_end = 0.0  # of the outages' waits, at the last look
-        self._waiting = 0  # requests in backlogs, at the last look
-        self._is_asking = False
-        self._feeds_itself = False  # the spider has scheduled a request after `spider_idle`
-        self._may_have_more = False
-        self._signals.connect(self._on_idle, signals.spider_idle)
+        self._stall: Stall | None = None
+        self._spider = SpiderState.UNKNOWN
+        # After an idle that is Scrapy's own, nothing is left, so any request is the spider's doing.
+        self._signals.connect(self._on_more_work, signals.spider_idle)
 
     def watch(self) -> None:
         """End the crawl if only sites that have had their time are left, and the spider agrees."""
         now = self._clock.now()
-        waiting = sum(each.queue.size for each in self._queues)
-        if now < self._first_end and waiting == self._waiting and not self._may_have_more:
+        requests = sum(each.queue.size for each in self._queues)
+        may_have_more = self._spider is SpiderState.MAY_HAVE_MORE
+        stall = self._stall
+        if stall and now < stall.first_end and requests == stall.requests and not may_have_more:
             return  # a look at thousands of origins would find nothing new
-        self._waiting = waiting
-        self._first_end = 0
         if not self._has_nothing_else():
-            self._alone_since = None
+            self._stall = None
             return
-        if self._alone_since is None:
-            self._alone_since = now
+        stall = stall or Stall(since=now)
+        self._stall = stall
         origins = set(self._waiting_origins())
         ends = [end for end in map(_end_of_wait, origins) if end is not None]
-        self._first_end = min(ends, default=0)
-        still_trying = [each for each in origins if not self._has_failed_last_attempt(each)]
-        has_waited = not still_trying
-        # The first `spider_idle` comes late: its handler may log out, or begin a second phase.
-        if now < self._next_question or not (has_waited or self._may_have_more):
+        stall.requests = requests
+        stall.first_end = min(ends, default=0)
+        still_trying = [each for each in origins if not self._has_failed_last_attempt(each, stall)]
+        if now < stall.next_signal or (still_trying and not may_have_more):
             return
-        self._next_question = now + _ASK_SPIDER_EVERY
-        self._may_have_more = False
-        self._signals.connect(self._on_scheduled, signals.request_scheduled)
-        self._is_asking = True
-        stays_open = patches.spider_stays_open(self._engine)
-        self._is_asking = False
-        if stays_open and self._feeds_itself:
-            self._may_have_more = True
-        if has_waited and not stays_open and self._has_nothing_else():
+        stall.next_signal = now + _ASK_SPIDER_EVERY
+        stays_open = self._send_spider_idle()
+        if not still_trying and not stays_open and self._has_nothing_else():
             self._end(origins)
 
-    def _on_idle(self) -> None:
-        if not self._is_asking:  # nothing is left, so any later request is the spider's doing
-            self._on_scheduled()
+    def _send_spider_idle(self) -> bool:
+        """Send the signal, and return whether the spider has asked to stay open."""
+        if self._spider is SpiderState.MAY_HAVE_MORE:
+            self._spider = SpiderState.RAN_DRY  # unless it shows otherwise
+        self._signals.connect(self._on_more_work, signals.request_scheduled)
+        self._signals.disconnect(self._on_more_work, signals.spider_idle)
+        stays_open = patches.spider_stays_open(self._engine)
+        self._signals.connect(self._on_more_work, signals.spider_idle)
+        if stays_open and self._spider is SpiderState.RAN_DRY:
+            self._spider = SpiderState.MAY_HAVE_MORE
+        return stays_open
 
-    def _on_scheduled(self) -> None:
-        self._feeds_itself = True
-        self._may_have_more = True
-        self._next_question = 0
+    def _on_more_work(self) -> None:
+        self._spider = SpiderState.MAY_HAVE_MORE
+        if self._stall:
+            self._stall.next_signal = 0
 
     def _waiting_origins(self) -> Iterator[Origin]:
         for each in self._queues:
@@ -106,19 +148,18 @@ class Ending:
             and all(len(each) <= each.queue.size for each in self._queues)
         )
 
-    def _has_failed_last_attempt(self, origin: Origin) -> bool:
+    def _has_failed_last_attempt(self, origin: Origin, stall: Stall) -> bool:
         """Whether the final attempt at robots.txt has failed. Starts that attempt if it is due.
 
         An origin that refuses pages has had its time.
         """
-        assert self._alone_since is not None
         outage = origin.robots.outage
         end = _end_of_wait(origin)
         if not outage or end is None:
             return True
         if self._clock.now() < end:
             return False
-        if outage.attempted_at >= max(end, self._alone_since):
+        if outage.attempted_at >= max(end, stall.since):
             return True
         self._loader.try_soon(origin)
         return False
