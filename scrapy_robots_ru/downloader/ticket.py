@@ -1,4 +1,32 @@
-"""A request in the downloader, and all that it has borrowed."""
+"""A request in the downloader, and all that it has borrowed: its turn and its extra concurrency.
+
+A `Ticket` goes through these stages, and is closed in whichever of them its request leaves:
+
+    SCHEDULED  `Tickets.let_go`, as the scheduler hands the request to the engine
+    JUDGED     `Tickets.of`, in our middleware. A request that bypasses the scheduler starts here
+    ADMITTED   `Admission.admit`, when the rules allow it and it has its turn
+    SENT       `Sending`, at the download handler
+
+At a site that has a pace (see pacing/pace.py), the ticket asks for the turn in three places. To
+ask again while holding the turn costs nothing, unless the site has been paused meanwhile.
+
+1. In the scheduler. The engine takes several requests before any reaches a middleware, so without
+   a turn here a whole backlog would leave at once, only to be sent back.
+2. In our middleware. A media pipeline's request never saw the scheduler, and the rules that ask for
+   a delay may only just have come. Waiting here, a request is judged again, and gets fresh cookies.
+3. At the download handler. A pause may have begun while the request stood in its download slot, and
+   nothing after this point can hold it back.
+
+Between 1 and 3 the holder passes code that is not ours, and the whole site waits for it. So
+`free_if_stuck` takes the turn away from a holder that is not getting on, which asks again at 3:
+
+- A later middleware may keep it until another request to the site is done, such as one for a token.
+  That one waits in the downloader for the turn, and neither could go on. STUCK_AFTER ends this.
+- A later middleware may keep it for reasons of its own, or fetch it with its own browser. Only a
+  backlog waits then, so there is no deadlock, and STUCK_BEFORE_BACKLOG_AFTER leaves it more time.
+- It may be queued in its download slot behind a request that waits at 3. That is a certain
+  deadlock, and needs no timer.
+"""
 
 from __future__ import annotations
 
@@ -22,9 +50,8 @@ from ..pacing.pace import Turn
 from .concurrency import ExtraConcurrency
 from .scraper_room import current_awaited_download
 
-# A later middleware may keep the holder of a turn until another request, which waits, is done.
-STUCK_AFTER = 1.0
-STUCK_BEFORE_BACKLOG_AFTER = 30.0
+STUCK_AFTER = 1.0  # seconds, if a request in the downloader waits for the turn
+STUCK_BEFORE_BACKLOG_AFTER = 30.0  # if none does
 
 _UNKEPT = (
     "Robots rules: the crawl closes while requests that bypass the scheduler, such as a media "
@@ -70,7 +97,8 @@ class Ticket:
         return bool(self.position) and origin is self.origin and self.stage is not Stage.SENT
 
     def waiting_for(self, origin: Origin, file: File) -> AbstractContextManager[None]:
-        """Wait in place for a file. One that will go back to the scheduler needs no extra room."""
+        """Wait in the downloader for a file, with extra concurrency once that takes a second. A
+        request that will then go back to the scheduler needs none."""
         if self.can_return_for(origin) and not file.content:
             return self._waiting(origin, math.inf)
         return self._waiting(origin, SLOW_AFTER - file.loading_for(self._tickets.clock.now()))
@@ -96,7 +124,7 @@ class Ticket:
                 origin.review_backlogs()
 
     def take_turn(self) -> bool:
-        """Whether it has the turn now, or needs none."""
+        """Take the turn if it is free and due. True if the request has it now, or needs none."""
         if not self.origin.is_paced:
             self.release_turn()
             return True
@@ -105,7 +133,7 @@ class Ticket:
         return self.origin.pace.take(self.turn, before)
 
     async def wait_for_turn(self, spacing: float | None = None) -> None:
-        """Wait in place for the turn. One that has passed its slot gives that slot's delay."""
+        """Wait in the downloader for the turn. Past its slot, `spacing` is that slot's delay."""
         turn = Turn(self.request, self.origin, spacing)
         self.turn = turn
         with self._waiting(self.origin):
@@ -156,7 +184,7 @@ class Tickets:
     def let_go(
         self, request: Request, origin: Origin, position: QueuePosition, *, takes_turn: bool
     ) -> Request:
-        """Issue a ticket in the scheduler, with the turn: only one request may leave for it."""
+        """Issue the ticket of a request that leaves the scheduler, and return the request."""
         if request in self.by_request:  # a spider may yield one object twice
             request = request.copy()
         ticket = Ticket(self, request, origin, position)
@@ -166,10 +194,10 @@ class Tickets:
         return request
 
     def reschedule(self, request: Request, *, is_final: bool = True) -> Request:
-        """A copy for the scheduler: to wait there, or for good as the crawl closes.
+        """Make a copy that goes back to the scheduler. It `is_final` as the crawl closes.
 
-        A closing engine takes no more from the scheduler. So a request that comes straight back
-        belongs to a caller of `download_async`.
+        A closing engine takes no more from the scheduler. So if a final copy is here again, it
+        belongs to a caller of `download_async`, which cannot be kept for resume, and must fail.
         """
         if request in self._returned:
             self._note_unkept(request)
@@ -244,7 +272,8 @@ class Tickets:
         waiter = pace.next_waiter
         stuck_at = turn.since + (STUCK_AFTER if waiter else STUCK_BEFORE_BACKLOG_AFTER)
         if self._engine.is_in_slot(turn.request) or self.by_request[turn.request].is_waiting:
-            # It, or the robots.txt that it waits for, may be queued behind the one that waits.
+            # Avoid a deadlock: the holder, or the robots.txt that it waits for, may be queued in
+            # its slot behind the request that waits for the turn.
             if turn.spacing is None and waiter and waiter.spacing is not None:
                 pace.release(turn)
         elif self.clock.now() >= stuck_at:

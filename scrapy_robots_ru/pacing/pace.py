@@ -1,4 +1,27 @@
-"""When a site that has a delay, a pause or a learned gap may get its next request."""
+"""When a site that has a delay, a pause or a learned gap may get its next request.
+
+Such a site has one *turn*: the right to send the next request. Its `Pace` gives the turn to one
+request at a time, and only when the site is due. A `Turn` goes through these states:
+
+    WAITING -> HELD -> DEPARTED -> ENDED
+       |        |                    ^
+       +--------+--------------------+
+
+    WAITING   `enqueue`: a request that cannot go back to the scheduler waits in the downloader.
+              Requests in a backlog have no Turn yet; `is_due` has the backlog woken instead.
+    HELD      `take` grants it if it is free and due, and `advance` to the first that waits. The
+              request is then on its way through the middlewares and Scrapy's download slot.
+    DEPARTED  `depart`: the download handler has the request.
+    ENDED     `count`, if the site may have seen the request: the delay then starts anew.
+              `release`, if it has not, as when the request was dropped or came from HTTPCACHE.
+
+Under a Crawl-delay, the turn ends with the first byte of the answer, since only then is it certain
+that the site has seen the request. In a pause it ends with the whole answer, which decides whether
+the pause goes on. A learned gap needs neither, so its turn ends at departure.
+
+The request's `Ticket` makes nearly all these moves, and downloader/ticket.py says where. The pace
+itself only has a timer, which calls `advance` when the site is next due.
+"""
 
 from __future__ import annotations
 
@@ -55,12 +78,12 @@ class SharedTurns(Protocol):
 
 @dataclass(slots=True, eq=False)
 class Turn:
-    """The right to send one request, held from when it is let go until its answer begins. So
-    nothing that happens to it on the way can bring it closer to the next one."""
+    """The right to send one request. It is held all the way to the site, so that no delay on the
+    way can bring the request closer to the next one."""
 
     request: Request
     origin: PacedOrigin
-    # Set if it is about to be sent: its slot's delay, which it has passed and so has to keep here.
+    # Set if the request waits behind its download slot: the slot's delay, which we must now keep.
     spacing: float | None = None
     granted: Deferred[None] = field(default_factory=Deferred)
     since: float = 0
@@ -73,9 +96,9 @@ class Turn:
 
 
 class _Waiter(NamedTuple):
-    """A turn in the queue for it. The least goes first."""
+    """A request that waits in the downloader for the turn. The one that sorts first gets it."""
 
-    is_early: bool  # it has yet to pass its slot
+    is_early: bool  # it has yet to pass its download slot, and so holds no place there
     was_refused: bool
     rank: int  # the negative of its priority
     order: int
@@ -125,9 +148,9 @@ class Pace:
         self.turn: Turn | None = None
         self._waiters: list[_Waiter] = []  # a heap
         self._backlogged: dict[PacedOrigin, None] = {}
-        self._seen_at = -math.inf  # by the site, under a Crawl-delay
+        self._seen_at = -math.inf  # when the site last saw a request, under a Crawl-delay
         self._departed = -math.inf
-        self._not_before = -math.inf  # by the delay of the last waiter's slot
+        self._not_before = -math.inf  # keeps DOWNLOAD_DELAY for requests past their slot
         self._wake_at = math.inf
         self._timer = Timer(self._clock, self.advance)
 
@@ -138,7 +161,7 @@ class Pace:
 
     @property
     def is_slowed(self) -> bool:
-        """Whether refusals hold it back. Requests caught by a pause keep their slot's delay."""
+        """Whether refusals hold the site back, or requests that a pause has caught still wait."""
         if not self.backoff.has_paused:
             return False
         return self.backoff.is_slowed or bool(self._waiters) or self._clock.now() < self._not_before
