@@ -18,7 +18,7 @@ class ForeignScheduler:
         scheduler = context.engine.scheduler
         self._max_held = context.config.max_held
         self._queues = Queues(QueueFactory.first_in_first_out(context.crawler), "", {})
-        self._queues.keeps_returned = False  # their own order is the same
+        self._queues.keeps_returned = False  # a FIFO queue keeps their order anyway
         self.push: Callable[[Request], object] = scheduler.enqueue_request
         self.pop: Callable[[], Request | None] = scheduler.next_request
         self._own_has_requests: Callable[[], bool] = scheduler.has_pending_requests

@@ -53,7 +53,9 @@ class Queues:
         queue = self._queue(key)
         try:
             queue.push(request)
-        except ValueError:  # it cannot be stored, and has left an empty part that would hide others
+        except ValueError:
+            # The request cannot be stored. Scrapy has left an empty queue for its priority, which
+            # would make `pop` return None, so we close the queue and open it again.
             self._closed[key] = self._open.pop(key).close()
             queue = self._queue(key)
             raise
@@ -150,11 +152,11 @@ class LocalQueue:
         for key, request in self.queue.take_returned():
             try:
                 self._queues.push(key, request)
-            except ValueError as error:  # a middleware has changed more than its meta
+            except ValueError as error:  # a middleware has made it unserializable
                 logger.warning("%s cannot be kept for resume: %s", printable(request.url), error)
         if self._is_by_slot:
             return self._own.close() | self._queues.close()
-        # This class would not find the backlogs without us.
+        # Another queue class could not find the backlogs if the package were taken out of the job.
         for waiting in self._queues.drain():
             self._own.push(waiting)
         return self._own.close()

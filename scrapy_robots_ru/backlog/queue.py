@@ -56,7 +56,7 @@ class LetGo(Protocol):
 
 
 class Returned(NamedTuple):
-    """A request that has left the user's queue once. The lowest goes first."""
+    """A request that has left the user's queue and must wait after all. It keeps its order."""
 
     negated_priority: int
     order: int
@@ -70,8 +70,8 @@ class Backlog:
         self._queue = queue
         self.key = key
         self.origin = origin
-        self.returned: list[Returned] = []  # in a heap: a LIFO queue would reverse them
-        self.rank: int | None = None  # set while it is ready; the lowest goes first
+        self.returned: list[Returned] = []  # a heap, since a LIFO queue would reverse them
+        self.rank: int | None = None  # set while it may send; the lowest rank goes first
         self.is_abandoned = False
 
     def __len__(self) -> int:
@@ -121,7 +121,8 @@ class BacklogQueue:
         self.ready: dict[int, OrderedDict[Backlog, None]] = {}  # by rank
         self._order = count()
         self._returned = 0  # how many returned requests wait in memory
-        self._last_origins_tickets = 0  # as the last request left the user's queue
+        # How busy the origin was whose request last left the user's queue.
+        self._last_origins_tickets = 0
         self._own_went_last = False
         self.wake = partial(wake, self._engine)
         self.storage = storage
@@ -181,7 +182,7 @@ class BacklogQueue:
                 backlog.review()
 
     def take_returned(self) -> Iterator[tuple[Key, Request]]:
-        """Take out the returned requests, the last first, so that a stack keeps their order."""
+        """Take out the returned requests, in reverse: a LIFO queue then restores their order."""
         for backlog in self.backlogs.values():
             returned = sorted(backlog.returned, reverse=True)
             backlog.returned = []
@@ -189,7 +190,7 @@ class BacklogQueue:
                 yield backlog.key, each.request
 
     def review(self, backlog: Backlog) -> bool:
-        """Whether the backlog is ready. Files it accordingly, and forgets it if it is empty."""
+        """Put the backlog in `ready` or take it out, and return which. Forget it if it is empty."""
         rank = None
         if not backlog:
             del self.backlogs[backlog.key]
@@ -220,7 +221,7 @@ class BacklogQueue:
             return False
         if state is OriginState.PACED:
             return origin.pace.is_due(origin)
-        return state is OriginState.GIVEN_UP or not origin.held  # those are first
+        return state is OriginState.GIVEN_UP or not origin.held  # held requests go first
 
     def _pass_or_park(self, request: Request) -> Request | None:
         """Let a request from the user's queue go, or move it to its backlog."""
@@ -265,7 +266,7 @@ class BacklogQueue:
         return self.backlogs[key]
 
     def _next_ready(self) -> Backlog | None:
-        """The backlog to take from: of the most urgent, the least busy in the downloader."""
+        """Choose a ready backlog: by priority, and then by the fewest downloads under way."""
         while self.ready:
             rank = min(self.ready)
             best = next(iter(self.ready[rank]))

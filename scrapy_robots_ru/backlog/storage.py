@@ -26,7 +26,7 @@ class Storage(Protocol):
     is_durable: bool  # they outlive the process
     is_shared: bool  # other processes or threads may use the user's queue
     keeps_returned: bool  # whether requests that have left that queue may wait in memory, in order
-    sizes: dict[Key, int]  # none is 0
+    sizes: dict[Key, int]  # an empty backlog has no entry
 
     def push(self, key: Key, request: Request) -> None: ...
 

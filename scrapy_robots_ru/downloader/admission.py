@@ -26,7 +26,10 @@ class Admission:
         self._tickets = tickets
 
     async def admit(self, ticket: Ticket, page: Request, origin: Origin) -> Request | None:
-        """Let the ticket's request go for `page`, or raise, or return one for the scheduler."""
+        """Judge `page`, which is the ticket's request or what a service fetches for it.
+
+        Returns None to send the request, or a request for the scheduler. Raises to drop it.
+        """
         takes_turns = origin is ticket.origin
         can_return = ticket.can_return_for(origin)
         has_waited = False
@@ -78,6 +81,6 @@ class Admission:
 
     def _has_turn(self, ticket: Ticket) -> bool:
         """Take the turn if it is free. A request that HTTPCACHE will answer needs none."""
-        # If a later middleware spoils the cache hit, `Sending` makes up for this.
+        # If it reaches the download handler after all, `Sending` makes it wait for a turn there.
         is_cached = not ticket.turn and self._judge.is_cached(ticket.request)
         return is_cached or ticket.take_turn()

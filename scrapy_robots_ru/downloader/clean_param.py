@@ -13,7 +13,7 @@ from ..rules.robotstxt import explain_cleaning
 def allow_uncleaned_url(
     config: Config, origins: Origins, result: object, request: Request
 ) -> object:
-    """Let a redirect from a clean URL to the full one past the filter, which has seen that."""
+    """Let a redirect from a clean URL back to the full one pass the duplicate filter."""
     if not isinstance(result, Request) or "redirect_urls" not in result.meta:
         return result
     origin = origins.to_wait_for(result)  # None for a bad host, of which its errback will hear
@@ -21,7 +21,7 @@ def allow_uncleaned_url(
     if not rules:
         return result
     url = explain_cleaning(rules.robots, result.url, config.clean_param_keep).url
-    is_new = result.meta.get(metakeys.UNCLEANABLE) != url  # or the redirects go round
+    is_new = result.meta.get(metakeys.UNCLEANABLE) != url  # only once, to end a loop
     if url != result.url and is_new and was_redirected_from(result, url):
         result.meta[metakeys.UNCLEANABLE] = url
         skip_filter_once(result)

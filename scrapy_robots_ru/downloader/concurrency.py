@@ -1,4 +1,4 @@
-"""What waits in the downloader takes one of CONCURRENT_REQUESTS. We add one for each."""
+"""Raises CONCURRENT_REQUESTS by one for each request that we make wait in the downloader."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -27,7 +27,7 @@ class ExtraConcurrency:
         self.scraper_room = ScraperRoom(self._limit.raise_bytes_by)
         self._max_held = context.config.max_held
         self._fetches: set[int] = set()
-        self.held = 0  # requests that wait in it
+        self.held = 0  # requests that we make wait in the downloader
 
     @property
     def room(self) -> int:
@@ -45,7 +45,7 @@ class ExtraConcurrency:
         against CONCURRENT_REQUESTS, as Scrapy's own does."""
 
         def add_one() -> None:
-            if not self._engine.connections_per_host:  # a fixed pool would not grow too
+            if not self._engine.connections_per_host:  # a fixed pool of connections cannot grow
                 self._fetches.add(fetch_id)
                 self.add()
 
@@ -58,7 +58,7 @@ class ExtraConcurrency:
             self.end_fetch(fetch_id)
 
     def end_fetch(self, fetch_id: int) -> None:
-        """Take its room back as it leaves the downloader, before the engine fills it."""
+        """Take back a fetch's extra room as it leaves the downloader, before the engine fills it."""
         if fetch_id in self._fetches:
             self._fetches.remove(fetch_id)
             self.add()
@@ -100,5 +100,5 @@ class Semaphores:
         try:
             yield
         finally:
-            if not self._clock.stopped:  # or its waiters have had their answer
+            if not self._clock.stopped:  # a stop has already ended every wait
                 semaphore.release()

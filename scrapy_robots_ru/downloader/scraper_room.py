@@ -1,4 +1,4 @@
-"""Room in the scraper for the responses that wait there for a download which we hold.
+"""Raises Scrapy's limit for responses whose callback or pipeline waits for a request we hold.
 
 They count against SCRAPER_SLOT_MAX_ACTIVE_SIZE, and would stop the crawl of every other site.
 """
@@ -29,7 +29,7 @@ _file: ContextVar[AwaitedDownload | None] = ContextVar("file", default=None)
 
 
 def current_awaited_download() -> AwaitedDownload | None:
-    """The download to which a request belongs that the running code sends past the scheduler."""
+    """The download that the running callback or pipeline is about to wait for, if any."""
     scraped = being_scraped()
     return _file.get() or (AwaitedDownload(Counter([scraped])) if scraped is not None else None)
 

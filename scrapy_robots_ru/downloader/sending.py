@@ -1,4 +1,4 @@
-"""Keeps the turn of a request from our middleware to the network, and hears its answer."""
+"""The last step before the network: a request's final check of its turn, and its answer."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -84,7 +84,7 @@ class Sending:
         if not self._hears_first_bytes:
             self._hears_first_bytes = True
             self._signals.connect(self._first_byte, signals.headers_received)
-        if not self._hears_slots and self._engine.slot_delay(request):  # or there is no jitter
+        if not self._hears_slots and self._engine.slot_delay(request):  # jitter needs a delay
             self._hears_slots = True
             self._signals.connect(self._in_slot, signals.request_reached_downloader)
 

@@ -24,7 +24,8 @@ from .wall import Wall
 
 _T = TypeVar("_T")
 
-SLOW_AFTER = 1.0  # so long, a request waits for robots.txt as it does with Scrapy's middleware
+# A request waits for robots.txt in the downloader for this long, as with Scrapy's own middleware.
+SLOW_AFTER = 1.0
 
 
 class OriginState(Enum):
@@ -54,15 +55,15 @@ class CachedRobotsTxt:
         return cls(robots, file, fetched.unreadable)
 
 
-Rules = CachedRobotsTxt | Failed  # or why there are none
-EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None)  # by ROBOTS_SITES
+Rules = CachedRobotsTxt | Failed  # an origin's rules, or why it has none
+EXEMPT = CachedRobotsTxt(RobotsTxt.parse(b"", "-"), None)  # for a site that ROBOTS_SITES exempts
 
 
 class Waiter(NamedTuple):
     """A request that waits in the downloader for a file."""
 
     page: Request
-    can_return: bool  # to the scheduler, and so it waits here for a second at most
+    can_return: bool  # it can go back to the scheduler, and does so after a second
     woken: Deferred[None]
 
 
@@ -71,8 +72,8 @@ class SiteFile(Generic[_T]):
     """An origin's robots.txt or tdmrep.json. `Loader` fills it in."""
 
     content: _T | None = None  # the last good copy
-    size: int = 0  # of that, in memory
-    outage: Outage | None = None  # since then
+    size: int = 0  # the bytes that the copy takes in memory
+    outage: Outage | None = None  # the failed attempts since that copy came
     due: float = -math.inf  # when to ask the site again
     loading_since: float | None = None
     waiters: list[Waiter] = field(default_factory=list)
@@ -121,11 +122,10 @@ class Origin:
         self.backs_off = config.backoff and site.robotstxt and site.backoff
         self.delay = 0.0  # its Crawl-delay, as the settings leave it
         self.group = ""  # of robots.txt, in lower case; robots in one group share their turns
-        # Its requests: in the user's queue, in backlogs, in the downloader, and waiting there.
-        self.queued = 0
+        self.queued = 0  # its requests in the user's queue
         self.backlogs: list[WaitingRequests] = []
-        self.tickets = 0
-        self.held = 0
+        self.tickets = 0  # its requests in the downloader
+        self.held = 0  # those of them that we make wait
         if not site.robotstxt:
             self.set_rules(EXEMPT, math.inf)
 

@@ -19,9 +19,9 @@ class OutagePhase(Enum):
     """What an outage means for the requests that need the file."""
 
     DOUBT = auto()  # the error looks final, but may be brief, or our own network's
-    WAITED_OUT = auto()
-    DEAD = auto()  # its requests fail, for as long as they are few
-    GIVEN_UP = auto()
+    WAITED_OUT = auto()  # its requests wait
+    DEAD = auto()  # the host looks dead, so its requests fail, until more than FEW need it
+    GIVEN_UP = auto()  # the wait is over, and its requests fail
 
 
 @dataclass(slots=True)
@@ -32,9 +32,9 @@ class Outage:
     since: float  # the start of the first attempt
     first_failed_at: float
     attempted_at: float = 0  # the start of the last one
-    lasted: float = 0
-    not_before: float = 0  # by Retry-After
-    usual_wait: float = USUAL_WAIT  # or up to the end of a Retry-After that began within it
+    lasted: float = 0  # how long the last one took
+    not_before: float = 0  # the end of the last Retry-After
+    usual_wait: float = USUAL_WAIT  # a Retry-After that begins within it extends it
     attempts: int = 0
     lost: int = 0  # requests that it has failed
     phase: OutagePhase = OutagePhase.DOUBT
@@ -62,7 +62,7 @@ class Outage:
             self._pages.setdefault(page.meta.get("proxy"), page)
 
     def next_page(self) -> Request:
-        """The page whose way the next attempt goes. Each has its turn."""
+        """The page whose proxy and login the next attempt uses. The pages take turns."""
         return list(self._pages.values())[self.attempts % len(self._pages)]
 
     def next_attempt(self, now: float, end: float, *, is_urgent: bool) -> float:

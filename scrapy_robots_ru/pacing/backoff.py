@@ -1,4 +1,4 @@
-"""A site's rate rule in a running crawl: its last decision, on the clock, and in the log."""
+"""Connects a site's rate rule to a running crawl: the clock, the log, stats and other workers."""
 
 import math
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from ..context import Context
 from .patience import Patience, Refusal
 from .rate import Decision, Rate, RateState, Refund
 
-FORGET_AFTER = 600.0  # seconds in which a site that was paused is not asked
-LONGEST_BAN = 86_400.0  # that is waited out while the crawl has other work
-MANY_TIMES = 3  # a slowdown that is worth a warning
-NOTICEABLE = 15.0  # and its least seconds
+FORGET_AFTER = 600.0  # seconds without a request, after which a site starts afresh
+LONGEST_BAN = 86_400.0  # an unreachable site's longest wait, while the crawl has other work
+# A slowdown gets a WARNING when the site takes so many times its usual time, and so many seconds.
+MANY_TIMES = 3
+NOTICEABLE = 15.0
 # Of a pause that we chose, other workers keep only this. After a longer one they would all probe
 # at once, most would be refused again, and their pauses would run away.
 LONGEST_SHARED_GUESS = 2.0
@@ -47,7 +48,7 @@ class Backoff:
         self._status = 0  # of that refusal
         self._answers = 0
         self._first_departed = math.inf
-        self._free_gap = math.inf  # between answers, before the first pause
+        self._free_gap = math.inf  # the mean time between answers before the first pause
         self._paused_in_all = 0.0  # seconds, up to the end of the present pause
         self._has_served_a_refused_request = False
         self.pages = 0  # that the site has served in this run
