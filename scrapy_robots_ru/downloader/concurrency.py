@@ -58,7 +58,7 @@ class ExtraConcurrency:
             self.end_fetch(fetch_id)
 
     def end_fetch(self, fetch_id: int) -> None:
-        """Take back a fetch's extra room as it leaves the downloader, before the engine fills it."""
+        """Take back a fetch's room as it leaves the downloader, before the engine fills it."""
         if fetch_id in self._fetches:
             self._fetches.remove(fetch_id)
             self.add()
