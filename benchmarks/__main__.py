@@ -17,13 +17,14 @@ from . import (
     parser,
     rates,
     waiting,
+    workers,
 )
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
     for part in (
         command,  # first: a child process starts with its parent's peak memory as its own
-        *(parser, cpu, habits, waiting, backlog, broad, pace, rates, growth, origins),
+        *(parser, cpu, habits, waiting, backlog, broad, pace, rates, workers, growth, origins),
     )
 }
 NEEDS = {"parser": "robots", "cpu": "pages"}
