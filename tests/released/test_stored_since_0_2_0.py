@@ -1,4 +1,4 @@
-"""What 0.2.0 (d98fe44), 0.3.0 (a7f5a2d) and 0.4.0 (bb846db) stored opens whole.
+"""What 0.2.0 (d98fe44), 0.3.0 (a7f5a2d), 0.4.0 (bb846db) and 0.5.0 (e99e684) stored opens whole.
 
 write_since_0_2_0.py made it.
 """

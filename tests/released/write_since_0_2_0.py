@@ -17,7 +17,12 @@ from tests.support.virtual import World
 from .write import QUEUES
 
 HERE = Path(__file__).parent
-REPORTS = {"0.2.0": "report.jsonl", "0.3.0": "report.jsonl.gz", "0.4.0": "report.jsonl"}
+REPORTS = {
+    "0.2.0": "report.jsonl",
+    "0.3.0": "report.jsonl.gz",
+    "0.4.0": "report.jsonl",
+    "0.5.0": "report.jsonl",
+}
 PATHS = [f"/p{number}" for number in range(6)]
 
 
