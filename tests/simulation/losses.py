@@ -16,7 +16,9 @@ def is_excused(history, page, lost_at):
     if failures and is_not_retried(history, page, failures[-1]):
         return True
     if len(failures) >= TRIES and stock_does_no_better(history, page, failures[-1]):
-        return not history.plan.sites[host_of(failures[-1].url)].has_one_plain_limit
+        site = history.plan.sites[host_of(failures[-1].url)]
+        if not site.has_one_plain_limit:
+            return True
     return bypassed_the_scheduler_at_a_stop(history, page, lost_at) or any(
         was_forbidden_meanwhile(history, url, lost_at) or had_no_rules(history, page, url, lost_at)
         for url in page.urls

@@ -93,7 +93,7 @@ def is_closed(history, page):
 
 
 def met_a_wall(history, page):
-    """An item whose page answers 4xx is kept; docs/search-index.md."""
+    """An item whose page answers 4xx is judged by its list; docs/search-index.md."""
     answers = history.answers_about(page)
     return any(answer.status == 403 and not answer.is_refusal for answer in answers)
 
@@ -243,7 +243,8 @@ def account_for_entries(history, page, kept):
     for number, entry in enumerate(page.entries):
         if kept[page.item_id(number)]:
             continue
-        if history.plan.judges_entries:
+        is_left_to_list = page.is_noindex and met_a_wall(history, entry)
+        if history.plan.judges_entries and not is_left_to_list:
             yield from account_for(history, entry, "item", is_open=not is_closed(history, entry))
         else:
             yield from account_for_item(history, page)
