@@ -42,7 +42,9 @@ class JobOutages:
 
     def save(self, origins: Iterable[Origin]) -> None:
         """Store since when each site has been down whose requests still wait."""
-        since = {origin.name: self._down_since(origin) for origin in origins if origin.waiting}
+        # Not `origin.waiting`: the scheduler has closed, and may have emptied the backlogs.
+        waiting = [origin for origin in origins if origin.backlogs or origin.queued]
+        since = {origin.name: self._down_since(origin) for origin in waiting}
         down = {name: moment for name, moment in since.items() if moment}
         try:
             if down or self._path.exists():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.crawl import BY_PRIORITY
 from tests.support.limits import busy
 from tests.support.process import SCRAPY, run
 from tests.support.shared import ROOT
@@ -50,7 +51,9 @@ def test_which_backlog_is_worth_a_resume(crawl, serve, job, pages, waiting, is_k
 
 
 @virtual
-def test_a_site_that_is_still_down_after_twelve_hours_is_given_up(crawl, serve, world, job):
+@pytest.mark.parametrize("queue", [{}, BY_PRIORITY], ids=["default", "by priority"])
+def test_a_site_that_is_still_down_after_twelve_hours_is_given_up(crawl, serve, world, job, queue):
+    job |= queue
     down, later = serve(DOWN), serve(DOWN)
     assert outcome(crawl(*down.urls(5), **job)) == (KEPT, 0, 0)
     stored = json.loads(Path(job["JOBDIR"], "robots-outages.json").read_text())

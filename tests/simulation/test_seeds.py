@@ -13,6 +13,7 @@ FIRST_SEEDS = range(1, 100)  # about a minute of CPU time
 FOUND = [
     pytest.param(0, id="closed URLs are waited for as long as a ban"),
     pytest.param(223, id="a file that has waited for its turn goes by rules that have changed"),
+    pytest.param(348, id="a JOBDIR with ScrapyPriorityQueue forgets since when a site is down"),
 ]
 
 
