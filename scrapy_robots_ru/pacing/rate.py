@@ -211,10 +211,12 @@ class Rate:
         waited = self._waited(now)
         patience = self._patience.seconds(run, refusal)
         time_left = patience - waited
-        # If a retry is refused after the wait that was asked for, another such wait has to fit.
-        is_probe = refusal.departed >= self._paused_since
-        is_asked_again = is_probe and not refusal.is_new
-        asked_again = min(refusal.retry_after, self._longest) if is_asked_again else 0
+        # A retry from an earlier run has asked before, and may be dead. So a probe goes first.
+        is_believed = run.began_with(refusal) or refusal.departed >= self._paused_since
+        asked = min(refusal.retry_after, self._longest) if is_believed else 0
+        # Once the site has had a wait that it asked for, a retry gets another only if that fits.
+        has_obeyed = self._asked_until > self._paused_since
+        asked_again = asked if has_obeyed and not refusal.is_new else 0
         if time_left <= asked_again and patience < self._patience.longest(refusal):
             return self.leave(now)
         is_unreachable = time_left <= 0
@@ -225,7 +227,7 @@ class Rate:
                 seconds = PAUSE_SHARE * waited
             seconds = min(max(seconds, SHORTEST_PAUSE, self._gap), self._longest)
             self._paused_until = now + (seconds if is_unreachable else min(seconds, time_left))
-        self._obey(refusal.retry_after, now)
+        self._obey(asked, now)
         return self._decide(refund, waited, is_unreachable=is_unreachable)
 
     def _waited(self, now: float) -> float:

@@ -212,13 +212,14 @@ def test_a_request_that_is_refused_twice_in_a_run_pauses_by_itself():
     assert again(path="/other", body_hash=1) is RateState.FREE
 
 
-def test_an_old_retrys_retry_after_is_obeyed_only_where_a_limit_was_met():
+def test_an_old_retrys_retry_after_needs_a_limit_that_was_met_and_a_refused_probe():
     again = {"retry_after": 30, "is_new": False}
     assert Site().serve().refuse(retry_after=30).serve(4).refuse(**again).pause == 0
-    helped = Site().serve().refuse(retry_after=30).serve(4, was_refused=True)
-    assert helped.refuse(**again).pause == approx(30)
-    assert in_a_lap().refuse(**again).pause == approx(30)
     assert Site().serve(was_refused=True).refuse(**again).pause == 0
+    helped = Site().serve().refuse(retry_after=30).serve(4, was_refused=True)
+    for site in (helped, in_a_lap()):
+        assert site.refuse(**again).pause == approx(0.2)
+        assert site.refuse(**again).pause == approx(30)
 
 
 def test_retry_after_pauses_at_once_up_to_the_cap():
@@ -336,7 +337,7 @@ def test_a_page_that_asks_again_is_waited_for_only_if_that_fits(after, seconds):
     site = Site().serve().refuse(path="/dead", retry_after=after)
     site.waited_for(path="/dead", retry_after=after, is_new=False)
     assert after <= site.decision.refused_for <= seconds + 1
-    assert in_a_lap().refuse(retry_after=after, is_new=False).pause == approx(min(after, 300))
+    assert in_a_lap().refuse(2, retry_after=after, is_new=False).pause == approx(min(after, 300))
 
 
 @pytest.mark.parametrize(("departed", "seconds"), [(0, 110), (0.5005, 110), (1, 100)])

@@ -90,6 +90,14 @@ def inline(crawl, world, **settings):
     return len(crawl(*site.urls(600), spider=FetchesPrices, **settings).items)
 
 
+@case(10 * 30 + 240)
+def inline_that_ask(crawl, world, **settings):
+    """10 of 100 such downloads answer 429 with Retry-After: 30"""
+    site = with_dead(world, range(5, 100, 10), busy(after=30), "/cost")
+    settings["CONCURRENT_REQUESTS"] = 1
+    return len(crawl(*site.urls(100), spider=FetchesPrices, **settings).items)
+
+
 class HasFiles(Follow):
     def parse(self, response):
         yield {"url": response.url, "file_urls": [response.url.replace("/p", "/file")]}
