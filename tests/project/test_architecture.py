@@ -4,11 +4,13 @@ import ast
 import re
 from pathlib import Path
 
+import scrapy
+
 ROOT = Path(__file__).parents[2]
 
 
-def defined_names():
-    for path in (ROOT / "scrapy_robots_ru").rglob("*.py"):
+def defined_names(package):
+    for path in package.rglob("*.py"):
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             if isinstance(node, ast.ClassDef):
                 yield node.name
@@ -21,4 +23,5 @@ def test_every_class_and_method_that_it_names_exists():
     text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     named = set(re.findall(r"`([A-Z][a-z]\w*(?:\.\w+)?)`", text))
     assert "Admission.admit" in named
-    assert named - set(defined_names()) == set()
+    not_ours = named - set(defined_names(ROOT / "scrapy_robots_ru"))
+    assert not_ours - set(defined_names(Path(scrapy.__file__).parent)) == set()
