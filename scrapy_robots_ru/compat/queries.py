@@ -9,6 +9,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
 from scrapy.spidermiddlewares.referer import RefererMiddleware
 from scrapy.spiders import SitemapSpider
@@ -35,6 +36,13 @@ def header_of(request: Request, name: bytes) -> bytes | None:
     headers = getattr(request, "_headers", True) and request.headers
     values = dict.get(headers, name) if headers else None  # its own `get` is ten times slower
     return values[-1] if values else None
+
+
+def is_on_site(crawler: Crawler, request: Request) -> bool:
+    """Whether the project's offsite policy, if it has one, lets the spider go there."""
+    offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
+    assert crawler.spider
+    return not offsite or offsite.should_follow(request, crawler.spider)
 
 
 def gets_http_auth(crawler: Crawler, request: Request) -> bool:

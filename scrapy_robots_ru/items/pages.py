@@ -13,6 +13,7 @@ from twisted.python.failure import Failure
 from ..base import metakeys
 from ..base.clock import wake
 from ..base.events import Dropped, Objection
+from ..compat.queries import is_on_site
 from ..context import Context
 from ..downloader.replacements import carries
 from ..exceptions import RobotsForbidden
@@ -25,7 +26,7 @@ from ..pages.filter import PageFilter, objection_to_keeping
 from ..rules.origin import origin_of
 from ..rules.text import printable
 from .requests import FORMAT, WaitingItem, make_storable, redirect_of
-from .urls import is_on_site, urls_of
+from .urls import urls_of
 from .verdicts import Judged, after_a_detour, by_list, found_at, is_detour, unreadable
 
 REMEMBERED = 20_000  # pages

@@ -7,11 +7,10 @@ from weakref import WeakKeyDictionary
 
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request
-from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
 from w3lib.url import canonicalize_url, safe_url_string
 
+from ..compat.queries import is_on_site
 from ..context import Context
 from ..pages.response import elements
 from ..rules.origin import origin_of
@@ -105,13 +104,6 @@ def urls_of(response: Response) -> set[str]:
     """The URL that was asked for, and the one that answered."""
     urls = [response.url, response.request.url] if response.request else [response.url]
     return {url.partition("#")[0] for url in urls}
-
-
-def is_on_site(crawler: Crawler, request: Request) -> bool:
-    """Whether the project's offsite policy, if it has one, lets the spider go there."""
-    offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
-    assert crawler.spider
-    return not offsite or offsite.should_follow(request, crawler.spider)
 
 
 def _text_of(value: object) -> str:
