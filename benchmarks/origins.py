@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import tempfile
 import time
 
 import scrapy
@@ -60,6 +61,9 @@ class Broad(Follow):
 
 
 def run(_options):
-    handlers = {"http": Handler}
-    for line in crawled([], spider=Broad, DOWNLOAD_HANDLERS=handlers, COOKIES_ENABLED=False).notes:
-        print(" ", line)
+    settings = {"DOWNLOAD_HANDLERS": {"http": Handler}, "COOKIES_ENABLED": False}
+    with tempfile.NamedTemporaryFile() as summary:
+        for label, path in (("Without ROBOTS_SUMMARY", None), ("With it", summary.name)):
+            print(f"  {label}", flush=True)
+            for line in crawled([], spider=Broad, ROBOTS_SUMMARY=path, **settings).notes:
+                print(" ", line)
