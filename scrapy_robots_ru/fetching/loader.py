@@ -63,10 +63,8 @@ class Loader:
             return True
         if can_return and (file.is_down or not file.outage):
             return False
-        if (
-            not file.outage and self._clock.stopped
-        ):  # without asyncio, a stop ends an attempt at once
-            raise CrawlClosing
+        if not file.outage and self._clock.stopped:
+            raise CrawlClosing  # without asyncio, a stop has ended the attempt at once
         self.retry_policy.announce_end(origin, file)
         return True
 

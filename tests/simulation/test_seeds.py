@@ -7,8 +7,8 @@ from .history import History
 from .statements import STATEMENTS
 from .verdict import failure_of
 
-# Half of a site's pages are dead and send Retry-After. Their pauses teach a gap that the site never
-# asked for, so these crawls take longer than a wrong guess should cost. docs/pace.md has this limit.
+# Half of a site's pages are dead and send Retry-After. Their pauses teach a long gap, so these
+# crawls take longer than a wrong guess should cost. docs/pace.md states this limit.
 TOO_SLOW = [77, 81]
 FIRST_SEEDS = [seed for seed in range(1, 100) if seed not in TOO_SLOW]
 
