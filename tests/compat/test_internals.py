@@ -247,7 +247,7 @@ def test_a_crawler_can_carry_an_object(run):
         ({"active": {"ours", "another site's"}}, False),
         ({"lastseen": None}, False),  # a Scrapy without that field
     ],
-    ids=str,
+    ids=["alone", "longer delay", "shared slot", "unknown slot"],
 )
 def test_jitter_is_skipped_only_for_a_lone_request_in_a_slot_that_we_know(fields, is_skipped):
     closed = []
