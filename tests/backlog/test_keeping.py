@@ -106,6 +106,8 @@ globals().update(SETTINGS)
 world = pickle.loads(pathlib.Path("world").read_bytes())
 globals().update(world.enter())
 SPIDER_MODULES = ["nightly"]
+LOG_LEVEL = "WARNING"
+ROBOTS_REPORT = "drops.jsonl"
 FEEDS = {"items.jsonl": {"format": "jsonlines", "overwrite": True}}
 
 
