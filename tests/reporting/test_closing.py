@@ -47,7 +47,7 @@ def test_sites_that_were_given_up_are_one_counted_error(crawl, serve, reactor):
     starts = [*down.urls(40), "http://typo.test/", healthy.url()]
     result = crawl(*starts, spider=Monitors, **reactor)
     [line] = result.logged("ERROR")
-    assert line.endswith(f"41 request(s) were never sent: {down.origin} (40); http://typo.test (1)")
+    assert f"41 request(s) were never sent: {down.origin} (40); http://typo.test (1). If" in line
     assert (result.notes, result.stats["finish_reason"]) == ([1], "finished")
     assert "robotstxt/left_waiting" not in result.stats
     assert not crawl(*down.urls(3), ROBOTS_DRY_RUN=True, ROBOTSTXT_OBEY=False).logged("ERROR")
