@@ -13,11 +13,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 USUAL_WAIT = 100.0
-BRIEF_WAIT = 10.0  # for a 503, which is what most broken pages answer, and after a wait in vain
+BRIEF_WAIT = 10.0  # after a wait in vain, and at first for a 503: most broken pages answer that
 WAIT_PER_REQUEST = 10.0
 LONGEST_GUESS = 1800.0
 LONGEST_ASKED = 7200.0  # for a site that says when to come back
-LONGEST_EARNED = 900.0
+LONGEST_FIRST_WAIT = 900.0
 MAX_SECTIONS = 256  # on a site with more, every section counts as having served
 
 UNAVAILABLE = 503
@@ -41,7 +41,7 @@ class Waiting(Enum):
     """What waiting for the site has come to."""
 
     UNTRIED = auto()
-    HELPED = auto()  # it has got a refused request served
+    HELPED = auto()  # it has got a refused request served, which is the proof of a limit
     IN_VAIN = auto()  # the site had to be left to Scrapy
 
 
@@ -66,7 +66,7 @@ class Patience:
         self._sections: set[str] = set()  # those that have served a page
         # A resumed job has seen no page yet, and would burn its backlog during a ban.
         self._trusts_all_sections = is_resumed
-        self._earned = 0.0
+        self._longest_pause = 0.0  # of those that ended in a page
         self.run: Run | None = None
         self.waiting = Waiting.UNTRIED
 
@@ -91,11 +91,17 @@ class Patience:
 
     def seconds(self, run: Run, last: Refusal) -> float:
         """How long the run is waited for, from the start of its pause."""
-        is_in_vain = self.waiting is Waiting.IN_VAIN
-        first_wait = BRIEF_WAIT if last.status == UNAVAILABLE or is_in_vain else USUAL_WAIT
+        if self.waiting is Waiting.HELPED:  # the last few retries must outlast the limit too
+            first_wait = min(max(2 * self._longest_pause, USUAL_WAIT), LONGEST_FIRST_WAIT)
+        elif self.waiting is Waiting.IN_VAIN or last.status == UNAVAILABLE:
+            first_wait = BRIEF_WAIT
+        else:
+            first_wait = USUAL_WAIT
         if self._users_wait is None:
-            return min(max(first_wait, self._earned) + run.extra_wait, self.longest(last))
-        return first_wait if is_in_vain else max(first_wait, self._users_wait)
+            return min(first_wait + run.extra_wait, self.longest(last))
+        if self.waiting is Waiting.IN_VAIN:
+            return first_wait
+        return max(min(first_wait, USUAL_WAIT), self._users_wait)
 
     def longest(self, last: Refusal) -> float:
         """The wait after which the site counts as unreachable, and is not just left to Scrapy."""
@@ -103,14 +109,14 @@ class Patience:
             return math.inf
         return LONGEST_ASKED if last.retry_after else LONGEST_GUESS
 
-    def earn(self, pause: float) -> None:
-        """Take a pause that a limit has needed. The last few retries must outlast one as long."""
-        self._earned = min(max(self._earned, 2 * pause), LONGEST_EARNED)
+    def note_pause(self, seconds: float) -> None:
+        """Take a pause that has ended in a page."""
+        self._longest_pause = max(self._longest_pause, seconds)
 
     def lose(self) -> None:
         """Take a wait that was in vain. The next is brief."""
         self.waiting = Waiting.IN_VAIN
-        self._earned = 0.0
+        self._longest_pause = 0.0
 
 
 def section_of(url: str) -> str:

@@ -50,7 +50,7 @@ LONE_PROXY_PAUSES = 3  # after so many, a Retry-After may be meant for one banne
 
 # The gap.
 MARGIN = 1.1
-LONGEST_FIRST_GAP = 5.0  # one lap may be an outage that let a page through
+LONGEST_UNSURE_GAP = 5.0
 RECOVERY = 0.0004  # a lap's n-th page shortens the gap by n times this
 COSTLY_GAP = 15.0  # a longer one shrinks faster: outages in a row may have taught it
 FASTEST_RECOVERY = 0.5
@@ -181,9 +181,8 @@ class Rate:
         return is_in_vain and not refusal.is_new
 
     def _has_met_a_limit(self) -> bool:
-        """Whether the score has paused the site before, or waiting for it has helped."""
-        has_scored = self._lap is not None or self._threshold > FIRST_THRESHOLD
-        return has_scored or self._patience.waiting is Waiting.HELPED
+        """Whether waiting has helped. A lap is no proof, since broken pages make laps too."""
+        return self._patience.waiting is Waiting.HELPED
 
     def _is_score_enough(self) -> bool:
         return self._score >= (SPACED_THRESHOLD if self._gap else self._threshold)
@@ -242,8 +241,8 @@ class Rate:
 
     def _end_pause(self, now: float) -> None:
         self._paused_until = self._asked_until
-        if self._lap:
-            self._patience.earn(now - self._paused_since)
+        if self._state is RateState.PAUSED:
+            self._patience.note_pause(now - self._paused_since)
         if self._is_score_enough():
             self._end_lap(now)
         else:  # one refusal alone made this pause, or the site was left
@@ -255,9 +254,10 @@ class Rate:
         if lap and lap.measured_before:
             step = min(measured / lap.measured_before, LARGEST_STEP)
             self._growth = max(self._growth * step, 1)
-            self._gap = measured
-        else:
-            self._gap = min(measured, LONGEST_FIRST_GAP)
+        # One lap may be an outage that let a page through. And a site that says when to come back
+        # needs no long gap, which its dead pages would teach just as well.
+        may_be_long = lap and lap.measured_before and self._asked_until < lap.start
+        self._gap = measured if may_be_long else min(measured, LONGEST_UNSURE_GAP)
         if self._growth > USELESS_GROWTH:
             self._go_back_in_doubt()
             return

@@ -81,7 +81,7 @@ def test_a_file_that_cannot_be_had_reserves_nothing(crawl, serve, dry_run):
         2,
     )
     assert (closed.pages, moved.pages) == (["/p"], [TDMREP, "/p"])
-    assert [site.pages.count(TDMREP) for site in failing] == [9 if dry_run else 10, 2]
+    assert [site.pages.count(TDMREP) for site in failing] == [9, 2]
 
 
 @pytest.mark.virtual

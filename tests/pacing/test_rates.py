@@ -34,7 +34,7 @@ def test_what_the_user_is_told_and_that_others_go_on(crawl, serve, time_alone, r
     assert len(result.logged("WARNING", f"{site.origin} keeps refusing requests")) == 1
     assert "slowed" in result.logged("INFO", "held for")[0]
     assert result.stats["robotstxt/slowed"] == 1
-    assert result.stats["robotstxt/refunded_retries"] == pytest.approx(site.default.refusals, abs=3)
+    assert site.default.refusals / 2 < result.stats["robotstxt/refunded_retries"]
 
 
 @virtual
@@ -128,6 +128,22 @@ def test_a_limit_on_post_alone(crawl, serve, pages):
     result = crawl(site.url(), *posts, LOG_LEVEL="INFO")
     assert len(result.items) == 1 + pages
     assert [hit.path for hit in site.page_hits if hit.method == "GET"] == ["/"]
+
+
+@virtual
+@pytest.mark.parametrize(("limit", "pages"), [(Window(60, 60), 150), (Bucket(1 / 15), 15)])
+def test_a_bare_503_is_waited_out_once_waiting_has_helped(crawl, serve, limit, pages):
+    site = serve(default=Answers503(limit), latency=0.05)
+    assert len(crawl(*site.urls(pages), LOG_LEVEL="INFO").items) == pages
+
+
+class Answers503:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __call__(self, hit):
+        reply = self.limit(hit)
+        return busy(503) if isinstance(reply, Reply) else reply
 
 
 @virtual

@@ -75,6 +75,11 @@ def in_a_lap(**options):
     return Site(**options).serve().refuse(4).serve()
 
 
+def limited():
+    """A site where waiting has got a refused request served."""
+    return Site().serve().refuse(4).serve(was_refused=True)
+
+
 def spaced():
     site = in_a_lap().lap(pages=10, seconds=10)
     assert site.state is RateState.SPACED
@@ -197,8 +202,8 @@ def in_doubt():
 
 
 def test_a_requests_sixth_refusal_pauses_by_itself_and_makes_no_lap():
-    assert in_a_lap().refuse(refunds=4, is_new=False).state is RateState.FREE
-    site = in_a_lap().refuse(refunds=5, is_new=False)
+    assert limited().refuse(refunds=4, is_new=False).state is RateState.FREE
+    site = limited().refuse(refunds=5, is_new=False)
     assert (site.state, site.pause) == (RateState.PAUSED, approx(0.2))
     assert (site.serve().state, site.decision.gap) == (RateState.FREE, 0)
 
@@ -217,7 +222,8 @@ def test_an_old_retrys_retry_after_needs_a_limit_that_was_met_and_a_refused_prob
     assert Site().serve().refuse(retry_after=30).serve(4).refuse(**again).pause == 0
     assert Site().serve(was_refused=True).refuse(**again).pause == 0
     helped = Site().serve().refuse(retry_after=30).serve(4, was_refused=True)
-    for site in (helped, in_a_lap()):
+    assert in_a_lap().refuse(**again).pause == 0
+    for site in (helped, limited()):
         assert site.refuse(**again).pause == approx(0.2)
         assert site.refuse(**again).pause == approx(30)
 
@@ -291,9 +297,9 @@ def test_refunds_are_free_in_a_pause_and_counted_where_a_limit_was_met():
         return [site.refuse(**more).decision.refund for _ in range(5)]
 
     assert refunds(Site().serve()) == [Refund.NONE] * 3 + [Refund.FREE] * 2
-    assert refunds(in_a_lap()) == [Refund.COUNTED] * 3 + [Refund.FREE] * 2
-    assert refunds(in_a_lap(), is_new=False) == [Refund.COUNTED] * 4 + [Refund.FREE]
-    assert refunds(in_doubt()) == [Refund.COUNTED] * 5
+    assert refunds(in_a_lap()) == [Refund.NONE] * 3 + [Refund.FREE] * 2
+    assert refunds(limited()) == [Refund.COUNTED] * 3 + [Refund.FREE] * 2
+    assert refunds(limited(), is_new=False) == [Refund.COUNTED] * 4 + [Refund.FREE]
 
 
 def test_another_workers_pause_ends_our_doubt():
@@ -337,7 +343,7 @@ def test_a_page_that_asks_again_is_waited_for_only_if_that_fits(after, seconds):
     site = Site().serve().refuse(path="/dead", retry_after=after)
     site.waited_for(path="/dead", retry_after=after, is_new=False)
     assert after <= site.decision.refused_for <= seconds + 1
-    assert in_a_lap().refuse(2, retry_after=after, is_new=False).pause == approx(min(after, 300))
+    assert limited().refuse(2, retry_after=after, is_new=False).pause == approx(min(after, 300))
 
 
 @pytest.mark.parametrize(("departed", "seconds"), [(0, 110), (0.5005, 110), (1, 100)])
@@ -369,11 +375,22 @@ def test_after_a_wait_in_vain_the_next_is_brief_until_waiting_helps():
 
 
 @pytest.mark.parametrize(("pause", "seconds"), [(20, 100), (200, 400), (1000, 900)])
-def test_a_pause_that_a_limit_has_needed_lengthens_the_wait(pause, seconds):
-    site = in_a_lap().refuse(4)
-    site.now += pause
-    assert site.serve().waited_for(is_new=False) == seconds
+@pytest.mark.parametrize("status", [429, 503])
+def test_once_waiting_has_helped_the_longest_pause_sets_the_wait(pause, seconds, status):
+    def after_the_pause(**more):
+        site = Site().serve().refuse(4)
+        site.now += pause
+        return site.serve().serve(**more)
+
+    assert after_the_pause().waited_for(is_new=False, status=503) == 10
+    site = after_the_pause(was_refused=True)
+    assert site.waited_for(is_new=False, status=status) == seconds
     assert site.serve().waited_for(section="closed") == 10
+
+
+def test_a_site_that_says_when_to_come_back_gets_no_long_gap():
+    site = spaced().refuse(2, retry_after=300).serve()
+    assert (site.state, site.decision.gap) == (RateState.SPACED, 5)
 
 
 @pytest.mark.parametrize(("wait", "seconds"), [(0, 100), (500, 500), (5000, 5000)])

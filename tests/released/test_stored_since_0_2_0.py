@@ -14,7 +14,6 @@ import scrapy
 from tests.support.crawl import Follow, wait_until
 from tests.support.process import SCRAPY, run
 from tests.support.site import Reply, rules
-from tests.support.virtual import During
 
 from .write import QUEUES
 from .write_since_0_2_0 import HERE, PATHS, REPORTS, sites
@@ -83,13 +82,13 @@ def test_requests_with_the_private_keys_of_0_4_0(crawl, world, tmp_path, request
     linking = world.serve(rules("Disallow: /no"), host="linking.test")
     refusing = world.serve(host="refusing.test")
     world.now = 300
-    refusing.default = During(300, 320, Reply(status=429, headers={"Retry-After": 5}))
+    refusing.default = [Reply(status=429, headers={"Retry-After": 5}), Reply()]
     result = crawl(spider=ExportsMeta, **settings)
 
     metas = {item["url"]: item["meta"] for item in result.items}
     assert metas.keys() == {linking.url("/p0"), refusing.url("/p0")}
     assert metas[refusing.url("/p0")]["own"] == 1
-    assert len(refusing.pages) > 3  # more than Scrapy's own retries give
+    assert refusing.gaps[0] < 5  # its stored key says that it has asked for a wait before
     assert [key for meta in metas.values() for key in meta if key.startswith("_robots")] == []
     [record] = result.records
     assert (record["url"], record["page"]) == (linking.url("/no"), linking.url())

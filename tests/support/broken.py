@@ -90,7 +90,7 @@ def inline(crawl, world, **settings):
     return len(crawl(*site.urls(600), spider=FetchesPrices, **settings).items)
 
 
-@case(10 * 30 + 240)
+@case(10 * 30 + 130)
 def inline_that_ask(crawl, world, **settings):
     """10 of 100 such downloads answer 429 with Retry-After: 30"""
     site = with_dead(world, range(5, 100, 10), busy(after=30), "/cost")
@@ -107,11 +107,23 @@ class HasFiles(Follow):
 def files(crawl, world, **settings):
     """20 of 600 files answer 429"""
     site = with_dead(world, range(10, 600, 30), busy(), "/file")
+    return stored_files(crawl, site.urls(600), **settings)
+
+
+def stored_files(crawl, urls, **settings):
     settings["ITEM_PIPELINES"] = {"scrapy.pipelines.files.FilesPipeline": 1}
     settings["clean"] = False  # the pipeline logs each failed file as an ERROR
     with tempfile.TemporaryDirectory() as store:
-        result = crawl(*site.urls(600), spider=HasFiles, FILES_STORE=store, **settings)
+        result = crawl(*urls, spider=HasFiles, FILES_STORE=store, **settings)
     return sum(len(item["files"]) for item in result.items)
+
+
+@case(130)
+def delayed_files(crawl, world, **settings):
+    """20 of 100 files answer 503, under startproject's settings"""
+    site = with_dead(world, range(2, 100, 5), busy(503), "/file")
+    settings |= {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 1}
+    return stored_files(crawl, site.urls(100), **settings)
 
 
 @case(70 * 30 + 120)
