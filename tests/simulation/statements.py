@@ -145,7 +145,7 @@ def retry_after_is_kept(history):
         # A page that asks again may be dead, and a site that only refuses may be left to Scrapy.
         refusals = [
             answer
-            for before, answer in pairwise([None, *pages])
+            for before, answer in pairwise([None, *(a for a in pages if not a.is_for_rules)])
             if answer.retry_after
             and history.is_first_refusal(answer)
             and (before is None or before.is_served)
