@@ -45,6 +45,7 @@ from .refunds import was_refused
 
 POLLS_PER_DELAY = 4  # while another spider or worker holds the turn
 _UNUSED_OFFER = 1.0  # after so long, a turn that one backlog has not taken is offered to the next
+_GIVES_WAY_FOR = 60.0  # outside a pause; no longer, since a callback or an item waits for it
 _DELAYED = "%s has a Crawl-delay: its requests go one every %g s (see ROBOTS_MAX_CRAWL_DELAY)"
 
 
@@ -102,6 +103,7 @@ class _Waiter(NamedTuple):
     was_refused: bool
     rank: int  # the negative of its priority
     order: int
+    since: float
     turn: Turn
 
 
@@ -133,8 +135,9 @@ class Paces:
 class Pace:
     """Gives a site's turn to one request at a time, when its delay, pause and gap have passed.
 
-    Requests that wait in the downloader go before origins with a backlog. In a pause, one that was
-    refused goes last: it may be a dead page, which would keep the site paused.
+    Requests that wait in the downloader go before origins with a backlog. But one that was refused
+    goes last, as its retry would in the scheduler. It may be a dead page, which would keep the site
+    paused, or its path may have a limit of its own, which would use up its tries at once.
     """
 
     def __init__(self, context: Context, name: str, paces: Paces) -> None:
@@ -195,6 +198,7 @@ class Pace:
             was_refused=turn.spacing is None and was_refused(turn.request),
             rank=-turn.request.priority,
             order=next(self._paces.order),
+            since=self._clock.now(),
             turn=turn,
         )
         heappush(self._waiters, waiter)
@@ -247,8 +251,10 @@ class Pace:
 
     def _gives_way(self, waiter: _Waiter) -> bool:
         """Whether the waiter takes a turn only after its origin's backlog has let it pass."""
-        is_probe = self.backoff.is_probing and not self.backoff.is_unreachable
-        return waiter.was_refused and is_probe and waiter.turn.origin.has_backlog
+        if not waiter.was_refused or self.backoff.is_unreachable:
+            return False
+        is_fresh = self._clock.now() < waiter.since + _GIVES_WAY_FOR
+        return waiter.turn.origin.has_backlog and (is_fresh or self.backoff.is_probing)
 
     def _advance_waiters(self) -> list[Turn]:
         """Grant the turn to the first waiter if it is due, and return those to wake."""

@@ -6,10 +6,10 @@ import re
 import pytest
 from scrapy import Request
 
-from tests.support.broken import BROKEN
+from tests.support.broken import BROKEN, stored_files
 from tests.support.crawl import Follow
 from tests.support.habits import beside_stock
-from tests.support.limits import Bucket, Chained, Refuses, Window, busy
+from tests.support.limits import Bucket, Chained, OnlyFor, Refuses, Window, busy
 from tests.support.site import chain, page
 from tests.support.virtual import During
 
@@ -59,6 +59,11 @@ def test_a_mild_limit(crawl, serve):
 def test_a_limit_on_one_path(crawl, serve):
     site = serve(routes=dict.fromkeys((f"/p{n}" for n in range(0, 1000, 10)), Window(10, 60)))
     assert len(crawl(*site.urls(1000), **QUIET).items) == 1000
+
+
+def test_a_limit_on_files_alone(crawl, serve):
+    site = serve(default=OnlyFor(Window(20, 60), start="/file"), latency=0.1)
+    assert stored_files(crawl, site.urls(150), **QUIET) == 150
 
 
 def test_a_limit_behind_a_closed_section(crawl, serve):
