@@ -50,6 +50,7 @@ class Run:
     """The refusals since the last page."""
 
     began: float  # when the first of them came
+    retries: int = 0  # how many of them went to requests that were not new
     new_requests: set[tuple[str, int]] = field(default_factory=set)
     extra_wait: float = 0  # seconds that they add
 
@@ -83,6 +84,7 @@ class Patience:
         """Add a refusal to the run."""
         run = self.run or Run(refusal.arrived)
         self.run = run
+        run.retries += not refusal.is_new
         if refusal.is_new and not run.began_with(refusal):  # a spider may ask again by itself
             run.new_requests.add((refusal.url, refusal.body_hash))
             if self._trusts_all_sections or section_of(refusal.url) in self._sections:

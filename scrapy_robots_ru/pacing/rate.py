@@ -14,8 +14,9 @@ A site is in one of these states:
     SPACED   adds to the score; at 2, PAUSED             shortens the gap; when it is gone, FREE
     LEFT     changes nothing                             FREE
 
-A few refusals pause the site whatever the score; see `_pauses_alone`. patience.py says how long a
-site stays PAUSED, and what a *run* and a *new* request are.
+A few refusals pause the site at a lower score; see `_pauses_alone`. Until the site has shown a
+limit, a refused retry may be a dead page, and counts only for as long as its run lasts. patience.py
+says how long a site stays PAUSED, and what a *run* and a *new* request are.
 
 A *lap* runs from the end of one pause to the end of the next, and the gap is a little more than the
 lap's time for a page. So a first pause sets no gap: it may have been an outage, and the burst
@@ -32,7 +33,7 @@ from enum import Enum, auto
 
 from .patience import UNAVAILABLE, Patience, Refusal, Run, Waiting
 
-# The score. Each refusal adds 1.
+# The score. A refusal adds 1.
 FIRST_THRESHOLD = 4
 HIGHEST_THRESHOLD = 256
 THRESHOLD_GROWTH = 4  # after slowing down has not helped
@@ -144,7 +145,8 @@ class Rate:
         if self._is_left_to_scrapy(refusal):
             return self._decide()
         run = self._patience.refused(refusal)
-        self._score += 1
+        if not self._may_be_dead(refusal):  # or dead pages would teach a gap
+            self._score += 1
         if self._state is RateState.PAUSED:
             return self._pause(run, refusal, Refund.FREE)
         if self._is_score_enough() or self._pauses_alone(run, refusal):
@@ -184,15 +186,20 @@ class Rate:
         """Whether waiting has helped. A lap is no proof, since broken pages make laps too."""
         return self._patience.waiting is Waiting.HELPED
 
+    def _may_be_dead(self, refusal: Refusal) -> bool:
+        """Whether it is a retry, at a site where waiting has not yet got one served."""
+        return not refusal.is_new and not self._has_met_a_limit()
+
     def _is_score_enough(self) -> bool:
         return self._score >= (SPACED_THRESHOLD if self._gap else self._threshold)
 
     def _pauses_alone(self, run: Run, refusal: Refusal) -> bool:
-        """Whether the refusal pauses the site with no other evidence."""
+        """Whether the refusal pauses the site although the score is too low."""
         if not refusal.is_new and run.began_with(refusal):  # a paginated crawl has no other
             return True
-        if not refusal.is_new and not self._has_met_a_limit():  # it may well be a dead page
-            return False
+        if self._may_be_dead(refusal):
+            # It has few tries left, so it cannot wait for a threshold that has grown.
+            return self._score + run.retries >= (SPACED_THRESHOLD if self._gap else FIRST_THRESHOLD)
         if refusal.refunds + 1 >= REPEATS:
             return True
         if refusal.retry_after and refusal.is_proxied:

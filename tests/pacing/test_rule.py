@@ -217,6 +217,18 @@ def test_a_request_that_is_refused_twice_in_a_run_pauses_by_itself():
     assert again(path="/other", body_hash=1) is RateState.FREE
 
 
+def test_retries_that_may_be_dead_pause_whatever_the_threshold():
+    assert in_doubt().serve().refusals_to_pause(is_new=False) == 4
+    assert in_doubt().refuse(3).refusals_to_pause(is_new=False) == 1
+
+
+def test_retries_that_may_be_dead_teach_no_gap():
+    site = in_a_lap().refuse(3, is_new=False).serve()
+    assert site.refusals_to_pause(is_new=False) == 4
+    assert site.serve().decision.gap == 0
+    assert limited().refuse(4, is_new=False).serve().decision.gap > 0
+
+
 def test_an_old_retrys_retry_after_needs_a_limit_that_was_met_and_a_refused_probe():
     again = {"retry_after": 30, "is_new": False}
     assert Site().serve().refuse(retry_after=30).serve(4).refuse(**again).pause == 0

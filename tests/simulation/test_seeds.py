@@ -4,20 +4,8 @@ import pytest
 
 from .draw import draw
 from .history import History
-from .statements import STATEMENTS, everything_open_arrives, it_idles_little_longer_than_stock
+from .statements import STATEMENTS
 from .verdict import failure_of
-
-# Seeds that are known to miss one statement.
-KNOWN_MISSES = {
-    # Half of a site's pages are dead and send Retry-After. Their pauses teach a long gap, so these
-    # crawls take longer than a wrong guess should cost. docs/pace.md states this limit.
-    77: it_idles_little_longer_than_stock,
-    81: it_idles_little_longer_than_stock,
-    # Under a limit beside dead pages, stock gets one more page, by the luck of its jitter. In 30
-    # other draws of the jitter, stock gets all of that site's pages twice, and we do once.
-    93: everything_open_arrives,
-}
-FIRST_SEEDS = [seed for seed in range(1, 100) if seed not in KNOWN_MISSES]
 
 # Seeds that have shown a fault. They show it only as long as draw.py gives them the same crawl.
 FOUND = [
@@ -27,18 +15,11 @@ FOUND = [
 ]
 
 
-@pytest.mark.parametrize("seed", [*FOUND, *FIRST_SEEDS])
+@pytest.mark.parametrize("seed", [*FOUND, *range(1, 100)])
 def test_a_drawn_crawl_keeps_the_promises(seed):
     failure = failure_of(seed)
     if failure:
         pytest.fail(failure, pytrace=False)
-
-
-@pytest.mark.parametrize("seed", KNOWN_MISSES)
-def test_a_crawl_with_a_known_miss_keeps_the_other_promises(seed):
-    history = History(draw(seed))
-    broken = {statement for statement in STATEMENTS if any(statement(history))}
-    assert broken <= {KNOWN_MISSES[seed]}
 
 
 def test_a_seed_gives_the_same_crawl_every_time():
