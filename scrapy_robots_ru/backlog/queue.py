@@ -147,7 +147,10 @@ class BacklogQueue:
             if self.returning and request in self.returning:
                 self._park(origin, request, self.returning.pop(request))
                 return
-            if origin.state in WAITING and self._must_wait(origin, request):
+            # A retry goes behind its site's other requests, as in Scrapy, or a brief fault of the
+            # site would use up its tries.
+            stays_behind = origin.backlogs and "retry_times" in request.meta
+            if (origin.state in WAITING or stays_behind) and self._must_wait(origin, request):
                 self._park(origin, request)
                 return
         self._own.push(request)

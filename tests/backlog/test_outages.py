@@ -205,3 +205,14 @@ def test_an_earlier_middleware_sees_each_request_before_it_waits(crawl, serve, j
     )
     assert (len(result.items), result.stats["finish_reason"]) == (50, "robots_unreachable")
     assert (site.page_hits[-1].time < 5, result.stats["robotstxt/left_waiting"]) == (True, 60)
+
+
+@pytest.mark.parametrize("has_jobdir", [False, True])
+def test_a_retry_goes_behind_the_backlog_that_an_outage_has_left(
+    crawl, serve, tmp_path, has_jobdir
+):
+    robots = During(0, 30, Reply(status=503), rules())
+    fails_once = [Reply(status=502), page()]
+    site = serve(robots, routes={"/p20": fails_once})
+    crawl(*site.urls(200), JOBDIR=str(tmp_path / "job") if has_jobdir else None)
+    assert [hit.path for hit in site.page_hits][-1] == "/p20"
