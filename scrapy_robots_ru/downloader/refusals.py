@@ -30,6 +30,7 @@ class Refusals:
         self._events = context.events
         self._stats = context.stats
         self._statuses = context.config.backoff_statuses
+        self._retry_times = context.config.retry_times
         self._loader = loader
         self._is_proxied = is_proxied
 
@@ -52,6 +53,8 @@ class Refusals:
     def _refused(self, ticket: Ticket, response: Response, departed: float) -> None:
         origin = ticket.origin
         request = ticket.request
+        retries = request.meta.get("retry_times", 0)
+        most_retries = request.meta.get("max_retry_times")
         refusal = Refusal(
             url=ticket.page.url,
             departed=departed,
@@ -61,6 +64,7 @@ class Refusals:
             body_hash=hash(request.body),
             refunds=counted_refunds(request),
             is_new=not was_refused(request),
+            is_last_try=retries >= (self._retry_times if most_retries is None else most_retries),
             is_proxied=self._is_proxied(request),
         )
         refund = origin.pace.backoff.refused(origin.name, refusal)
@@ -68,7 +72,6 @@ class Refusals:
             refund = Refund.NONE
         if refund is Refund.COUNTED and refusal.refunds >= MAX_REFUNDS:
             refund = Refund.NONE
-        retries = request.meta.get("retry_times", 0)
         if retries and refund is not Refund.NONE:
             # RetryMiddleware sees it next, and would give it up if this was its last try.
             request.meta["retry_times"] = retries - 1

@@ -34,6 +34,7 @@ class Refusal(NamedTuple):
     body_hash: int = 0  # an API takes different requests at one URL
     refunds: int = 0  # that were counted for this request so far
     is_new: bool = True
+    is_last_try: bool = False  # Scrapy gives the request up unless it gets a refund
     is_proxied: bool = False
 
 
@@ -68,6 +69,7 @@ class Patience:
         # A resumed job has seen no page yet, and would burn its backlog during a ban.
         self._trusts_all_sections = is_resumed
         self._longest_pause = 0.0  # of those that ended in a page
+        self._usual_wait = USUAL_WAIT
         self.run: Run | None = None
         self.waiting = Waiting.UNTRIED
 
@@ -94,11 +96,9 @@ class Patience:
     def seconds(self, run: Run, last: Refusal) -> float:
         """How long the run is waited for, from the start of its pause."""
         if self.waiting is Waiting.HELPED:  # the last few retries must outlast the limit too
-            first_wait = min(max(2 * self._longest_pause, USUAL_WAIT), LONGEST_FIRST_WAIT)
-        elif self.waiting is Waiting.IN_VAIN or last.status == UNAVAILABLE:
-            first_wait = BRIEF_WAIT
+            first_wait = min(max(2 * self._longest_pause, self._usual_wait), LONGEST_FIRST_WAIT)
         else:
-            first_wait = USUAL_WAIT
+            first_wait = BRIEF_WAIT if last.status == UNAVAILABLE else self._usual_wait
         if self._users_wait is None:
             return min(first_wait + run.extra_wait, self.longest(last))
         if self.waiting is Waiting.IN_VAIN:
@@ -116,9 +116,16 @@ class Patience:
         self._longest_pause = max(self._longest_pause, seconds)
 
     def lose(self) -> None:
-        """Take a wait that was in vain. The next is brief."""
+        """Take a wait that was in vain. Later ones are brief, unless a long pause helps."""
         self.waiting = Waiting.IN_VAIN
+        self._usual_wait = BRIEF_WAIT  # for good: a flaky page can look like the proof of a limit
         self._longest_pause = 0.0
+
+    def start_afresh(self) -> None:
+        """Forget the run, and what waiting has come to."""
+        self.run = None
+        self.waiting = Waiting.UNTRIED
+        self._usual_wait = USUAL_WAIT
 
 
 def section_of(url: str) -> str:

@@ -41,6 +41,7 @@ FREE_PAYOFF = 0.25  # for a page, so that under one refusal in five nothing slow
 SPACED_THRESHOLD = 2
 SPACED_PAYOFF = 0.1
 REPEATS = 6  # refusals of one request pause the site whatever the score, before it is lost
+LAST_CHANCES = 2  # pauses for a last try: one behind the site's other requests, and one alone
 
 # Pauses.
 SHORTEST_PAUSE = 0.2
@@ -116,8 +117,7 @@ class Rate:
     def start_afresh(self) -> Decision:
         """Forget what refusals have taught, as for a site that has long been left alone."""
         self._threshold = FIRST_THRESHOLD
-        self._patience.run = None
-        self._patience.waiting = Waiting.UNTRIED
+        self._patience.start_afresh()
         self._drop_gap()
         return self._decide()
 
@@ -198,14 +198,21 @@ class Rate:
         if not refusal.is_new and run.began_with(refusal):  # a paginated crawl has no other
             return True
         if self._may_be_dead(refusal):
-            # It has few tries left, so it cannot wait for a threshold that has grown.
-            return self._score + run.retries >= (SPACED_THRESHOLD if self._gap else FIRST_THRESHOLD)
+            return self._is_worth_a_pause(run, refusal)
         if refusal.refunds + 1 >= REPEATS:
             return True
         if refusal.retry_after and refusal.is_proxied:
             self._lone_pauses += 1
             return self._lone_pauses <= LONE_PROXY_PAUSES
         return refusal.retry_after > 0
+
+    def _is_worth_a_pause(self, run: Run, retry: Refusal) -> bool:
+        """Whether a retry that may be dead pauses the site, in case it is not."""
+        has_had_its_wait = retry.retry_after or retry.refunds >= LAST_CHANCES
+        if retry.is_last_try and not has_had_its_wait:
+            return True
+        # It has too few tries left for a threshold that has grown.
+        return self._score + run.retries >= (SPACED_THRESHOLD if self._gap else FIRST_THRESHOLD)
 
     def _begin_pause(self, now: float) -> None:
         self._state = RateState.PAUSED

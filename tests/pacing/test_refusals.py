@@ -61,6 +61,36 @@ def test_a_limit_on_one_path(crawl, serve):
     assert len(crawl(*site.urls(1000), **QUIET).items) == 1000
 
 
+def lists_of_five(count):
+    """Each list leads to five items and to the next list."""
+    return {
+        f"/list/{n}": page(*(f"/item/{n}-{each}" for each in range(5)), f"/list/{(n + 1) % count}")
+        for n in range(count)
+    }
+
+
+ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 1, **QUIET}
+
+
+def test_a_limit_on_the_lists_of_a_paginated_crawl(crawl, serve):
+    site = serve(default=Chained(OnlyFor(Window(4, 60), start="/list"), lists_of_five(20)))
+    assert len(set(crawl(site.url("/list/0"), **ONE_AT_A_TIME).kept)) == 120
+
+
+@pytest.mark.parametrize("max_retry_times", [None, 1])
+def test_a_requests_own_last_try_outlasts_a_limit(crawl, serve, max_retry_times):
+    site = serve(routes={"/p0": During(0, 30, busy())})
+    first = {"url": site.url("/p0"), "meta": {"max_retry_times": max_retry_times}}
+    assert len(crawl(first, *site.urls(5, "/more"), **ONE_AT_A_TIME).items) == 6
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("rate", [0.5, 0.6, 0.7])
+def test_a_limit_that_serves_pages_between_a_requests_tries(crawl, serve, rate, status):
+    site = serve(default=Chained(Bucket(rate, 5, status), lists_of_five(20)))
+    assert len(set(crawl(site.url("/list/0"), **ONE_AT_A_TIME).kept)) == 120
+
+
 def test_a_limit_on_files_alone(crawl, serve):
     site = serve(default=OnlyFor(Window(20, 60), start="/file"), latency=0.1)
     assert stored_files(crawl, site.urls(150), **QUIET) == 150

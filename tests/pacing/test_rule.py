@@ -222,6 +222,21 @@ def test_retries_that_may_be_dead_pause_whatever_the_threshold():
     assert in_doubt().refuse(3).refusals_to_pause(is_new=False) == 1
 
 
+@pytest.mark.parametrize(
+    ("more", "refund"),
+    [
+        ({}, Refund.COUNTED),
+        ({"refunds": 1}, Refund.COUNTED),
+        ({"refunds": 2}, Refund.NONE),
+        ({"retry_after": 30}, Refund.NONE),
+    ],
+)
+def test_a_last_try_pauses_twice_before_it_is_taken_for_dead(more, refund):
+    site = Site().serve().refuse(is_new=False, is_last_try=True, **more)
+    assert site.decision.refund is refund
+    assert (site.state is RateState.PAUSED) == (refund is Refund.COUNTED)
+
+
 def test_retries_that_may_be_dead_teach_no_gap():
     site = in_a_lap().refuse(3, is_new=False).serve()
     assert site.refusals_to_pause(is_new=False) == 4
@@ -379,11 +394,15 @@ def test_a_site_that_is_left_gets_no_pause_and_no_refund_until_it_serves():
     assert (site.serve().state, site.refusals_to_pause()) == (RateState.FREE, 4)
 
 
-def test_after_a_wait_in_vain_the_next_is_brief_until_waiting_helps():
+def test_after_a_wait_in_vain_the_next_is_brief_unless_a_long_pause_helps():
     assert left().serve().waited_for(section="closed") == 10
     assert left().serve().refuse(50, is_new=False).state is RateState.FREE
     assert left().serve(was_refused=True).waited_for(section="closed") == 10
-    assert left().serve().refuse(4).serve(was_refused=True).waited_for(section="closed") == 100
+    assert left().serve().refuse(4).serve(was_refused=True).waited_for(section="closed") == 10
+    site = left().serve().refuse(4)
+    site.now += 60
+    site.serve(was_refused=True).waited_for(section="closed")
+    assert site.decision.refused_for == approx(120, abs=1)
 
 
 @pytest.mark.parametrize(("pause", "seconds"), [(20, 100), (200, 400), (1000, 900)])

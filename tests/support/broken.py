@@ -126,6 +126,28 @@ def delayed_files(crawl, world, **settings):
     return stored_files(crawl, site.urls(100), **settings)
 
 
+class WalksIds(Follow):
+    def parse(self, response):
+        yield {"url": response.url}
+        yield from self.after(response.url)
+
+    def failed(self, failure):
+        yield from self.after(failure.request.url)
+
+    def after(self, url):
+        base, _, number = url.rpartition("/p")
+        if int(number) < 39:
+            yield Request(f"{base}/p{int(number) + 1}", errback=self.failed)
+
+
+@case(120 + 10 * 10)
+def flaky_and_dead(crawl, world, **settings):
+    """Of 40 pages in a chain, 5 answer 503 twice, and 5 always"""
+    flaky = {f"/p{number}": [busy(503), busy(503), page()] for number in range(2, 40, 8)}
+    site = with_dead(world, range(6, 40, 8), busy(503), **flaky)
+    return len(crawl(site.url("/p0"), spider=WalksIds, **settings).items)
+
+
 @case(70 * 30 + 120)
 def row(crawl, world, **settings):
     """70 in a row of 300 answer 429 with Retry-After: 30"""
