@@ -17,7 +17,7 @@ MANY_TIMES = 3
 NOTICEABLE = 15.0
 # Of a pause that we chose, other workers keep only this. After a longer one they would all probe
 # at once, most would be refused again, and their pauses would run away.
-LONGEST_SHARED_GUESS = 2.0
+LONGEST_SHARED_GUESS = 0.2
 _ECHO = 0.05  # seconds by which our own pause may have grown when it comes back from Redis
 
 _PAUSED = "%s answered %d, so it is paused for %.3g s (see ROBOTS_BACKOFF)"
