@@ -120,7 +120,7 @@ class NotesSharedPauses(Follow):
             yield request
 
 
-@pytest.mark.parametrize(("after", "longest"), [(None, 2), (10, 10)])
+@pytest.mark.parametrize(("after", "longest"), [(None, 0.2), (10, 10)])
 def test_other_workers_keep_what_the_site_asks_and_little_of_our_guess(
     crawl, serve, after, longest
 ):
