@@ -1,6 +1,7 @@
 """Refusals that are no limit cost little, and what a site says is paid once."""
 
 import asyncio
+import random
 import re
 
 import pytest
@@ -84,11 +85,19 @@ def test_a_requests_own_last_try_outlasts_a_limit(crawl, serve, max_retry_times)
     assert len(crawl(first, *site.urls(5, "/more"), **ONE_AT_A_TIME).items) == 6
 
 
+class SeedsJitter(Follow):
+    async def start(self):
+        random.seed(1)
+        async for request in super().start():
+            yield request
+
+
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("rate", [0.5, 0.6, 0.7])
 def test_a_limit_that_serves_pages_between_a_requests_tries(crawl, serve, rate, status):
     site = serve(default=Chained(Bucket(rate, 5, status), lists_of_five(20)))
-    assert len(set(crawl(site.url("/list/0"), **ONE_AT_A_TIME).kept)) == 120
+    result = crawl(site.url("/list/0"), spider=SeedsJitter, **ONE_AT_A_TIME)
+    assert len(set(result.kept)) == 120
 
 
 def test_a_limit_on_files_alone(crawl, serve):
